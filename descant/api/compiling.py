@@ -1,0 +1,31 @@
+"""`descant.compile`."""
+
+from descant.api.model import Model
+from descant.backends import interpreter
+from descant.backends.executable import Executable
+from descant.backends.tabla import driver
+from descant.dialects.core.signature import Signature
+from descant.dialects.tabla.limits import MAX_NODES
+from descant.support.errors import DescantError, blaming, listing
+
+BACKENDS = ("interpreter", "tabla")
+
+
+def compile(
+    model: Model, backend: str = "interpreter", threads: int = 1, *, max_nodes: int = MAX_NODES
+) -> Executable:
+    """Make a model callable with a dict of arrays.
+
+    The "interpreter" runs the IR as it is, with numpy. "tabla" lowers it to a graph of at most
+    `max_nodes` scalar nodes, and evaluates those. Neither starts threads of its own.
+    """
+    if backend not in BACKENDS:
+        raise DescantError(f"there is no back end {backend!r}; there are {listing(BACKENDS)}")
+    if threads < 1:
+        raise DescantError(f"threads must be at least 1, not {threads}")
+    with blaming(model.source):
+        if backend == "tabla":
+            kernel = driver.compile_kernel(model.module, max_nodes)
+        else:
+            kernel = interpreter.compile_kernel(model.module)
+    return Executable(Signature(model.inputs, model.outputs), kernel, model.source)

@@ -1,0 +1,89 @@
+"""What every back end returns: a function from named arrays to named arrays."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from descant.dialects.core.signature import Port, Role, Signature
+from descant.support.arrays import Array, kind_of, show_shape, widen
+from descant.support.errors import DescantError, blaming, listing, warn
+
+Kernel = Callable[..., Sequence[Array]]
+"""A compiled model: an array for each argument in, an array for each result out."""
+
+
+def convert_input(port: Port, given: ArrayLike) -> Array:
+    """The array in the port's type, provided that nothing but float rounding is lost."""
+    try:
+        array = np.asarray(given)
+    except ValueError:
+        raise DescantError(f"the input {port.name!r} is not a rectangular array") from None
+    if array.size == port.size == 1:
+        array = array.reshape(port.shape)
+    if array.shape != port.shape:
+        raise DescantError(
+            f"the input {port.name!r} must have shape {show_shape(port.shape)}, "
+            f"not {show_shape(array.shape)}"
+        )
+    if array.dtype == port.dtype:
+        return array
+    wanted = kind_of(port.dtype)
+    if kind_of(array.dtype) not in {"f": "fiu", "i": "iu", "u": "iu", "b": "b"}[wanted]:
+        raise DescantError(f"the input {port.name!r} must hold {port.dtype}, not {array.dtype}")
+    source = widen(array)
+    with np.errstate(all="ignore"):
+        converted = source.astype(port.dtype)
+    kept = widen(converted)
+    if not np.all(np.isfinite(kept) == np.isfinite(source) if wanted == "f" else kept == source):
+        raise DescantError(f"the input {port.name!r} has values that do not fit in {port.dtype}")
+    return converted
+
+
+def bind_inputs(ports: Sequence[Port], inputs: Mapping[str, ArrayLike]) -> list[Array]:
+    """An array for each port: the one given, its default, or the example from a TABLA file."""
+    names = [port.name for port in ports]
+    if unknown := set(inputs).difference(names):
+        raise DescantError(
+            f"the model has no input {listing(sorted(unknown))}; its inputs are {listing(names)}"
+        )
+    absent = [port for port in ports if port.name not in inputs and port.default is None]
+    if missing := [port.name for port in absent if port.example is None]:
+        raise DescantError(f"no value is given for the input {listing(missing)}")
+    if absent and inputs:
+        warn(f"the embedded example is used for {listing(port.name for port in absent)}")
+    arrays: list[Array] = []
+    for port in ports:
+        fallback = port.example if port.default is None else port.default
+        if port.name in inputs or fallback is None:
+            arrays.append(convert_input(port, inputs[port.name]))
+        else:
+            arrays.append(fallback)
+    return arrays
+
+
+class Executable:
+    """A compiled model. Call it with a dict of arrays, by the model's own names."""
+
+    def __init__(self, signature: Signature, kernel: Kernel, source: str | None):
+        self._signature = signature
+        self._kernel = kernel
+        self._source = source
+        self.state: dict[str, Array] = {
+            port.name: port.default
+            for port in signature.arguments
+            if port.role is Role.STATE and port.default is not None
+        }
+        """The states that have an initial value. Each call reads them and stores their updates."""
+
+    def __call__(self, inputs: Mapping[str, ArrayLike] | None = None) -> dict[str, Array]:
+        given = {**self.state, **({} if inputs is None else inputs)}
+        with blaming(self._source):
+            arrays = self._kernel(*bind_inputs(self._signature.arguments, given))
+        outputs: dict[str, Array] = {}
+        for port, array in zip(self._signature.results, arrays, strict=True):
+            # A result may be a view of an input or a weight, and the caller may write to it.
+            outputs[port.name] = np.array(array, order="C")
+            if port.updates in self.state:
+                self.state[port.updates] = np.array(array, order="C")
+        return outputs

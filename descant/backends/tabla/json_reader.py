@@ -1,0 +1,56 @@
+"""Reading TABLA's JSON, in either dialect and from any compiler, a block of nodes at a time."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, Any
+
+import orjson
+from xdsl.dialects.builtin import ModuleOp
+
+from descant.backends.tabla.node_list import NodeList
+from descant.backends.tabla.raise_to_ir import raise_to_ir
+from descant.support import progress
+from descant.support.errors import DescantError
+from descant.support.files import PathLike, reading_text
+
+_BLOCK_CHARACTERS = 1 << 22
+_BETWEEN_NODES = re.compile(r".*\}(\s*,)\s*\{", re.DOTALL)
+
+
+def read_json(path: PathLike) -> ModuleOp:
+    with reading_text(path) as stream:
+        nodes = NodeList()
+        for block in _blocks(stream, Path(path).stat().st_size):
+            nodes.extend(block)
+        return raise_to_ir(nodes)
+
+
+def _blocks(stream: IO[str], size: int) -> Iterator[list[Any]]:
+    """The array's elements in groups, since all at once would take a kilobyte for each node."""
+    text = stream.read(_BLOCK_CHARACTERS).lstrip()
+    if not text.startswith("["):
+        raise DescantError("this is not a TABLA graph, which is a JSON array of nodes")
+    done = lines_done = 0
+    while more := stream.read(max(_BLOCK_CHARACTERS, len(text))):
+        # A cut that falls inside a string or a node does not parse; then read on.
+        cut = _BETWEEN_NODES.match(text)
+        if cut and (block := _parse_or_none(text[: cut.start(1)] + "]")) is not None:
+            yield block
+            done += cut.end(1)
+            lines_done += text.count("\n", 0, cut.end(1))
+            text = "[" + text[cut.end(1) :]
+            progress.report("Reading nodes", done, size)
+        text += more
+    try:
+        yield orjson.loads(text)
+    except orjson.JSONDecodeError as error:
+        line = lines_done + error.lineno
+        raise DescantError(f"line {line}: the JSON is cut short or damaged ({error.msg})") from None
+
+
+def _parse_or_none(text: str) -> list[Any] | None:
+    try:
+        return orjson.loads(text)
+    except orjson.JSONDecodeError:
+        return None

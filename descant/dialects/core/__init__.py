@@ -1,0 +1,1 @@
+"""What the dialects share: types, constants, index notation, signatures and evaluation."""

@@ -1,0 +1,79 @@
+"""Creating ops that remember where they came from, and putting them in another's place."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Protocol, TypeVar
+
+from xdsl.dialects.builtin import UNKNOWN_LOC, LocationAttr
+from xdsl.ir import Operation, SSAValue
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
+
+from descant.dialects.core.op import TensorOp
+from descant.dialects.core.origin import Origin, describe
+from descant.support.errors import DescantError
+
+OpT = TypeVar("OpT", bound=TensorOp)
+
+
+class HoldsValue(Protocol):
+    @property
+    def value(self) -> SSAValue: ...
+
+
+Replacement = SSAValue | TensorOp | HoldsValue | None
+"""What a rule returns: a value, a new op, a `graph.Tensor`, or None to change nothing."""
+
+
+class Builder:
+    """Collects new ops in order, and gives each the current location."""
+
+    def __init__(self, location: LocationAttr = UNKNOWN_LOC):
+        self.location = location
+        self.ops: list[TensorOp] = []
+
+    def emit(self, op: TensorOp) -> SSAValue:
+        """Add an op, and return its result."""
+        op.location = self.location
+        self.ops.append(op)
+        return op.result
+
+    def discard(self) -> None:
+        for op in reversed(self.ops):
+            op.drop_all_references()
+        self.ops.clear()
+
+    def value_of(self, replacement: SSAValue | TensorOp | HoldsValue) -> SSAValue:
+        if isinstance(replacement, TensorOp):
+            is_new = replacement.parent is None and replacement not in self.ops
+            return self.emit(replacement) if is_new else replacement.result
+        return replacement if isinstance(replacement, SSAValue) else replacement.value
+
+
+def apply_rule(
+    rule: Callable[[OpT, Builder], Replacement], op: OpT, rewriter: PatternRewriter
+) -> bool:
+    """Replace an op with what a rule builds. A rule that gives up leaves nothing behind."""
+    # Only the op that takes over the result keeps the name of the user's tensor.
+    origin = Origin.of(op)
+    builder = Builder(replace(origin, tensor="").location() if origin.tensor else op.location)
+    try:
+        replacement = rule(op, builder)
+        if replacement is None or (value := builder.value_of(replacement)) is op.result:
+            return False
+        if value.type != op.result.type:
+            raise DescantError(
+                f"{describe(op)}: a rewrite turned its {op.result.type} into a {value.type}"
+            )
+        if isinstance(value.owner, Operation) and value.owner.parent is None:
+            value.owner.location = op.location
+        new_ops, builder.ops = builder.ops, []
+        rewriter.replace(op, new_ops, [value])
+        return True
+    finally:
+        builder.discard()
+
+
+class Canonicalize(RewritePattern):
+    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
+        if isinstance(op, TensorOp):
+            apply_rule(type(op).canonicalize, op, rewriter)

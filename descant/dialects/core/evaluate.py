@@ -1,0 +1,53 @@
+"""Running ops with numpy. Each op brings its own meaning, so every level runs the same way."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Operation, SSAValue
+
+from descant.dialects.core.op import TensorOp
+from descant.dialects.core.origin import describe
+from descant.dialects.core.signature import returned_values
+from descant.support.arrays import Array, show_shape
+from descant.support.errors import DescantError
+
+
+class Evaluator:
+    """Runs a straight line of ops, and drops each array after its last use."""
+
+    def __init__(
+        self, arguments: Sequence[SSAValue], ops: Iterable[Operation], results: Sequence[SSAValue]
+    ):
+        self._arguments = arguments
+        self._results = results
+        self._steps: list[tuple[TensorOp, tuple[SSAValue, ...], set[SSAValue]]] = []
+        needed = set(results)
+        for op in reversed(list(ops)):
+            if not isinstance(op, TensorOp):
+                raise DescantError(f"{describe(op)}: the interpreter cannot run {op.name}")
+            if op.result in needed:
+                operands = tuple(op.operands)
+                self._steps.append((op, operands, set(operands) - needed))
+                needed.update(operands)
+        self._steps.reverse()
+
+    @staticmethod
+    def of(function: FuncOp) -> "Evaluator":
+        return Evaluator(function.args, list(function.body.ops)[:-1], returned_values(function))
+
+    def __call__(self, *arrays: Array) -> list[Array]:
+        values = dict(zip(self._arguments, arrays, strict=True))
+        with np.errstate(all="ignore"):
+            for op, operands, last_uses in self._steps:
+                try:
+                    values[op.result] = op.run(*[values[operand] for operand in operands])
+                except MemoryError:
+                    raise DescantError(
+                        f"{describe(op)}: out of memory for its {show_shape(op.shape)} result"
+                    ) from None
+                except DescantError as error:
+                    raise DescantError(f"{describe(op)}: {error}") from None
+                for operand in last_uses:
+                    del values[operand]
+        return [values[result] for result in self._results]

@@ -1,0 +1,250 @@
+"""The base of the ops written in index notation, in both `dataflow` and `tabla`."""
+
+from __future__ import annotations
+
+from abc import ABC
+from collections.abc import Sequence
+from math import prod
+from typing import Self
+
+import numpy as np
+from xdsl.dialects.builtin import (
+    I64,
+    AffineMapAttr,
+    ArrayAttr,
+    DenseArrayBase,
+    StringAttr,
+    TensorType,
+    i64,
+)
+from xdsl.ir import Attribute, SSAValue
+from xdsl.ir.affine import AffineExpr, AffineMap, AffineSymExpr
+from xdsl.irdl import prop_def, var_operand_def
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+from xdsl.utils.exceptions import VerifyException
+
+from descant.dialects.core.builder import Builder, Replacement
+from descant.dialects.core.index_syntax import (
+    IndexParser,
+    ParsedRead,
+    print_indices,
+    print_read,
+    print_types,
+    spell,
+)
+from descant.dialects.core.op import MovesElements, Property, TensorOp, is_filled_with, require
+from descant.dialects.core.subscripts import Read, linear_form, value_range
+from descant.dialects.core.types import MAX_RANK, dtype_of, shape_of, type_of
+from descant.support.arrays import Array, Shape, kind_of
+
+
+def _encode(reads: Sequence[Read], rank: int) -> tuple[list[SSAValue], ArrayAttr[AffineMapAttr]]:
+    """An operand and a map per read, in written order. Symbol n is the element of operand n."""
+    flat = [part for read in reads for part in read.walk()]
+    maps: list[AffineMapAttr] = []
+    for position, read in enumerate(flat):
+        results: list[AffineExpr] = []
+        following = position + 1
+        for subscript in read.subscripts:
+            if isinstance(subscript, Read):
+                results.append(AffineSymExpr(following))
+                following += sum(1 for _ in subscript.walk())
+            else:
+                results.append(subscript)
+        maps.append(AffineMapAttr(AffineMap(rank, 0 if read.is_affine else len(flat), (*results,))))
+    return [read.tensor for read in flat], ArrayAttr(maps)
+
+
+class IndexedOp(TensorOp, ABC):
+    """An op that visits every point of a rectangular index space, and reads its operands there."""
+
+    inputs = var_operand_def(TensorType)
+    extents = prop_def(DenseArrayBase[I64])
+    maps = prop_def(ArrayAttr[AffineMapAttr])
+
+    def __init__(
+        self, domain: Shape, reads: Sequence[Read], result_type: TensorType, **properties: Property
+    ):
+        operands, maps = _encode(reads, len(domain))
+        super().__init__([operands], result_type, extents=domain, maps=maps, **properties)
+
+    @property
+    def domain(self) -> Shape:
+        """How many values each index takes."""
+        return tuple(self.extents.get_values())
+
+    @property
+    def reads(self) -> list[Read]:
+        require(len(self.maps) == len(self.operands), "there must be one map for each operand")
+        remaining = iter(enumerate(zip(self.operands, self.maps, strict=True)))
+
+        def decode(tensor: SSAValue, map: AffineMapAttr) -> Read:
+            subscripts: list[AffineExpr | Read] = []
+            for result in map.data.results:
+                if isinstance(result, AffineSymExpr):
+                    position, entry = next(remaining, (None, None))
+                    if entry is None or position != result.position:
+                        raise VerifyException("symbols must name the following operands in order")
+                    subscripts.append(decode(*entry))
+                else:
+                    subscripts.append(result)
+            return Read(tensor, tuple(subscripts))
+
+        return [decode(*entry) for _, entry in remaining]
+
+    def checked_reads(self, count: int | None = None) -> list[Read]:
+        """The reads, once it is certain that none leaves its tensor."""
+        reads, domain = self.reads, self.domain
+        require(count in (None, len(reads)), f"it takes {count} operands, not {len(reads)}")
+        require(len(domain) <= MAX_RANK and min(domain, default=0) >= 0, "bad index ranges")
+        for read in (part for whole in reads for part in whole.walk()):
+            shape = shape_of(read.tensor)
+            if len(shape) != len(read.subscripts):
+                raise VerifyException(
+                    f"{read.tensor.type} takes {len(shape)} subscripts, not {len(read.subscripts)}"
+                )
+            for axis, (subscript, size) in enumerate(zip(read.subscripts, shape, strict=True)):
+                if isinstance(subscript, Read):
+                    is_integer = kind_of(dtype_of(subscript.tensor)) in "iu"
+                    require(is_integer, "a subscript that is read from a tensor must be an integer")
+                    continue
+                low, high = value_range(subscript, tuple(max(extent, 1) for extent in domain))
+                if (low < 0 or high >= size) and 0 not in domain:
+                    raise VerifyException(
+                        f"the subscript {spell(subscript)} reaches {low if low < 0 else high}, "
+                        f"outside axis {axis} of {read.tensor.type}"
+                    )
+        return reads
+
+    def gather(self, arrays: Sequence[Array]) -> list[Array]:
+        """What each read yields, given an array for each operand."""
+        array_of, domain = dict(zip(self.operands, arrays, strict=True)).__getitem__, self.domain
+        return [read.gather(array_of, domain) for read in self.reads]
+
+    def steps(self) -> int:
+        return max(prod(self.domain), prod(self.shape))
+
+    def with_reads(self, reads: Sequence[Read]) -> Self:
+        """A copy of the op that reads something else."""
+        operands, maps = _encode(reads, len(self.domain))
+        return self.create(
+            operands=operands,
+            result_types=self.result_types,
+            properties={**self.properties, "maps": maps},
+        )
+
+    def as_copy(self) -> Read | None:
+        """The read, if the result is nothing but that."""
+        return None
+
+    def read_through_copies(self, read: Read) -> Read:
+        source = read.tensor.owner
+        if read.is_affine and isinstance(source, IndexedOp) and (inner := source.as_copy()):
+            composed = inner.substitute(read.affine_subscripts)
+            # Bounds are proved exactly only for linear subscripts.
+            parts = (s for part in composed.walk() for s in part.affine_subscripts)
+            if all(map(linear_form, parts)):
+                return composed
+        return read
+
+    def canonicalize(self, builder: Builder) -> Replacement:
+        reads = self.reads
+        direct = [self.read_through_copies(read) for read in reads]
+        return None if direct == reads else self.with_reads(direct)
+
+    def other_of_identity(self, identity: float, commutes: bool, **kinds: bool) -> Read | None:
+        """For `x * 1` and the like, the read of x."""
+        reads = self.reads
+        for other, neutral in (reads, reads[::-1]) if commutes else (reads,):
+            if is_filled_with(neutral.tensor, identity, **kinds):
+                return other
+        return None
+
+    @classmethod
+    def finish_parsing(
+        cls, syntax: IndexParser, parsed: Sequence[ParsedRead], **names: str | None
+    ) -> Self:
+        attributes = syntax.parser.parse_optional_attr_dict()
+        syntax.parser.parse_punctuation(":")
+        types = syntax.parser.parse_function_type()
+        operands, maps = _encode(syntax.resolve(parsed, types.inputs.data), len(syntax.domain))
+        properties: dict[str, Attribute] = {
+            "extents": DenseArrayBase.from_list(i64, syntax.domain),
+            "maps": maps,
+            **{key: StringAttr(name) for key, name in names.items() if name is not None},
+        }
+        return cls.create(
+            operands=operands,
+            result_types=types.outputs.data,
+            properties=properties,
+            attributes=attributes,
+        )
+
+
+class WriteBase(IndexedOp, MovesElements, ABC):
+    """A copy of a tensor with some elements replaced. Of two writes to one, the later wins.
+
+    %padded = dataflow.write (i < 3) %zeros[i + 1] = %x[i] : ...
+    """
+
+    def __init__(self, domain: Shape, destination: Read, source: Read):
+        super().__init__(domain, [destination, source], type_of(destination.tensor))
+
+    def infer_type(self) -> TensorType:
+        destination, source = self.checked_reads(2)
+        written, held = dtype_of(source.tensor), dtype_of(destination.tensor)
+        require(written == held, f"cannot write {written} into a tensor of {held}")
+        return type_of(destination.tensor)
+
+    def move(self, *arrays: Array) -> Array:
+        array_of = dict(zip(self.operands, arrays, strict=True)).__getitem__
+        (destination, source), domain = self.reads, self.domain
+        result = np.array(arrays[0], order="C")
+        if 0 in domain:
+            return result
+        values = np.broadcast_to(source.gather(array_of, domain), domain)
+        if self._writes_each_once(destination):
+            view = destination.strided_view(result, domain)
+            assert view is not None
+            view[...] = values
+        else:
+            positions = destination.positions(array_of, domain)
+            flat = np.ravel_multi_index(positions, result.shape) if positions else 0
+            np.put(result, np.broadcast_to(flat, domain), values)
+        return result
+
+    def _writes_each_once(self, destination: Read) -> bool:
+        forms = [linear_form(subscript) for subscript in destination.affine_subscripts]
+        alone = {f.factors[0][0] for f in forms if f and len(f.factors) == 1 and f.factors[0][1]}
+        varying = {index for index, extent in enumerate(self.domain) if extent > 1}
+        return destination.is_affine and None not in forms and varying <= alone
+
+    def simplify(self) -> SSAValue | None:
+        (destination, source), domain = self.reads, self.domain
+        if 0 in domain:
+            return destination.tensor
+        return source.tensor if destination.covers(domain) and source.covers(domain) else None
+
+    def canonicalize(self, builder: Builder) -> Replacement:
+        destination, source = self.reads
+        direct = self.read_through_copies(source)
+        return None if direct == source else self.with_reads([destination, direct])
+
+    def print(self, printer: Printer) -> None:
+        destination, source = self.reads
+        if self.domain:
+            print_indices(printer, self.domain)
+        printer.print_string(" ")
+        print_read(printer, destination)
+        printer.print_string(" = ")
+        print_read(printer, source)
+        print_types(printer, self)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        syntax = IndexParser(parser)
+        syntax.optional_indices()
+        destination = syntax.read()
+        parser.parse_punctuation("=")
+        return cls.finish_parsing(syntax, [destination, syntax.read()])

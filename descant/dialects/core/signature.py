@@ -1,0 +1,209 @@
+"""A model is a `func.func` whose arguments and results have a name and a role."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from math import prod
+
+from xdsl.dialects.builtin import (
+    ArrayAttr,
+    BytesAttr,
+    DictionaryAttr,
+    IntegerAttr,
+    ModuleOp,
+    StringAttr,
+    i64,
+)
+from xdsl.dialects.func import FuncOp, ReturnOp
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+from xdsl.utils.exceptions import VerifyException
+
+from descant.dialects.core.array_attr import ArrayData
+from descant.dialects.core.origin import describe, hint_name
+from descant.dialects.core.types import check_type, dtype_of, shape_of
+from descant.support.arrays import Array, DType, Shape
+from descant.support.errors import DescantError, check_version, listing
+
+IR_VERSION = 1
+_VERSION_KEY = "descant.version"
+
+
+class Role(StrEnum):
+    INPUT = "input"
+    """Differs with each sample."""
+    STATE = "state"
+    """A weight or, on a result, the new value of one."""
+    PARAM = "param"
+    """A hyperparameter, such as a learning rate."""
+    OUTPUT = "output"
+
+
+@dataclass(frozen=True, eq=False)
+class Port:
+    """An argument or result of a model."""
+
+    name: str
+    role: Role
+    shape: Shape
+    dtype: DType
+    default: Array | None = None
+    """What an argument is when the caller leaves it out."""
+    example: Array | None = None
+    """A test value that was embedded in a TABLA file."""
+    updates: str | None = None
+    """The state whose new value a result is."""
+
+    @property
+    def size(self) -> int:
+        return prod(self.shape)
+
+    def encode(self) -> DictionaryAttr:
+        entries: dict[str, Attribute] = {
+            "descant.name": StringAttr(self.name),
+            "descant.role": StringAttr(self.role.value),
+        }
+        if self.updates is not None:
+            entries["descant.updates"] = StringAttr(self.updates)
+        if self.default is not None:
+            entries["descant.default"] = ArrayData.of(self.default)
+        if self.example is not None:
+            entries["descant.example"] = ArrayData.of(self.example)
+        return DictionaryAttr(entries)
+
+    @staticmethod
+    def decode(type: Attribute, attributes: DictionaryAttr | None, name: str, role: Role) -> Port:
+        """Read a port's attributes; `name` and `role` serve where hand-written IR has none."""
+        entries = attributes.data if attributes else {}
+
+        def text(key: str) -> str | None:
+            entry = entries.get(f"descant.{key}")
+            if isinstance(entry, BytesAttr):
+                # Stock `xdsl-opt` parses escaped letters outside ASCII as bytes.
+                return entry.data.decode(errors="replace")
+            if entry is not None and not isinstance(entry, StringAttr):
+                raise DescantError(f"descant.{key} of {name!r} must be a string")
+            return None if entry is None else entry.data
+
+        def array(key: str) -> Array | None:
+            entry = entries.get(f"descant.{key}")
+            if entry is not None and not (isinstance(entry, ArrayData) and entry.data.type == type):
+                raise DescantError(f"descant.{key} of {name!r} must be an array of type {type}")
+            return None if entry is None else entry.array
+
+        name = text("name") or name
+        try:
+            check_type(type)
+            role = Role(text("role") or role)
+        except (VerifyException, ValueError) as error:
+            raise DescantError(f"{name!r}: {error}") from None
+        shape, dtype = shape_of(type), dtype_of(type)
+        return Port(name, role, shape, dtype, array("default"), array("example"), text("updates"))
+
+
+@dataclass(frozen=True)
+class Signature:
+    arguments: tuple[Port, ...]
+    results: tuple[Port, ...]
+
+    @staticmethod
+    def of(function: FuncOp) -> Signature:
+        on_arguments = dict(enumerate(function.arg_attrs or ()))
+        on_results = dict(enumerate(function.res_attrs or ()))
+        # The parser cuts `_1` off a name, so hand-written names may no longer tell values apart.
+        hints = Counter(argument.name_hint for argument in function.args)
+        arguments = tuple(
+            Port.decode(
+                argument.type,
+                on_arguments.get(n),
+                hint if (hint := argument.name_hint) and hints[hint] == 1 else f"input{n}",
+                Role.INPUT,
+            )
+            for n, argument in enumerate(function.args)
+        )
+        results = tuple(
+            Port.decode(type, on_results.get(n), f"output{n}", Role.OUTPUT)
+            for n, type in enumerate(function.function_type.outputs)
+        )
+        return Signature(arguments, results)
+
+    def __post_init__(self) -> None:
+        updated = [port.updates for port in self.results if port.updates is not None]
+        for what, names in (
+            ("arguments are named", [port.name for port in self.arguments]),
+            ("results are named", [port.name for port in self.results]),
+            ("results update", updated),
+        ):
+            if repeated := [name for name, count in Counter(names).items() if count > 1]:
+                raise DescantError(f"several {what} {listing(repeated)}")
+        for port in self.arguments:
+            if port.role is Role.OUTPUT:
+                raise DescantError(f"the argument {port.name!r} cannot have the role output")
+        states = {port.name: port for port in self.arguments if port.role is Role.STATE}
+        for port in self.results:
+            if port.role is Role.OUTPUT and port.updates is None:
+                continue
+            state = states.get(port.updates or "")
+            if port.role is not Role.STATE or state is None:
+                raise DescantError(
+                    f"the result {port.name!r} must be an output, or a state that updates one of "
+                    f"the state arguments ({listing(states)})"
+                )
+            if (state.shape, state.dtype) != (port.shape, port.dtype):
+                raise DescantError(
+                    f"the result {port.name!r} cannot update {state.name!r}: "
+                    "their shapes or types differ"
+                )
+
+
+def make_module(block: Block, signature: Signature, results: Sequence[SSAValue]) -> ModuleOp:
+    """Close a block of ops as the function `main` of a new module."""
+    for argument, port in zip(block.args, signature.arguments, strict=True):
+        hint_name(argument, port.name)
+    block.add_op(ReturnOp(*results))
+    function = FuncOp(
+        "main",
+        (block.arg_types, [result.type for result in results]),
+        Region(block),
+        arg_attrs=ArrayAttr(port.encode() for port in signature.arguments) if block.args else None,
+        res_attrs=ArrayAttr(port.encode() for port in signature.results) if results else None,
+    )
+    return ModuleOp([function], {_VERSION_KEY: IntegerAttr(IR_VERSION, i64)})
+
+
+def main_function(module: ModuleOp) -> FuncOp:
+    """The module's only function, or the one called `main`."""
+    functions = [op for op in module.ops if isinstance(op, FuncOp) and not op.is_declaration]
+    if len(functions) != 1:
+        functions = [function for function in functions if function.sym_name.data == "main"]
+    if len(functions) != 1:
+        raise DescantError("a model is a module with one function, or with one called @main")
+    if len(functions[0].body.blocks) != 1 or functions[0].get_return_op() is None:
+        raise DescantError("a model's function is a single block that ends in func.return")
+    return functions[0]
+
+
+def returned_values(function: FuncOp) -> Sequence[SSAValue]:
+    terminator = function.get_return_op()
+    assert terminator is not None
+    return tuple(terminator.operands)
+
+
+def verify_module(module: ModuleOp) -> None:
+    """xDSL's verification, and what it leaves out: the format version, and order in a block."""
+    if (version := module.attributes.get(_VERSION_KEY)) is not None:
+        number = version.value.data if isinstance(version, IntegerAttr) else str(version)
+        check_version(number, IR_VERSION, "Descant's IR")
+    try:
+        module.verify()
+    except VerifyException as error:
+        raise DescantError(str(error)) from None
+    seen: set[Operation] = set()
+    for op in module.walk():
+        for operand in op.operands:
+            owner = operand.owner
+            if isinstance(owner, Operation) and owner.parent is op.parent and owner not in seen:
+                raise DescantError(f"{describe(op)}: it uses {describe(owner)} before that is made")
+        seen.add(op)

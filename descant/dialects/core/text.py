@@ -1,0 +1,72 @@
+"""Modules as `.mlir` files."""
+
+import io
+from pathlib import Path
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.utils.exceptions import ParseError, VerifyException
+
+from descant.dialects import new_context
+from descant.dialects.core.array_attr import StoringPrinter
+from descant.dialects.core.op import ConstantBase
+from descant.dialects.core.parser import new_parser
+from descant.dialects.core.signature import verify_module
+from descant.dialects.core.weights import save_weights, storable, weights_path
+from descant.support.arrays import Array
+from descant.support.errors import DescantError
+from descant.support.files import PathLike, reading_text, writing
+
+
+def read_ir(path: PathLike) -> ModuleOp:
+    with reading_text(path) as stream:
+        try:
+            module = new_parser(new_context(), stream.read(), str(path)).parse_module()
+        except ParseError as error:
+            place = error.span.get_location()
+            raise DescantError(f"line {place.line}, column {place.col}: {error.msg}") from None
+        except RecursionError:
+            raise DescantError("the IR is nested too deeply") from None
+        except UnicodeError:
+            raise
+        except (VerifyException, ValueError, OverflowError) as error:
+            raise DescantError(f"the IR is not valid: {error}") from None
+        verify_module(module)
+        for op in module.walk():
+            if isinstance(op, ConstantBase):
+                # Find a missing weight now, while the error can name the file.
+                op.evaluate()
+        return module
+
+
+class WeightCollector(StoringPrinter):
+    """Prints IR for a file, and gathers the large arrays that go beside it."""
+
+    def __init__(self, path: Path, *, generic: bool = False, locations: bool = True):
+        self.text = io.StringIO()
+        self.path = weights_path(path)
+        self.arrays: dict[str, Array] = {}
+        super().__init__(self.text, print_generic_format=generic, print_debuginfo=locations)
+
+    def store(self, array: Array) -> tuple[str, str]:
+        key, stored = storable(array)
+        self.arrays[key] = stored
+        return self.path.name, key
+
+    def print_string_literal(self, string: str) -> None:
+        # Unescaped, names in any alphabet are legible, and stock `xdsl-opt` can read them.
+        if string.isprintable() and '"' not in string and "\\" not in string:
+            self.print_string(f'"{string}"')
+        else:
+            super().print_string_literal(string)
+
+
+def write_ir(
+    module: ModuleOp, path: PathLike, *, generic: bool = False, locations: bool = True
+) -> None:
+    printer = WeightCollector(Path(path), generic=generic, locations=locations)
+    printer.print_op(module)
+    with writing(path) as stream:
+        stream.write(printer.text.getvalue().encode() + b"\n")
+        stream.flush()
+        if printer.arrays:
+            save_weights(printer.path, printer.arrays)

@@ -1,0 +1,81 @@
+"""Between IR types and numpy's shapes and dtypes."""
+
+from collections.abc import Iterable
+from functools import lru_cache
+from math import prod
+from typing import cast
+
+import ml_dtypes
+import numpy as np
+from numpy.typing import DTypeLike
+from xdsl.dialects import builtin
+from xdsl.dialects.builtin import IntegerType, Signedness, TensorType
+from xdsl.ir import Attribute, SSAValue
+from xdsl.utils.exceptions import VerifyException
+
+from descant.support.arrays import DType, Shape
+
+MAX_RANK = 32
+"""numpy's limit for broadcasting."""
+
+_WIDTHS = (2, 4, 8, 16, 32, 64)
+_BY_NAME: dict[str, Attribute] = {
+    "bool": builtin.i1,
+    **{f"int{bits}": IntegerType(bits) for bits in _WIDTHS},
+    **{f"uint{bits}": IntegerType(bits, Signedness.UNSIGNED) for bits in _WIDTHS},
+    "float16": builtin.f16,
+    "float32": builtin.f32,
+    "float64": builtin.f64,
+    "bfloat16": builtin.bf16,
+    "float8_e4m3fn": builtin.f8E4M3FN,
+    "float8_e4m3fnuz": builtin.f8E4M3FNUZ,
+    "float8_e5m2": builtin.f8E5M2,
+    "float8_e5m2fnuz": builtin.f8E5M2FNUZ,
+    "float8_e8m0fnu": builtin.f8E8M0FNU,
+    "float4_e2m1fn": builtin.f4E2M1FN,
+}
+DTYPES: dict[str, DType] = {name: np.dtype(getattr(ml_dtypes, name, name)) for name in _BY_NAME}
+_ELEMENT_TYPES = {DTYPES[name]: element for name, element in _BY_NAME.items()}
+_DTYPES = {element: dtype for dtype, element in _ELEMENT_TYPES.items()}
+
+
+def tensor_type(shape: Iterable[int], dtype: DTypeLike) -> TensorType:
+    return _tensor_type(tuple(map(int, shape)), np.dtype(dtype))
+
+
+@lru_cache(maxsize=4096)
+def _tensor_type(shape: Shape, dtype: DType) -> TensorType:
+    if dtype not in _ELEMENT_TYPES:
+        raise VerifyException(f"tensors cannot hold {dtype}")
+    result = TensorType(_ELEMENT_TYPES[dtype], shape)
+    check_type(result)
+    return result
+
+
+def check_type(type: Attribute) -> None:
+    """Every value is a tensor of numbers, with a static shape."""
+    if not isinstance(type, TensorType):
+        raise VerifyException(f"expected a tensor, not {type}")
+    shape = type.get_shape()
+    if type.element_type not in _DTYPES:
+        raise VerifyException(f"tensors cannot hold {type.element_type}")
+    if any(size < 0 for size in shape):
+        raise VerifyException(f"{type} must have a static shape with no negative size")
+    if len(shape) > MAX_RANK or prod(size for size in shape if size) >= 2**59:
+        raise VerifyException(f"{type} is too large: the limits are {MAX_RANK} axes, 2^59 elements")
+
+
+def type_of(value: SSAValue | Attribute) -> TensorType:
+    return cast(TensorType, value.type if isinstance(value, SSAValue) else value)
+
+
+def shape_of(value: SSAValue | Attribute) -> Shape:
+    return type_of(value).get_shape()
+
+
+def size_of(value: SSAValue | Attribute) -> int:
+    return prod(shape_of(value))
+
+
+def dtype_of(value: SSAValue | Attribute) -> DType:
+    return _DTYPES[type_of(value).element_type]

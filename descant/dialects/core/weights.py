@@ -1,0 +1,82 @@
+"""The `.safetensors` file that holds the large arrays of an `.mlir` file.
+
+An array's key is a digest of its contents. Equal arrays are therefore stored once, and text can
+never pick up the weights of another version of its model.
+"""
+
+import hashlib
+from collections.abc import Mapping
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+from xdsl.dialects.builtin import TensorType
+
+from descant.dialects.core.types import dtype_of, shape_of
+from descant.support.arrays import Array, as_bits
+from descant.support.errors import DescantError, blaming, check_version
+from descant.support.files import writing
+
+VERSION = 1
+_VERSION_KEY = "descant.weights"
+
+
+def weights_path(text_path: Path) -> Path:
+    return text_path.with_suffix(".safetensors")
+
+
+def storable(array: Array) -> tuple[str, Array]:
+    """The key and stored form of an array. Types that numpy lacks are stored as their bits."""
+    dense = np.asarray(array if array.dtype.isbuiltin == 1 else as_bits(array), order="C")
+    digest = hashlib.sha256(f"{array.dtype.name}{array.shape}".encode())
+    digest.update(dense.data)
+    return digest.hexdigest()[:24], dense
+
+
+def save_weights(path: Path, arrays: Mapping[str, Array]) -> None:
+    from descant.support.safetensors_file import encode_safetensors
+
+    if path.exists():
+        try:
+            read_weights(path)
+        except DescantError:
+            with blaming(path):
+                raise DescantError(
+                    "the weights belong here, but this is not a weights file of ours; "
+                    "remove it, or choose another output name"
+                ) from None
+    with writing(path) as stream:
+        stream.write(encode_safetensors(arrays, {_VERSION_KEY: str(VERSION)}))
+
+
+def read_weights(path: Path) -> dict[str, Array]:
+    status = path.stat()
+    return _read_weights(path.resolve(), status.st_ino, status.st_mtime_ns, status.st_size)
+
+
+@lru_cache(maxsize=2)
+def _read_weights(path: Path, *_stamp: int) -> dict[str, Array]:
+    from descant.support.safetensors_file import read_safetensors
+
+    arrays, metadata = read_safetensors(path)
+    with blaming(path):
+        version = metadata.get(_VERSION_KEY, "")
+        check_version(int(version) if version.isdecimal() else None, VERSION, "the weights format")
+    return arrays
+
+
+def load_stored(text_file: str, file: str, key: str, type: TensorType) -> Array:
+    """Find an array in the file that the text names or, if both were renamed, in its namesake."""
+    if Path(file).name != file:
+        raise DescantError(f"the weights file {file!r} must lie in the same folder as the IR")
+    named, dtype = Path(text_file).parent / file, dtype_of(type)
+    for path in (named, weights_path(Path(text_file))):
+        if path.is_file() and (array := read_weights(path).get(key)) is not None:
+            if array.shape != shape_of(type) or array.itemsize != dtype.itemsize:
+                raise DescantError(f"the array {key!r} in {path.name} is not a {type}")
+            if dtype.isbuiltin == 1 and array.dtype != dtype:
+                raise DescantError(f"the array {key!r} in {path.name} holds {array.dtype}")
+            return array.view(dtype)
+    if named.is_file():
+        raise DescantError(f"{file} has no array {key!r}; it was saved with another model")
+    raise DescantError(f"its weights file {file} is missing")

@@ -1,0 +1,233 @@
+"""The `dataflow` dialect: index notation over static index spaces.
+
+    %y = dataflow.reduce (i < 4) sum (j < 3) mul(%w[i, j], %x[j]) : ...
+    %z = dataflow.map (i < 4) add(%y[i], %bias[i]) : ...
+
+A function such as `mul` is an elementwise primitive of `graph`, and a combiner such as `sum` is
+one of its reductions, so each is defined once.
+"""
+
+from __future__ import annotations
+
+from abc import ABC
+from collections.abc import Sequence
+from math import prod
+from typing import Self
+
+import numpy as np
+from xdsl.dialects.builtin import StringAttr, TensorType
+from xdsl.ir import Dialect, SSAValue
+from xdsl.irdl import irdl_op_definition, opt_prop_def, prop_def
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+
+from descant.dialects import graph
+from descant.dialects.core.builder import Builder, Replacement
+from descant.dialects.core.index_syntax import (
+    IndexParser,
+    ParsedRead,
+    print_indices,
+    print_reads,
+    print_types,
+)
+from descant.dialects.core.indexed_op import IndexedOp, WriteBase
+from descant.dialects.core.op import (
+    FUNCTIONAL_FORMAT,
+    ConstantBase,
+    Materializer,
+    ReshapeBase,
+    require,
+)
+from descant.dialects.core.subscripts import Read
+from descant.dialects.core.types import dtype_of, tensor_type
+from descant.dialects.graph.elementwise import BinaryOp, ElementwiseOp
+from descant.dialects.graph.reduction import ReductionOp
+from descant.support.arrays import Array, DType, Shape, widen
+
+FUNCTIONS = {op.function_name(): op for op in graph.OPS if issubclass(op, ElementwiseOp)}
+COMBINERS = {op.combiner_name(): op for op in graph.OPS if issubclass(op, ReductionOp)}
+
+
+@irdl_op_definition
+class ConstantOp(ConstantBase):
+    name = "dataflow.constant"
+
+
+@irdl_op_definition
+class ReshapeOp(ReshapeBase):
+    name = "dataflow.reshape"
+    assembly_format = FUNCTIONAL_FORMAT
+
+
+@irdl_op_definition
+class WriteOp(WriteBase):
+    name = "dataflow.write"
+
+
+def _term_dtype(function: str | None, reads: Sequence[Read], declared: DType | None) -> DType:
+    operands = [dtype_of(read.tensor) for read in reads]
+    if function is None:
+        require(len(reads) == 1, f"{len(reads)} operands need a function")
+        return operands[0]
+    require(function in FUNCTIONS, f"'{function}' is not a function; see the elementwise graph ops")
+    arity = FUNCTIONS[function].ARITY
+    require(len(reads) == arity, f"{function} takes {arity} operands, not {len(reads)}")
+    return FUNCTIONS[function].result_dtype(operands, declared)
+
+
+class TermOp(IndexedOp, ABC):
+    """An op that computes a term at each point: a function of its reads, or one read as it is."""
+
+    fn = opt_prop_def(StringAttr)
+
+    @property
+    def function(self) -> str | None:
+        return None if self.fn is None else self.fn.data
+
+    def terms(self, arrays: Sequence[Array]) -> Array:
+        operands = self.gather(arrays)
+        return operands[0] if self.fn is None else FUNCTIONS[self.fn.data].apply(*operands)
+
+    def print_term(self, printer: Printer) -> None:
+        printer.print_string(f" {self.function}(" if self.function else " ")
+        print_reads(printer, self.reads)
+        printer.print_string(")" if self.function else "")
+        print_types(printer, self)
+
+    @staticmethod
+    def parse_term(syntax: IndexParser) -> tuple[str | None, list[ParsedRead]]:
+        if (function := syntax.parser.parse_optional_identifier()) is None:
+            return None, [syntax.read()]
+        with syntax.parser.in_parens():
+            return function, syntax.reads()
+
+
+@irdl_op_definition
+class MapOp(TermOp):
+    """One element of the result for each point of the index space."""
+
+    name = "dataflow.map"
+
+    def __init__(
+        self, shape: Shape, function: str | None, reads: Sequence[Read], dtype: DType | None = None
+    ):
+        """Only a cast needs to be told its `dtype`."""
+        type = tensor_type(shape, _term_dtype(function, reads, dtype))
+        super().__init__(shape, reads, type, fn=function)
+
+    def infer_type(self) -> TensorType:
+        dtype = _term_dtype(self.function, self.checked_reads(), self.dtype)
+        return tensor_type(self.domain, dtype)
+
+    def evaluate(self, *arrays: Array) -> Array:
+        return np.broadcast_to(self.terms(arrays), self.shape)
+
+    def as_copy(self) -> Read | None:
+        if self.fn is None or (self.function == "cast" and dtype_of(self.inputs[0]) == self.dtype):
+            return self.reads[0]
+        function = FUNCTIONS[self.fn.data]
+        if issubclass(function, BinaryOp) and function.IDENTITY is not None:
+            return self.other_of_identity(function.IDENTITY, function.COMMUTES)
+        return None
+
+    def simplify(self) -> SSAValue | None:
+        read = self.as_copy()
+        return read.tensor if read and read.covers(self.domain) else None
+
+    def canonicalize(self, builder: Builder) -> Replacement:
+        if self.fn is not None and (read := self.as_copy()):
+            return MapOp(self.shape, None, [read])
+        return super().canonicalize(builder)
+
+    def print(self, printer: Printer) -> None:
+        if self.domain:
+            print_indices(printer, self.domain)
+        self.print_term(printer)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        syntax = IndexParser(parser)
+        syntax.optional_indices()
+        function, reads = cls.parse_term(syntax)
+        return cls.finish_parsing(syntax, reads, fn=function)
+
+
+@irdl_op_definition
+class ReduceOp(TermOp):
+    """Combine the terms along the last indices. The first indices are the result's axes."""
+
+    name = "dataflow.reduce"
+
+    combiner = prop_def(StringAttr)
+
+    def __init__(
+        self, shape: Shape, combiner: str, over: Shape, function: str | None, reads: Sequence[Read]
+    ):
+        dtype = self._result_dtype(combiner, _term_dtype(function, reads, None), over)
+        type = tensor_type(shape, dtype)
+        super().__init__((*shape, *over), reads, type, fn=function, combiner=combiner)
+
+    @staticmethod
+    def _result_dtype(combiner: str, term: DType, over: Shape) -> DType:
+        require(combiner in COMBINERS, f"'{combiner}' is not one of {', '.join(COMBINERS)}")
+        return COMBINERS[combiner].result_dtype(term, prod(over))
+
+    @property
+    def over(self) -> Shape:
+        """The ranges of the indices that are combined."""
+        return self.domain[len(self.shape) :]
+
+    def infer_type(self) -> TensorType:
+        term = _term_dtype(self.function, self.checked_reads(), None)
+        dtype = self._result_dtype(self.combiner.data, term, self.over)
+        return tensor_type(self.domain[: len(self.shape)], dtype)
+
+    def evaluate(self, *arrays: Array) -> Array:
+        rank, domain = len(self.shape), self.domain
+        if (self.combiner.data, self.function) == ("sum", "mul"):
+            lhs, rhs = map(widen, self.gather(arrays))
+            return _contract(lhs, rhs, domain, rank)
+        terms = np.broadcast_to(self.terms(arrays), domain)
+        return COMBINERS[self.combiner.data].combine(terms, tuple(range(rank, len(domain))))
+
+    def print(self, printer: Printer) -> None:
+        if self.shape:
+            print_indices(printer, self.domain[: len(self.shape)])
+        printer.print_string(f" {self.combiner.data}")
+        print_indices(printer, self.over, len(self.shape))
+        self.print_term(printer)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        syntax = IndexParser(parser)
+        combiner, kept = syntax.reduction()
+        function, reads = cls.parse_term(syntax)
+        op = cls.finish_parsing(syntax, reads, fn=function, combiner=combiner)
+        syntax.check_rank(op, kept)
+        return op
+
+
+def _contract(lhs: Array, rhs: Array, domain: Shape, rank: int) -> Array:
+    """A sum of products as one matrix product, so that the products are never all in memory."""
+    reduced = list(range(rank, len(domain)))
+    varies = [(lhs.shape[axis] != 1, rhs.shape[axis] != 1) for axis in range(rank)]
+    batch = [axis for axis in range(rank) if varies[axis] == (True, True)]
+    rows = [axis for axis in range(rank) if varies[axis] == (True, False)]
+    columns = [axis for axis in range(rank) if varies[axis] == (False, True)]
+    neither = [axis for axis in range(rank) if varies[axis] == (False, False)]
+
+    def as_matrices(array: Array, *groups: list[int]) -> Array:
+        array = np.broadcast_to(array, (*array.shape[:rank], *domain[rank:]))
+        order = [axis for group in groups for axis in group]
+        array = array.transpose(order + [axis for axis in range(rank) if axis not in order])
+        return array.reshape([prod(domain[axis] for axis in group) for group in groups])
+
+    product = as_matrices(lhs, batch, rows, reduced) @ as_matrices(rhs, batch, reduced, columns)
+    order = batch + rows + columns
+    product = product.reshape([domain[axis] for axis in order] + [1] * len(neither))
+    return np.broadcast_to(product.transpose(np.argsort(order + neither)), domain[:rank])
+
+
+Dataflow = Dialect(
+    "dataflow", [ConstantOp, MapOp, ReduceOp, ReshapeOp, WriteOp], [], [Materializer(ConstantOp)]
+)

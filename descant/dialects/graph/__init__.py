@@ -1,0 +1,10 @@
+"""The `graph` dialect: whole-tensor ops of static shape, with a file for each family."""
+
+from xdsl.ir import Dialect
+
+from descant.dialects.core.op import Materializer, ops_defined_in
+from descant.dialects.graph import base, elementwise, linear_algebra, movement, reduction
+
+OPS = ops_defined_in(base, elementwise, linear_algebra, movement, reduction)
+
+Graph = Dialect("graph", [*OPS], [], [Materializer(base.ConstantOp)])

@@ -1,0 +1,334 @@
+"""Ops that work on each element alone. Operands broadcast as in numpy.
+
+The primitives here are also the scalar functions of `dataflow`, so they need no lowering.
+"""
+
+from __future__ import annotations
+
+from abc import ABC
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, ClassVar
+
+import numpy as np
+from numpy.typing import DTypeLike
+from xdsl.dialects.builtin import TensorType
+from xdsl.ir import SSAValue
+from xdsl.irdl import irdl_op_definition, operand_def
+
+from descant.dialects.core.op import is_filled_with, require
+from descant.dialects.core.types import dtype_of, shape_of, tensor_type
+from descant.dialects.graph.base import (
+    ANYTHING,
+    BOOLS,
+    FLOATS,
+    NUMBERS,
+    CompositeOp,
+    GraphOp,
+    broadcast_shapes,
+    common_type,
+)
+from descant.support.arrays import BOOL, Array, DType, widen
+
+if TYPE_CHECKING:
+    from descant.dialects.graph.tensor import Tensor
+
+
+class ElementwiseOp(GraphOp, ABC):
+    ARITY: ClassVar[int]
+    KINDS: ClassVar[str] = NUMBERS
+    COMPUTE: ClassVar[Callable[..., Array]]
+
+    @classmethod
+    def function_name(cls) -> str:
+        return cls.name.removeprefix("graph.")
+
+    @classmethod
+    def result_dtype(cls, operands: Sequence[DType], declared: DType | None) -> DType:
+        return common_type(operands, cls.KINDS)
+
+    @classmethod
+    def apply(cls, *arrays: Array) -> Array:
+        return cls.COMPUTE(*map(widen, arrays))
+
+    def infer_type(self) -> TensorType:
+        declared = self.dtype if isinstance(self.result_types[0], TensorType) else None
+        dtype = self.result_dtype([dtype_of(operand) for operand in self.operands], declared)
+        return tensor_type(broadcast_shapes(*map(shape_of, self.operands)), dtype)
+
+    def evaluate(self, *arrays: Array) -> Array:
+        return self.apply(*arrays)
+
+
+class UnaryOp(ElementwiseOp, ABC):
+    ARITY: ClassVar = 1
+
+    input = operand_def(TensorType)
+
+    def __init__(self, input: SSAValue):
+        super().__init__([input])
+
+
+class FloatFunctionOp(UnaryOp, ABC):
+    KINDS: ClassVar = FLOATS
+
+
+class BinaryOp(ElementwiseOp, ABC):
+    ARITY: ClassVar = 2
+    COMMUTES: ClassVar[bool] = False
+    IDENTITY: ClassVar[float | None] = None
+    """The right operand that changes nothing, not even the sign of a zero."""
+
+    lhs = operand_def(TensorType)
+    rhs = operand_def(TensorType)
+
+    def __init__(self, lhs: SSAValue, rhs: SSAValue):
+        super().__init__([lhs, rhs])
+
+    def simplify(self) -> SSAValue | None:
+        if self.IDENTITY is None:
+            return None
+        if is_filled_with(self.rhs, self.IDENTITY):
+            return self.lhs
+        return self.rhs if self.COMMUTES and is_filled_with(self.lhs, self.IDENTITY) else None
+
+
+class ComparisonOp(BinaryOp, ABC):
+    @classmethod
+    def result_dtype(cls, operands: Sequence[DType], declared: DType | None) -> DType:
+        common_type(operands, cls.KINDS)
+        return BOOL
+
+
+class LogicalOp(BinaryOp, ABC):
+    KINDS: ClassVar = BOOLS
+    COMMUTES: ClassVar = True
+
+
+@irdl_op_definition
+class AddOp(BinaryOp):
+    name = "graph.add"
+    COMPUTE: ClassVar = np.add
+    COMMUTES: ClassVar = True
+    IDENTITY: ClassVar = -0.0
+
+
+@irdl_op_definition
+class SubOp(BinaryOp):
+    name = "graph.sub"
+    COMPUTE: ClassVar = np.subtract
+    IDENTITY: ClassVar = 0.0
+
+
+@irdl_op_definition
+class MulOp(BinaryOp):
+    name = "graph.mul"
+    COMPUTE: ClassVar = np.multiply
+    COMMUTES: ClassVar = True
+    IDENTITY: ClassVar = 1.0
+
+
+def _divide(lhs: Array, rhs: Array) -> Array:
+    return lhs / rhs if lhs.dtype.kind == "f" else (lhs - np.fmod(lhs, rhs)) // rhs
+
+
+@irdl_op_definition
+class DivOp(BinaryOp):
+    """Integers divide toward zero."""
+
+    name = "graph.div"
+    COMPUTE: ClassVar = _divide
+    IDENTITY: ClassVar = 1.0
+
+
+@irdl_op_definition
+class MaxOp(BinaryOp):
+    name = "graph.max"
+    COMPUTE: ClassVar = np.maximum
+    COMMUTES: ClassVar = True
+
+
+@irdl_op_definition
+class MinOp(BinaryOp):
+    name = "graph.min"
+    COMPUTE: ClassVar = np.minimum
+    COMMUTES: ClassVar = True
+
+
+@irdl_op_definition
+class NegOp(UnaryOp):
+    name = "graph.neg"
+    COMPUTE: ClassVar = np.negative
+
+    def simplify(self) -> SSAValue | None:
+        return inner.input if isinstance(inner := self.input.owner, NegOp) else None
+
+
+@irdl_op_definition
+class AbsOp(UnaryOp):
+    name = "graph.abs"
+    COMPUTE: ClassVar = np.abs
+
+
+@irdl_op_definition
+class SquareOp(UnaryOp):
+    name = "graph.square"
+    COMPUTE: ClassVar = np.square
+
+
+@irdl_op_definition
+class SqrtOp(FloatFunctionOp):
+    name = "graph.sqrt"
+    COMPUTE: ClassVar = np.sqrt
+
+
+@irdl_op_definition
+class ExpOp(FloatFunctionOp):
+    name = "graph.exp"
+    COMPUTE: ClassVar = np.exp
+
+
+@irdl_op_definition
+class LogOp(FloatFunctionOp):
+    name = "graph.log"
+    COMPUTE: ClassVar = np.log
+
+
+@irdl_op_definition
+class TanhOp(FloatFunctionOp):
+    name = "graph.tanh"
+    COMPUTE: ClassVar = np.tanh
+
+
+def _sigmoid(x: Array) -> Array:
+    return 1 / (1 + np.exp(-x))
+
+
+@irdl_op_definition
+class SigmoidOp(FloatFunctionOp):
+    name = "graph.sigmoid"
+    COMPUTE: ClassVar = _sigmoid
+
+
+@irdl_op_definition
+class LessOp(ComparisonOp):
+    name = "graph.lt"
+    COMPUTE: ClassVar = np.less
+
+
+@irdl_op_definition
+class LessEqualOp(ComparisonOp):
+    name = "graph.le"
+    COMPUTE: ClassVar = np.less_equal
+
+
+@irdl_op_definition
+class GreaterOp(ComparisonOp):
+    name = "graph.gt"
+    COMPUTE: ClassVar = np.greater
+
+
+@irdl_op_definition
+class GreaterEqualOp(ComparisonOp):
+    name = "graph.ge"
+    COMPUTE: ClassVar = np.greater_equal
+
+
+@irdl_op_definition
+class EqualOp(ComparisonOp):
+    name = "graph.eq"
+    KINDS: ClassVar = ANYTHING
+    COMPUTE: ClassVar = np.equal
+
+
+@irdl_op_definition
+class NotEqualOp(ComparisonOp):
+    name = "graph.ne"
+    KINDS: ClassVar = ANYTHING
+    COMPUTE: ClassVar = np.not_equal
+
+
+@irdl_op_definition
+class AndOp(LogicalOp):
+    name = "graph.and"
+    COMPUTE: ClassVar = np.bitwise_and
+
+
+@irdl_op_definition
+class OrOp(LogicalOp):
+    name = "graph.or"
+    COMPUTE: ClassVar = np.bitwise_or
+
+
+@irdl_op_definition
+class XorOp(LogicalOp):
+    name = "graph.xor"
+    COMPUTE: ClassVar = np.bitwise_xor
+
+
+@irdl_op_definition
+class NotOp(UnaryOp):
+    name = "graph.not"
+    KINDS: ClassVar = BOOLS
+    COMPUTE: ClassVar = np.invert
+
+    def simplify(self) -> SSAValue | None:
+        return inner.input if isinstance(inner := self.input.owner, NotOp) else None
+
+
+@irdl_op_definition
+class SelectOp(ElementwiseOp):
+    name = "graph.select"
+    ARITY: ClassVar = 3
+    COMPUTE: ClassVar = np.where
+
+    condition = operand_def(TensorType)
+    on_true = operand_def(TensorType)
+    on_false = operand_def(TensorType)
+
+    def __init__(self, condition: SSAValue, on_true: SSAValue, on_false: SSAValue):
+        super().__init__([condition, on_true, on_false])
+
+    @classmethod
+    def result_dtype(cls, operands: Sequence[DType], declared: DType | None) -> DType:
+        require(operands[0] == BOOL, f"the condition must be boolean, not {operands[0]}")
+        return common_type(operands[1:], ANYTHING)
+
+    def simplify(self) -> SSAValue | None:
+        if self.on_true is self.on_false or is_filled_with(self.condition, 1):
+            return self.on_true
+        return self.on_false if is_filled_with(self.condition, 0) else None
+
+
+@irdl_op_definition
+class CastOp(ElementwiseOp):
+    """Convert to the result's element type. Floats become integers by rounding toward zero."""
+
+    name = "graph.cast"
+    ARITY: ClassVar = 1
+    COMPUTE: ClassVar = np.asarray
+
+    input = operand_def(TensorType)
+
+    def __init__(self, input: SSAValue, dtype: DTypeLike):
+        super().__init__([input], tensor_type(shape_of(input), dtype))
+
+    @classmethod
+    def result_dtype(cls, operands: Sequence[DType], declared: DType | None) -> DType:
+        require(declared is not None, "a cast must be told its result type")
+        return np.dtype(declared)
+
+    def simplify(self) -> SSAValue | None:
+        return self.input
+
+
+@irdl_op_definition
+class ReluOp(CompositeOp):
+    name = "graph.relu"
+
+    input = operand_def(TensorType)
+
+    def __init__(self, input: SSAValue):
+        super().__init__([input])
+
+    def decompose(self, *operands: Tensor) -> Tensor:
+        return operands[0].maximum(0)

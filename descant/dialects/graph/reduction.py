@@ -1,0 +1,104 @@
+"""Ops that combine the elements along some axes, and drop those axes.
+
+They are also the combiners of `dataflow.reduce`.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import ClassVar
+
+import numpy as np
+from xdsl.dialects.builtin import I64, DenseArrayBase, TensorType
+from xdsl.ir import SSAValue
+from xdsl.irdl import irdl_op_definition, operand_def, prop_def
+
+from descant.dialects.core.op import require
+from descant.dialects.core.types import dtype_of, shape_of, tensor_type
+from descant.dialects.graph.base import ANYTHING, NUMBERS, GraphOp, common_type
+from descant.support.arrays import Array, DType, widen
+
+
+class ReductionOp(GraphOp, ABC):
+    KINDS: ClassVar[str] = NUMBERS
+
+    input = operand_def(TensorType)
+    axes = prop_def(DenseArrayBase[I64])
+
+    def __init__(self, input: SSAValue, axes: Sequence[int]):
+        super().__init__([input], axes=sorted(axes))
+
+    @classmethod
+    def combiner_name(cls) -> str:
+        return cls.name.removeprefix("graph.").removeprefix("reduce_")
+
+    @classmethod
+    def result_dtype(cls, operand: DType, terms: int) -> DType:
+        return common_type([operand], cls.KINDS)
+
+    @classmethod
+    @abstractmethod
+    def combine(cls, array: Array, axes: tuple[int, ...]) -> Array: ...
+
+    def infer_type(self) -> TensorType:
+        shape, axes = shape_of(self.input), list(self.axes.get_values())
+        require(
+            axes == sorted(set(axes) & set(range(len(shape)))),
+            f"the axes {axes} must ascend, and be axes of {self.input.type}",
+        )
+        terms = int(np.prod([shape[axis] for axis in axes]))
+        kept = [size for axis, size in enumerate(shape) if axis not in axes]
+        return tensor_type(kept, self.result_dtype(dtype_of(self.input), terms))
+
+    def evaluate(self, *arrays: Array) -> Array:
+        return self.combine(arrays[0], tuple(self.axes.get_values()))
+
+    def simplify(self) -> SSAValue | None:
+        return None if self.axes.get_values() else self.input
+
+
+def lowest(dtype: DType) -> float:
+    return -np.inf if dtype.kind == "f" else dtype.kind != "b" and np.iinfo(dtype).min
+
+
+def highest(dtype: DType) -> float:
+    return np.inf if dtype.kind == "f" else dtype.kind == "b" or np.iinfo(dtype).max
+
+
+@irdl_op_definition
+class ReduceSumOp(ReductionOp):
+    name = "graph.reduce_sum"
+
+    @classmethod
+    def combine(cls, array: Array, axes: tuple[int, ...]) -> Array:
+        return widen(array).sum(axes)
+
+
+@irdl_op_definition
+class ReduceProdOp(ReductionOp):
+    name = "graph.reduce_prod"
+
+    @classmethod
+    def combine(cls, array: Array, axes: tuple[int, ...]) -> Array:
+        return widen(array).prod(axes)
+
+
+@irdl_op_definition
+class ReduceMaxOp(ReductionOp):
+    name = "graph.reduce_max"
+    KINDS: ClassVar = ANYTHING
+
+    @classmethod
+    def combine(cls, array: Array, axes: tuple[int, ...]) -> Array:
+        array = widen(array)
+        return array.max(axes, initial=lowest(array.dtype))
+
+
+@irdl_op_definition
+class ReduceMinOp(ReductionOp):
+    name = "graph.reduce_min"
+    KINDS: ClassVar = ANYTHING
+
+    @classmethod
+    def combine(cls, array: Array, axes: tuple[int, ...]) -> Array:
+        array = widen(array)
+        return array.min(axes, initial=highest(array.dtype))

@@ -1,0 +1,165 @@
+"""The ops that stand for scalar nodes of a TABLA graph, an array of them at a time."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from math import prod
+from typing import ClassVar, Self
+
+import numpy as np
+from xdsl.dialects.builtin import StringAttr, TensorType
+from xdsl.ir import SSAValue
+from xdsl.irdl import irdl_op_definition, prop_def
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+
+from descant.dialects.core.builder import Builder, Replacement
+from descant.dialects.core.index_syntax import IndexParser, print_indices, print_reads, print_types
+from descant.dialects.core.indexed_op import IndexedOp
+from descant.dialects.core.op import require
+from descant.dialects.core.subscripts import Read
+from descant.dialects.core.types import dtype_of, tensor_type
+from descant.dialects.tabla.opcodes import NODES_PER_JOINT, Emit, Opcode, join
+from descant.dialects.tabla.wiring import PointwiseOp, WireOp, keeps_values, static_reads
+from descant.support.arrays import Array, DType, Shape, kind_of, widen
+
+
+class NodesOp(IndexedOp, ABC):
+    """An op that costs nodes. The interpreter and the node table both follow its `expand`."""
+
+    @abstractmethod
+    def expand(self, emit: Emit[Array], arrays: Sequence[Array]) -> Array:
+        """Apply the op's opcodes to arrays of whatever stands for its operands' elements."""
+
+    @abstractmethod
+    def node_count(self) -> int: ...
+
+    def evaluate(self, *arrays: Array) -> Array:
+        def compute(opcode: Opcode, /, *operands: Array) -> Array:
+            if not opcode.compares:
+                operands = tuple(operand.astype(self.dtype, copy=False) for operand in operands)
+            return opcode.compute(*map(widen, operands))
+
+        return self.expand(compute, arrays)
+
+
+class AluOp(PointwiseOp, NodesOp, ABC):
+    """One node for each point of the index space: `tabla.mul (i < 54) %w[i], %x[i]`.
+
+    TABLA has one kind of number, so an operand may have any type whose values the result's type
+    holds. A comparison gives 1 or 0 in the result's type.
+    """
+
+    OPCODE: ClassVar[Opcode]
+    IDENTITY: ClassVar[float | None] = None
+
+    def infer_type(self) -> TensorType:
+        reads = static_reads(self, self.OPCODE.arity)
+        if not self.OPCODE.compares:
+            for dtype in (dtype_of(read.tensor) for read in reads):
+                require(keeps_values(dtype, self.dtype), f"{self.dtype} cannot hold a {dtype}")
+        if self.OPCODE.needs_reals:
+            require(kind_of(self.dtype) == "f", f"it gives floats, not {self.dtype}")
+        if self.OPCODE in (Opcode.SUB, Opcode.SQUARE):
+            require(kind_of(self.dtype) != "b", "it gives numbers, not bool")
+        return tensor_type(self.domain, self.dtype)
+
+    def expand(self, emit: Emit[Array], arrays: Sequence[Array]) -> Array:
+        shape = self.shape
+        return emit(self.OPCODE, *(np.broadcast_to(read, shape) for read in self.gather(arrays)))
+
+    def node_count(self) -> int:
+        return prod(self.shape)
+
+    def _unchanged_operand(self) -> Read | None:
+        if self.IDENTITY is None:
+            return None
+        # The machine's zero has no sign.
+        return self.other_of_identity(self.IDENTITY, self.OPCODE.commutes, signed_zero=False)
+
+    def simplify(self) -> SSAValue | None:
+        read = self._unchanged_operand()
+        return read.tensor if read and read.covers(self.domain) else None
+
+    def canonicalize(self, builder: Builder) -> Replacement:
+        if read := self._unchanged_operand():
+            return WireOp(self.shape, [read], self.dtype)
+        return super().canonicalize(builder)
+
+
+def _define(opcode: Opcode, identity: float | None = None) -> type[AluOp]:
+    class Defined(AluOp):
+        name = f"tabla.{opcode.name.lower()}"
+        OPCODE: ClassVar = opcode
+        IDENTITY: ClassVar = identity
+
+    Defined.__name__ = Defined.__qualname__ = opcode.name.title().replace("_", "") + "Op"
+    return irdl_op_definition(Defined)
+
+
+_IDENTITIES = {Opcode.ADD: 0, Opcode.SUB: 0, Opcode.MUL: 1, Opcode.DIV: 1}
+ALU_OPS = {opcode: _define(opcode, _IDENTITIES.get(opcode)) for opcode in Opcode}
+
+
+@irdl_op_definition
+class TreeOp(NodesOp):
+    """A reduction tree: `tabla.tree (i < 4) sum (j < 54) %products[i, j]`.
+
+    The terms enter a queue in index order. The first two are combined and the result is appended,
+    until one is left. That takes n - 1 joints, at a depth of ceil(log2 n).
+    """
+
+    name = "tabla.tree"
+
+    combiner = prop_def(StringAttr)
+
+    def __init__(self, shape: Shape, combiner: str, over: Shape, read: Read):
+        type = tensor_type(shape, dtype_of(read.tensor))
+        super().__init__((*shape, *over), [read], type, combiner=combiner)
+
+    @property
+    def terms(self) -> int:
+        return prod(self.domain[len(self.shape) :])
+
+    def infer_type(self) -> TensorType:
+        (read,) = static_reads(self, 1)
+        combiner, dtype = self.combiner.data, dtype_of(read.tensor)
+        require(combiner in NODES_PER_JOINT, f"'{combiner}' is not one of sum, prod, max, min")
+        require(combiner != "sum" or kind_of(dtype) != "b", "a sum takes numbers, not bool")
+        require(self.terms, "a tree needs at least one term")
+        return tensor_type(self.domain[: len(self.shape)], dtype)
+
+    def expand(self, emit: Emit[Array], arrays: Sequence[Array]) -> Array:
+        queue = np.broadcast_to(self.gather(arrays)[0], self.domain)
+        queue = queue.reshape(*self.shape, self.terms)
+        while (waiting := queue.shape[-1]) > 1:
+            paired = waiting - waiting % 2
+            joined = join(emit, self.combiner.data, queue[..., 0:paired:2], queue[..., 1:paired:2])
+            queue = np.concatenate([queue[..., paired:], joined], -1) if waiting % 2 else joined
+        return queue[..., 0]
+
+    def node_count(self) -> int:
+        return prod(self.shape) * (self.terms - 1) * NODES_PER_JOINT[self.combiner.data]
+
+    def print(self, printer: Printer) -> None:
+        rank = len(self.shape)
+        if rank:
+            print_indices(printer, self.domain[:rank])
+        printer.print_string(f" {self.combiner.data}")
+        print_indices(printer, self.domain[rank:], rank)
+        printer.print_string(" ")
+        print_reads(printer, self.reads)
+        print_types(printer, self)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        syntax = IndexParser(parser)
+        combiner, kept = syntax.reduction()
+        op = cls.finish_parsing(syntax, [syntax.read()], combiner=combiner)
+        syntax.check_rank(op, kept)
+        return op
+
+
+def alu_op(opcode: Opcode, shape: Shape, reads: Sequence[Read], dtype: DType) -> AluOp:
+    return ALU_OPS[opcode](shape, reads, dtype)

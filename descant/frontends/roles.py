@@ -1,0 +1,85 @@
+"""Deciding which of a model's inputs are states and parameters, which ONNX does not record."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from xdsl.dialects.builtin import ArrayAttr, ModuleOp
+from xdsl.dialects.func import FuncOp
+
+from descant.dialects.core.op import ConstantBase
+from descant.dialects.core.signature import Port, Role, Signature, main_function, returned_values
+from descant.dialects.graph.elementwise import SubOp
+from descant.support.errors import DescantError, listing
+
+
+def assign_roles(
+    module: ModuleOp, *, guess: bool, state: Sequence[str] = (), param: Sequence[str] = ()
+) -> None:
+    """The guess is that an output `input - step` updates that input.
+
+    Each of `state` is a name, or `NAME=OUTPUT` to say which output is its new value. A weight that
+    is named becomes an argument, with its value as the default.
+    """
+    function = main_function(module)
+    signature = Signature.of(function)
+    arguments = {port.name: port for port in signature.arguments}
+    weights = {
+        op.weight.data: op
+        for op in function.body.ops
+        if isinstance(op, ConstantBase) and op.weight is not None
+    }
+    known = [*arguments, *weights]
+    roles = dict.fromkeys(param, Role.PARAM)
+    updates: dict[str, str] = {}
+    for entry in state:
+        name, _, output = (entry, "", "") if entry in known else entry.partition("=")
+        if roles.setdefault(name, Role.STATE) is not Role.STATE:
+            raise DescantError(f"{name!r} cannot be both a state and a parameter")
+        if output:
+            updates[name] = output
+    for name in roles:
+        if name not in known:
+            raise DescantError(f"there is no input or weight {name!r}; there are {listing(known)}")
+        if name not in arguments:
+            arguments[name] = _make_argument(function, name, weights[name])
+
+    outputs = [port.name for port in signature.results]
+    if unknown := set(updates.values()).difference(outputs):
+        raise DescantError(f"there is no output {listing(unknown)}; there are {listing(outputs)}")
+    for argument, port in zip(function.args, arguments.values(), strict=True):
+        steps = [
+            output
+            for output, value in zip(outputs, returned_values(function), strict=True)
+            if isinstance(op := value.owner, SubOp) and op.lhs is argument
+            if value.type == argument.type and output not in updates.values()
+        ]
+        if guess and port.default is None and len(steps) == 1:
+            roles.setdefault(port.name, Role.STATE)
+        if roles.get(port.name) is Role.STATE and len(steps) == 1:
+            updates.setdefault(port.name, steps[0])
+
+    def with_role(result: Port) -> Port:
+        states = [name for name, output in updates.items() if output == result.name]
+        if len(states) > 1:
+            raise DescantError(f"{result.name!r} cannot update both {listing(states)}")
+        if states:
+            return replace(result, role=Role.STATE, updates=states[0])
+        if result.updates in updates or roles.get(result.updates or "") is Role.PARAM:
+            return replace(result, role=Role.OUTPUT, updates=None)
+        return result
+
+    changed = Signature(
+        tuple(replace(port, role=roles.get(name, port.role)) for name, port in arguments.items()),
+        tuple(map(with_role, signature.results)),
+    )
+    function.update_function_type()
+    function.arg_attrs = ArrayAttr(port.encode() for port in changed.arguments)
+    function.res_attrs = ArrayAttr(port.encode() for port in changed.results)
+
+
+def _make_argument(function: FuncOp, name: str, weight: ConstantBase) -> Port:
+    block = function.body.block
+    weight.result.replace_all_uses_with(block.insert_arg(weight.result.type, len(block.args)))
+    port = Port(name, Role.INPUT, weight.shape, weight.dtype, weight.value.array)
+    block.erase_op(weight)
+    return port

@@ -1,0 +1,1 @@
+"""The passes, each in a file of its name."""

@@ -1,0 +1,1 @@
+"""Errors, files and arrays. Nothing here knows about the IR."""

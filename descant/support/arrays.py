@@ -1,0 +1,62 @@
+"""Small helpers over numpy arrays."""
+
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+DType = np.dtype[Any]
+Shape = tuple[int, ...]
+
+BOOL: DType = np.dtype(np.bool_)
+FLOAT32: DType = np.dtype(np.float32)
+FLOAT64: DType = np.dtype(np.float64)
+INT32: DType = np.dtype(np.int32)
+INT64: DType = np.dtype(np.int64)
+
+
+def kind_of(dtype: DType) -> str:
+    """numpy's kind letter (b, i, u, f), also for the narrow types that numpy calls opaque."""
+    if dtype.type.__module__ != ml_dtypes.__name__:
+        return dtype.kind
+    return "f" if "float" in dtype.name else dtype.name[0]
+
+
+def working_type(dtype: DType) -> DType:
+    """The type to compute in: numpy is slow or imprecise in the narrow ones."""
+    kind = kind_of(dtype)
+    if kind == "f":
+        return FLOAT32 if dtype.itemsize < 4 else dtype
+    return dtype if kind == dtype.kind else np.dtype(f"{kind}1")
+
+
+def widen(array: Array) -> Array:
+    return array.astype(working_type(array.dtype), copy=False)
+
+
+def as_bits(array: Array) -> Array:
+    """View the elements as unsigned integers, so that -0.0 and NaN compare as they are stored."""
+    return array.view(f"u{array.dtype.itemsize}")
+
+
+def without_repeats(array: Array) -> Array:
+    """Shrink each broadcast axis to one element."""
+    return array[(*(slice(None) if stride else slice(1) for stride in array.strides), ...)]
+
+
+def splat_value(array: Array) -> Array | None:
+    """The one value that fills the array, if there is one."""
+    distinct = without_repeats(array)
+    if distinct.size == 0:
+        return None
+    bits = as_bits(distinct)
+    first, last = bits.flat[0], bits.flat[-1]
+    if first != last or (bits != first).any():
+        return None
+    return distinct[(*(0,) * distinct.ndim, ...)]
+
+
+def show_shape(shape: tuple[object, ...]) -> str:
+    return "x".join(map(str, shape)) if shape else "scalar"

@@ -1,0 +1,60 @@
+"""What users see when something is wrong with their input."""
+
+import os
+import sys
+import warnings
+from collections.abc import Generator, Iterable
+from contextlib import contextmanager
+from pathlib import Path
+
+from xdsl.utils.exceptions import DiagnosticException
+
+
+class DescantError(DiagnosticException):
+    """A fault that the user can mend. The message names the file, the node and the cause."""
+
+    names_file: bool = False
+
+
+class DescantWarning(UserWarning):
+    """The work was done, but the result may not be what the user expects."""
+
+
+@contextmanager
+def blaming(file: str | os.PathLike[str] | None) -> Generator[None]:
+    """Put the file's name before any error that does not name a file yet."""
+    try:
+        yield
+    except DescantError as error:
+        if file is not None and not error.names_file:
+            error.args = (f"{os.fspath(file)}: {error}",)
+            error.names_file = True
+        # xDSL attaches the whole printed module to errors that pass through a rewrite.
+        error.__dict__.pop("__notes__", None)
+        raise
+
+
+def warn(message: str) -> None:
+    """Warn at the first caller outside Descant."""
+    package = str(Path(__file__).parents[1]) + os.sep
+    frame, level = sys._getframe(), 1  # pyright: ignore[reportPrivateUsage]
+    while frame.f_back is not None and frame.f_code.co_filename.startswith(package):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, DescantWarning, stacklevel=level)
+
+
+def listing(names: Iterable[object], most: int = 8) -> str:
+    """Quote names for a message, and keep the message short."""
+    quoted = [repr(name) for name in names]
+    rest = f" and {len(quoted) - most} more" if len(quoted) > most else ""
+    return ", ".join(quoted[:most]) + rest if quoted else "none"
+
+
+def check_version(found: object, current: int, what: str) -> None:
+    if not isinstance(found, int) or found < 1:
+        raise DescantError(f"{found!r} is not a version of {what}")
+    if found > current:
+        raise DescantError(
+            f"this is version {found} of {what}, and this Descant reads up to version {current}; "
+            "upgrade Descant"
+        )

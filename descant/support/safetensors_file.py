@@ -1,0 +1,54 @@
+"""`.safetensors` files as memory-mapped numpy arrays.
+
+The library validates and writes them. Its numpy reader copies every tensor and has no narrow
+float types, so the mapping is done here.
+"""
+
+import json
+from collections.abc import Mapping
+
+import ml_dtypes
+import numpy as np
+import safetensors
+import safetensors.numpy
+from numpy.typing import DTypeLike
+
+from descant.support.arrays import Array
+from descant.support.errors import DescantError
+from descant.support.files import PathLike, reading
+
+_TYPES: dict[str, DTypeLike] = {
+    "BOOL": np.bool_,
+    "BF16": ml_dtypes.bfloat16,
+    "F8_E4M3": ml_dtypes.float8_e4m3fn,
+    "F8_E5M2": ml_dtypes.float8_e5m2,
+    **{f"F{bits}": f"<f{bits // 8}" for bits in (16, 32, 64)},
+    **{f"{kind}{bits}": f"<{kind.lower()}{bits // 8}" for kind in "IU" for bits in (8, 16, 32, 64)},
+}
+
+
+def read_safetensors(path: PathLike) -> tuple[dict[str, Array], dict[str, str]]:
+    """The file's tensors, read-only, and its metadata."""
+    with reading(path) as stream:
+        try:
+            safetensors.safe_open(path, "numpy")
+        except safetensors.SafetensorError as error:
+            raise DescantError(f"this is not a whole safetensors file ({error})") from None
+        header = json.loads(stream.read(int.from_bytes(stream.read(8), "little")))
+        start = stream.tell()
+        data = np.asarray(np.memmap(stream, np.uint8, "r"))[start:]
+        metadata = header.pop("__metadata__", None) or {}
+        tensors: dict[str, Array] = {}
+        for name, entry in header.items():
+            if entry["dtype"] not in _TYPES:
+                raise DescantError(f"tensor {name!r} has the unsupported type {entry['dtype']}")
+            begin, end = entry["data_offsets"]
+            dtype = np.dtype(_TYPES[entry["dtype"]])
+            tensors[name] = data[begin:end].view(dtype).reshape(entry["shape"])
+        return tensors, metadata
+
+
+def encode_safetensors(tensors: Mapping[str, Array], metadata: dict[str, str] | None) -> bytes:
+    # The library writes the buffer as it lies, whatever its strides.
+    dense = {name: np.asarray(array, order="C") for name, array in tensors.items()}
+    return safetensors.numpy.save(dense, metadata)

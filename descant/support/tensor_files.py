@@ -1,0 +1,111 @@
+"""Files of named tensors: a model's inputs and results."""
+
+import zipfile
+import zlib
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from tokenize import TokenError
+
+import numpy as np
+
+from descant.support.arrays import Array, widen
+from descant.support.errors import DescantError, blaming
+from descant.support.files import PathLike, reading, writing
+
+_NUMPY_FAULTS = (
+    ValueError,
+    EOFError,
+    MemoryError,
+    RuntimeError,
+    SyntaxError,
+    TokenError,
+    zipfile.BadZipFile,
+    zlib.error,
+)
+
+
+def read_tensors(arguments: Iterable[str]) -> dict[str, Array]:
+    """Merge files that are each given as `FILE`, or as `NAME=FILE` if they hold one tensor."""
+    tensors: dict[str, Array] = {}
+    for argument in arguments:
+        name, path = _split(argument)
+        with blaming(path):
+            found = _read(path)
+            if name is not None:
+                if len(found) != 1:
+                    raise DescantError(f"NAME=FILE takes one tensor, and this has {len(found)}")
+                found = {name: next(iter(found.values()))}
+            for key, array in found.items():
+                if not key:
+                    raise DescantError(f"its tensor has no name; give it as NAME={path}")
+                if key in tensors:
+                    raise DescantError(f"{key!r} is given twice")
+                tensors[key] = array
+    return tensors
+
+
+def _split(argument: str) -> tuple[str | None, Path]:
+    if "=" not in argument or Path(argument).exists():
+        return None, Path(argument)
+    name, path = argument.split("=", 1)
+    return name, Path(path)
+
+
+def _read(path: Path) -> dict[str, Array]:
+    match path.suffix.lower():
+        case ".npz" | ".npy":
+            return _read_numpy(path)
+        case ".safetensors":
+            from descant.support.safetensors_file import read_safetensors
+
+            return read_safetensors(path)[0]
+        case ".pb":
+            return _read_tensor_proto(path)
+        case _:
+            raise DescantError("a tensor file must end in .npz, .npy, .safetensors or .pb")
+
+
+def _read_numpy(path: Path) -> dict[str, Array]:
+    with reading(path) as stream:
+        if not stream.peek(6).startswith((b"PK", b"\x93NUMPY")):
+            raise DescantError("this is not a numpy file")
+        try:
+            loaded = np.load(stream, allow_pickle=False)
+            if isinstance(loaded, np.ndarray):
+                return {"": loaded}
+            return {name: np.asarray(loaded[name]) for name in loaded.files}
+        except _NUMPY_FAULTS as error:
+            raise DescantError(f"this is not a whole numpy file of numbers ({error})") from None
+
+
+def _read_tensor_proto(path: Path) -> dict[str, Array]:
+    import onnx
+    from google.protobuf.message import DecodeError
+
+    with reading(path) as stream:
+        try:
+            tensor = onnx.TensorProto.FromString(stream.read())
+            if tensor.data_location == onnx.TensorProto.EXTERNAL:
+                raise DescantError("the tensor's data is in another file")
+            return {tensor.name: onnx.numpy_helper.to_array(tensor)}
+        except (DecodeError, KeyError, TypeError, ValueError):
+            raise DescantError("this is not a whole ONNX TensorProto") from None
+
+
+def write_tensors(path: PathLike, tensors: Mapping[str, Array]) -> None:
+    suffix = Path(path).suffix.lower()
+    if suffix not in (".npz", ".safetensors"):
+        with blaming(path):
+            raise DescantError("results are written as .npz or .safetensors")
+    with writing(path) as stream:
+        if suffix == ".safetensors":
+            from descant.support.safetensors_file import encode_safetensors
+
+            stream.write(encode_safetensors(tensors, None))
+            return
+        # `np.savez` takes names as keywords, so it cannot store one called "file".
+        with zipfile.ZipFile(stream, "w") as archive:
+            for name, array in tensors.items():
+                storable = array if array.dtype.isbuiltin == 1 else widen(array)
+                with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                    np.lib.format.write_array(member, storable, allow_pickle=False)

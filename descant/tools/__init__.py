@@ -1,0 +1,1 @@
+"""The commands: `descant` with a file for each subcommand, and `descant-opt`."""

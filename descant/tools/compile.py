@@ -1,0 +1,66 @@
+"""`descant compile`."""
+
+from collections import Counter
+
+import click
+
+from descant.api.model import Model
+from descant.api.saving import write_model
+from descant.backends.tabla.json_writer import DIALECTS, JsonDialect
+from descant.backends.tabla.table import FIRST_ID, NodeTable
+from descant.dialects.core.op import TensorOp
+from descant.passes.pipelines import Stage
+from descant.support.tensor_files import read_tensors
+from descant.tools.options import inputs_option, max_nodes_option, model_argument, stage_option
+
+
+@click.command("compile")
+@model_argument
+@click.option("-o", "--output", required=True, metavar="OUT", help="A .json or .mlir file.")
+@stage_option
+@inputs_option("Embed these example values, and the value of every node.")
+@click.option(
+    "--dialect",
+    type=click.Choice(DIALECTS),
+    default="current",
+    help="The JSON dialect: VeriGOOD's (the default), or that of the first TABLA compiler.",
+)
+@max_nodes_option
+def command(
+    model: Model,
+    output: str,
+    stage: Stage | None,
+    inputs: tuple[str, ...],
+    dialect: JsonDialect,
+    max_nodes: int,
+) -> None:
+    """Write MODEL as a TABLA graph (.json) or as IR (.mlir).
+
+    \b
+    Example:
+      descant compile linear.onnx -o linear.json
+    """
+    values = read_tensors(inputs) if inputs else None
+    written = write_model(model, output, stage, values, dialect, max_nodes)
+    summary = _table_summary(written) if isinstance(written, NodeTable) else _ir_summary(written)
+    click.echo(f"{output}: {summary}")
+
+
+def _columns(counts: Counter[str]) -> str:
+    width = max(map(len, counts), default=0)
+    digits = len(f"{max(counts.values(), default=0):,}")
+    return "".join(f"\n  {name:{width}}  {count:{digits},}" for name, count in counts.most_common())
+
+
+def _table_summary(table: NodeTable) -> str:
+    counts = table.operator_counts()
+    counts["leaves"] = len(table) - FIRST_ID - counts.total()
+    updates = "".join(
+        f"\n  {port.name} updates {port.updates}" for port in table.results if port.updates
+    )
+    return f"{len(table):,} nodes, depth {table.depth()}{_columns(counts)}{updates}"
+
+
+def _ir_summary(model: Model) -> str:
+    counts = Counter(op.name for op in model.module.walk() if isinstance(op, TensorOp))
+    return f"{counts.total():,} ops{_columns(counts)}"

@@ -1,0 +1,74 @@
+"""How the commands talk: short errors, plain warnings, and a progress bar on long work."""
+
+from __future__ import annotations
+
+import os
+import sys
+import time
+import warnings
+from collections.abc import Generator
+from contextlib import ExitStack, contextmanager
+from typing import TYPE_CHECKING, Any
+
+from descant.support import progress
+from descant.support.errors import DescantError, DescantWarning
+
+if TYPE_CHECKING:
+    from rich.progress import Progress, TaskID
+
+BAD_INPUT = 2
+_PATIENCE_SECONDS = 0.5
+
+
+class _ProgressBar:
+    """Appears only once the work has taken a while, so short runs never import rich."""
+
+    def __init__(self, stack: ExitStack):
+        self._stack = stack
+        self._started = time.monotonic()
+        self._bar: Progress | None = None
+        self._tasks: dict[str, TaskID] = {}
+
+    def __call__(self, task: str, done: int, total: int) -> None:
+        if self._bar is None:
+            if time.monotonic() - self._started < _PATIENCE_SECONDS:
+                return
+            from rich.console import Console
+            from rich.progress import Progress
+
+            bar = Progress(console=Console(stderr=True), transient=True, redirect_stdout=False)
+            self._bar = self._stack.enter_context(bar)
+        if task not in self._tasks:
+            self._tasks[task] = self._bar.add_task(task, total=total)
+        self._bar.update(self._tasks[task], completed=done)
+        if done >= total:
+            self._stack.close()
+            self._bar, self._tasks = None, {}
+
+
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    print(f"warning: {message}", file=sys.stderr)
+
+
+@contextmanager
+def command_line() -> Generator[None]:
+    """Run a command, and end it without a traceback if the fault is the user's."""
+    try:
+        with warnings.catch_warnings(), ExitStack() as stack:
+            warnings.simplefilter("default", DescantWarning)
+            warnings.showwarning = _show_warning
+            progress.listener.set(_ProgressBar(stack) if sys.stderr.isatty() else None)
+            yield
+            sys.stdout.flush()
+    except DescantError as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(BAD_INPUT)
+    except MemoryError:
+        print("error: out of memory", file=sys.stderr)
+        sys.exit(BAD_INPUT)
+    except KeyboardInterrupt:
+        sys.exit(130)
+    except BrokenPipeError:
+        # Python flushes stdout once more at exit, and would complain again.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(141)

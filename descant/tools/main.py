@@ -1,0 +1,30 @@
+"""The `descant` command."""
+
+from importlib import import_module
+from typing import Any
+
+import click
+
+from descant.tools.console import command_line
+
+_COMMANDS = ("compile", "run")
+
+
+class _Commands(click.Group):
+    """Imports only the subcommand that is run."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return import_module(f"descant.tools.{cmd_name}").command if cmd_name in _COMMANDS else None
+
+    def invoke(self, ctx: click.Context) -> Any:
+        with command_line():
+            return super().invoke(ctx)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="descant")
+def main() -> None:
+    """Compile and run machine-learning models, for the TABLA accelerator."""

@@ -1,0 +1,116 @@
+"""`descant-opt`: xDSL's driver, with our readers, atomic output and short errors."""
+
+import sys
+from collections.abc import Sequence
+from contextlib import nullcontext
+from importlib.metadata import version
+from pathlib import Path
+from typing import IO
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.utils.arg_spec import parse_spec
+from xdsl.utils.exceptions import ArgSpecParseError, DiagnosticException, ParseError
+from xdsl.xdsl_opt_main import xDSLOptMain
+
+from descant.api.loading import load
+from descant.backends.tabla.driver import TablaJsonTarget
+from descant.dialects.core.parser import new_parser
+from descant.dialects.core.signature import verify_module
+from descant.dialects.core.text import write_ir
+from descant.support.errors import DescantError, blaming
+from descant.support.files import reading_text, writing
+from descant.tools.console import command_line
+
+_SEPARATOR = "// -----"
+
+
+class DescantOpt(xDSLOptMain):
+    version_format = f"descant-opt {version('descant')}, on xDSL {{xdsl_version}}"
+
+    def __init__(self, arguments: Sequence[str] | None = None):
+        try:
+            super().__init__("Descant's pass driver. It reads .mlir, .onnx and .json.", arguments)
+            target = parse_spec(self.args.target)
+            is_json = target.name == TablaJsonTarget.name
+            self.json = TablaJsonTarget.from_spec(target) if is_json else None
+        except (ValueError, ArgSpecParseError) as error:
+            raise DescantError(str(error)) from None
+
+    def run(self) -> None:
+        source: str | None = self.args.input_file if self.args.input_file != "-" else None
+        output: str | None = self.args.output_file if self.args.output_file != "-" else None
+        with blaming(source):
+            chunks = self._chunks(source)
+            is_ir_file = output is not None and self.args.target == "mlir"
+            if is_ir_file and len(chunks) == 1 and not self._expects_diagnostics():
+                generic, locations = self.args.print_op_generic, self.args.print_debuginfo
+                module = self._transform(*chunks[0])
+                write_ir(module, output or "", generic=generic, locations=locations)
+                return
+            with nullcontext(sys.stdout.buffer) if output is None else writing(output) as stream:
+                for position, (chunk, offset) in enumerate(chunks):
+                    stream.write(f"{_SEPARATOR}\n".encode() if position else b"")
+                    self._emit(chunk, offset, stream)
+                    stream.flush()
+
+    def _expects_diagnostics(self) -> bool:
+        return self.args.verify_diagnostics or self.args.parsing_diagnostics
+
+    def _chunks(self, source: str | None) -> list[tuple[ModuleOp | str, int]]:
+        """Each module or its text, with the line at which it starts."""
+        if self.args.frontend not in (None, "mlir"):
+            raise DescantError("-f takes only mlir; other formats go by their suffix")
+        if source is not None and Path(source).suffix.lower() != ".mlir" and not self.args.frontend:
+            return [(load(source).module, 0)]
+        with nullcontext(sys.stdin) if source is None else reading_text(source) as stream:
+            text = stream.read()
+        chunks: list[tuple[ModuleOp | str, int]] = []
+        line = 0
+        for part in text.split(_SEPARATOR) if self.args.split_input_file else [text]:
+            chunks.append((part, line))
+            line += part.count("\n")
+        return chunks
+
+    def _transform(self, chunk: ModuleOp | str, offset: int) -> ModuleOp:
+        try:
+            # Blank lines in front give errors the line numbers of the whole file.
+            if isinstance(chunk, str):
+                parser = new_parser(self.ctx, "\n" * offset + chunk, self.get_input_name())
+                module = parser.parse_module(not self.args.no_implicit_module)
+            else:
+                module = chunk
+            if not self.args.disable_verify:
+                verify_module(module)
+            self.apply_passes(module)
+        except ParseError as error:
+            raise _SyntaxError(str(error).rstrip()) from None
+        except DescantError:
+            raise
+        except DiagnosticException as error:
+            raise DescantError(str(error)) from None
+        except RecursionError:
+            raise DescantError("the IR is nested too deeply") from None
+        sys.stdout.flush()
+        return module
+
+    def _emit(self, chunk: ModuleOp | str, offset: int, stream: IO[bytes]) -> None:
+        try:
+            module = self._transform(chunk, offset)
+            if self.json is None:
+                stream.write(self.output_resulting_program(module).encode())
+            else:
+                self.json.write(module, stream)
+        except DescantError as error:
+            is_syntax = isinstance(error, _SyntaxError)
+            if not (self.args.parsing_diagnostics if is_syntax else self.args.verify_diagnostics):
+                raise
+            print(error, flush=True)
+
+
+class _SyntaxError(DescantError):
+    names_file = True
+
+
+def main() -> None:
+    with command_line():
+        DescantOpt().run()

@@ -1,0 +1,76 @@
+"""Arguments that several commands share."""
+
+import functools
+import re
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from descant.api.loading import load
+from descant.dialects.tabla.limits import MAX_NODES
+from descant.passes.pipelines import STAGES
+from descant.support.arrays import Shape
+
+
+def _shapes(
+    _context: click.Context, _option: click.Parameter, given: list[str]
+) -> dict[str, Shape]:
+    shapes: dict[str, Shape] = {}
+    for text in given:
+        if not (match := re.fullmatch(r"(.+)=((?:[0-9]+[x,])*[0-9]+)?", text)):
+            raise click.BadParameter(f"{text!r} is not like x=8x784")
+        shapes[match[1]] = tuple(map(int, re.findall("[0-9]+", match[2] or "")))
+    return shapes
+
+
+def model_argument(command: Callable[..., None]) -> Callable[..., None]:
+    """Take MODEL and the options that say how to read it, and pass on the loaded model."""
+
+    @click.argument("source", metavar="MODEL")
+    @click.option(
+        "--shape",
+        "shapes",
+        multiple=True,
+        metavar="NAME=8x784",
+        callback=_shapes,
+        help="The shape of an input whose sizes are symbolic.",
+    )
+    @click.option(
+        "--state",
+        multiple=True,
+        metavar="NAME[=OUTPUT]",
+        help="Treat an input or weight as a state, and OUTPUT as its new value.",
+    )
+    @click.option(
+        "--param", multiple=True, metavar="NAME", help="Treat an input or weight as a parameter."
+    )
+    @click.option(
+        "--guess-state/--no-guess-state",
+        default=True,
+        help="Take an ONNX output `input - step` as the update of that input (the default).",
+    )
+    @functools.wraps(command)
+    def with_model(source: str, **options: Any) -> None:
+        reading = {key: options.pop(key) for key in ("shapes", "state", "param", "guess_state")}
+        command(load(source, **reading), **options)
+
+    return with_model
+
+
+def inputs_option(help: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    formats = "FILE is .npz, .safetensors, .pb, or NAME=FILE.npy; repeat the option for several."
+    return click.option("--inputs", multiple=True, metavar="FILE", help=f"{help} {formats}")
+
+
+stage_option = click.option(
+    "--stage", type=click.Choice(STAGES), help="Lower the IR to this dialect first."
+)
+
+max_nodes_option = click.option(
+    "--max-nodes",
+    type=click.IntRange(min=1),
+    default=MAX_NODES,
+    metavar="N",
+    help=f"Refuse a TABLA graph of more nodes than this (default: {MAX_NODES:,}).",
+)

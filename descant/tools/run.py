@@ -1,0 +1,47 @@
+"""`descant run`."""
+
+import click
+import numpy as np
+
+from descant.api.compiling import BACKENDS, compile
+from descant.api.model import Model
+from descant.passes.pipelines import Stage
+from descant.support.arrays import show_shape
+from descant.support.tensor_files import read_tensors, write_tensors
+from descant.tools.options import inputs_option, max_nodes_option, model_argument, stage_option
+
+
+@click.command("run")
+@model_argument
+@inputs_option("The model's inputs, by name.")
+@click.option("-o", "--output", metavar="OUT", help="Save the results as .npz or .safetensors.")
+@click.option(
+    "--backend",
+    type=click.Choice(BACKENDS),
+    default="interpreter",
+    help="Interpret the IR (the default), or evaluate the TABLA graph node by node.",
+)
+@stage_option
+@max_nodes_option
+def command(
+    model: Model,
+    inputs: tuple[str, ...],
+    output: str | None,
+    backend: str,
+    stage: Stage | None,
+    max_nodes: int,
+) -> None:
+    """Run MODEL, and show or save its results.
+
+    \b
+    Example:
+      descant run linear.json --inputs sample.npz -o results.npz
+    """
+    arrays = read_tensors(inputs)
+    lowered = model if stage is None else model.lower(stage)
+    results = compile(lowered, backend, max_nodes=max_nodes)(arrays)
+    if output is not None:
+        write_tensors(output, results)
+    for name, array in results.items():
+        preview = np.array2string(array.reshape(-1), max_line_width=1000, threshold=8)
+        click.echo(f"{name}: {show_shape(array.shape)} {array.dtype} {preview}")

@@ -1,0 +1,22 @@
+import os
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+
+from descant.tools.main import main
+
+
+@pytest.fixture
+def corpus():
+    """The public TABLA benchmark files; CONTRIBUTING.md says where they come from."""
+    if not (folder := os.environ.get("DESCANT_CORPUS")):
+        pytest.skip("DESCANT_CORPUS is not set")
+    return Path(folder)
+
+
+@pytest.fixture
+def cli(tmp_path, monkeypatch):
+    """Run `descant` in a scratch folder. An exception that would be a traceback fails the test."""
+    monkeypatch.chdir(tmp_path)
+    return lambda *words: CliRunner().invoke(main, [*map(str, words)], catch_exceptions=False)

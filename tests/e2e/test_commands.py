@@ -1,0 +1,165 @@
+import os
+import tracemalloc
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+import safetensors.numpy
+from support.oracles import parse_onnx, read_nodes
+
+from descant.backends.tabla.json_writer import JsonWriter
+
+STEP = "(float[3] x, float[3] w) => (float[3] file) { step = Mul(x, x)  file = Sub(w, step) }"
+GOOD = {"x": np.array([1, 2, 3], np.float32), "w": np.ones(3, np.float32)}
+
+
+@pytest.fixture
+def cli(cli):
+    onnx.save(parse_onnx(STEP), "m.onnx")
+    np.savez("in.npz", **GOOD)
+    return cli
+
+
+def assert_refused(result, *words):
+    assert result.exit_code == 2
+    assert len(result.stderr) < 400
+    for word in words:
+        assert word in result.stderr
+
+
+def test_compile_prints_a_summary(cli):
+    result = cli("compile", "m.onnx", "-o", "m.json", "--inputs", "in.npz")
+    assert (result.exit_code, result.stderr) == (0, "")
+    assert result.stdout.splitlines() == [
+        "m.json: 14 nodes, depth 2",
+        "  leaves  6",
+        "  *       3",
+        "  -       3",
+        "  file updates w",
+    ]
+    assert read_nodes(Path("m.json"))[-1]["computed"] == -8
+
+
+@pytest.mark.parametrize(
+    "how",
+    [
+        ["m.mlir"],
+        ["m.mlir", "--stage", "dataflow"],
+        ["m.mlir", "--stage", "tabla"],
+        ["m.json"],
+        ["m.json", "--dialect", "legacy"],
+    ],
+)
+@pytest.mark.parametrize("backend", ["interpreter", "tabla"])
+def test_run_what_compile_wrote(how, backend, cli):
+    assert cli("compile", "m.onnx", "-o", *how).exit_code == 0
+    result = cli("run", how[0], "--inputs", "in.npz", "-o", "out.npz", "--backend", backend)
+    assert result.stdout == "file: 3 float32 [ 0. -3. -8.]\n"
+    with np.load("out.npz") as saved:
+        assert saved["file"].tolist() == [0, -3, -8]
+
+
+def test_every_kind_of_tensor_file(cli):
+    np.save("x.npy", GOOD["x"].astype(np.int64))
+    onnx.save_tensor(onnx.numpy_helper.from_array(GOOD["w"], "w"), "w.pb")
+    safetensors.numpy.save_file(GOOD, "in.safetensors")
+    for inputs in (["x=x.npy", "--inputs", "w.pb"], ["in.safetensors"]):
+        assert cli("run", "m.onnx", "--inputs", *inputs, "-o", "out.safetensors").exit_code == 0
+        assert safetensors.numpy.load_file("out.safetensors")["file"].tolist() == [0, -3, -8]
+    assert_refused(cli("run", "m.onnx", "--inputs", "x.npy"), "NAME=x.npy")
+
+
+@pytest.mark.parametrize("suffix", ["onnx", "json", "mlir", "npz"])
+@pytest.mark.parametrize(
+    ("damage", "cause"),
+    [
+        (None, "No such file"),
+        (lambda data: b"", "empty"),
+        (lambda data: data[: len(data) // 2], ""),
+        (lambda data: b"\x89PNG\r\n\x1a\n" + bytes(range(256)), ""),
+        (lambda data: b'{"name": "something else"}', ""),
+        (lambda data: b"<!DOCTYPE html><html></html>", "HTML"),
+        (lambda data: b"version https://git-lfs.github.com/spec/v1\n", "Git LFS"),
+    ],
+)
+def test_bad_files_leave_the_output_alone(suffix, damage, cause, cli):
+    good, bad = Path("in.npz" if suffix == "npz" else f"m.{suffix}"), Path(f"bad.{suffix}")
+    if not good.exists():
+        cli("compile", "m.onnx", "-o", good)
+    if damage:
+        bad.write_bytes(damage(good.read_bytes()))
+    Path("out.json").write_text("old")
+    arguments = ["m.onnx", "--inputs", bad] if suffix == "npz" else [bad]
+    assert_refused(cli("compile", *arguments, "-o", "out.json"), f"error: {bad}: ", cause)
+    assert Path("out.json").read_text() == "old"
+
+
+@pytest.mark.parametrize("command", [["run", "-o", "out.npz"], ["compile", "-o", "out.json"]])
+@pytest.mark.parametrize(
+    ("arrays", "cause"),
+    [
+        ({"x": GOOD["x"]}, "no value is given for the input 'w'"),
+        (GOOD | {"W": 1}, "no input 'W'; its inputs are 'x', 'w'"),
+        (GOOD | {"x": np.ones((3, 1))}, "'x' must have shape 3, not 3x1"),
+        (GOOD | {"x": np.array(["a", "b", "c"])}, "'x' must hold float32"),
+        (GOOD | {"x": np.ones(3, complex)}, "'x' must hold float32, not complex128"),
+        (GOOD | {"x": np.full(3, 1e300)}, "do not fit in float32"),
+        (GOOD | {"x": np.array([{}, {}, {}])}, "Object arrays"),
+    ],
+)
+def test_bad_inputs(command, arrays, cause, cli):
+    np.savez("bad.npz", **arrays)
+    assert_refused(cli(*command, "m.onnx", "--inputs", "bad.npz"), cause)
+    assert not Path(command[-1]).exists()
+
+
+def test_what_tabla_lacks_is_named(cli):
+    text = "(float x) => (float y) { [grow] a = Exp(x)  [squash] y = Tanh(a) }"
+    onnx.save(parse_onnx(text), "t.onnx")
+    result = cli("compile", "t.onnx", "-o", "t.json")
+    assert_refused(result, "t.onnx", "'grow' (Exp): TABLA has no exp", "'squash' (Tanh)")
+    cli("compile", "t.onnx", "-o", "t.mlir", "--stage", "dataflow")
+    assert_refused(cli("compile", "t.mlir", "-o", "t.json"), "'squash' (Tanh)")
+
+
+def test_the_node_limit(cli):
+    assert_refused(cli("compile", "m.onnx", "-o", "m.json", "--max-nodes", 13), "14 nodes")
+    assert cli("compile", "m.onnx", "-o", "m.json", "--max-nodes", 14).exit_code == 0
+
+
+@pytest.mark.parametrize("body", ["y = MatMul(x, x)", "r = ReduceMax(k)  y = Expand(r, s)"])
+def test_a_huge_graph_is_refused_before_it_is_allocated(body, cli):
+    text = "(float[5000, 5000] x, float k) => (float[] y) <int64[2] s = {99999, 99999}> "
+    onnx.save(parse_onnx(f"{text} {{ {body} }}"), "big.onnx")
+    tracemalloc.start()
+    result = cli("compile", "big.onnx", "-o", "big.json")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert_refused(result, "50,000,000", "--max-nodes")
+    assert peak < 20e6
+
+
+def test_a_failure_in_mid_write_leaves_the_old_file(cli, monkeypatch):
+    def full_disk(*_):
+        raise OSError(28, os.strerror(28))
+
+    Path("m.json").write_text("old")
+    monkeypatch.setattr(JsonWriter, "lines", full_disk)
+    assert_refused(cli("compile", "m.onnx", "-o", "m.json"), "m.json: cannot write it: No space")
+    assert Path("m.json").read_text() == "old"
+    assert sorted(path.name for path in Path().iterdir()) == ["in.npz", "m.json", "m.onnx"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["-o", "m.txt"], "must end in"),
+        (["-o", "nowhere/m.json"], "cannot write it"),
+        (["-o", "m.json", "--stage", "graph"], "only as .mlir"),
+        (["-o", "m.mlir", "--inputs", "in.npz"], "only for a .json"),
+        (["-o", "m.json", "--shape", "x=big"], "x=8x784"),
+    ],
+)
+def test_bad_usage(arguments, cause, cli):
+    assert_refused(cli("compile", "m.onnx", *arguments), cause)

@@ -1,0 +1,65 @@
+"""Running one model in every way that Descant can."""
+
+import numpy as np
+from support import oracles
+
+import descant
+from descant.dialects import new_context
+from descant.dialects.core.signature import verify_module
+from descant.passes.tabla_scalarize import TablaScalarize
+
+
+def random_inputs(model, seed=0, scale=1.0):
+    rng = np.random.default_rng(seed)
+    return {
+        port.name: np.asarray(rng.standard_normal(port.shape) * scale, port.dtype)
+        for port in model.inputs
+        if port.default is None
+    }
+
+
+def assert_same(actual, expected, what="", tolerance=1e-5):
+    assert list(actual) == list(expected), what
+    for name, array in expected.items():
+        array = np.asarray(array)
+        assert (actual[name].shape, actual[name].dtype) == (array.shape, array.dtype), (what, name)
+        np.testing.assert_allclose(actual[name], array, tolerance, tolerance, err_msg=what)
+
+
+def after(model, *passes):
+    module = model.module.clone()
+    for each in passes:
+        each.apply(new_context(), module)
+        verify_module(module)
+    return descant.Model(module)
+
+
+def through_file(model, path, **options):
+    descant.save(model, path, **options)
+    return descant.load(path)
+
+
+def check_every_level(model, inputs, expected, folder, tolerance=1e-5, small=True):
+    """Each dialect, its text, and both JSON dialects give the expected results."""
+    stages = ["tabla"] if " tabla." in str(model) else ["dataflow", "tabla"]
+    variants = {stage: model.lower(stage) for stage in stages} | {"model": model}
+    variants |= {
+        f"{stage} text": through_file(variant, folder / f"{stage}.mlir")
+        for stage, variant in variants.items()
+    }
+    for dialect in ("current", "legacy") if small else ("current",):
+        path = folder / f"{dialect}.json"
+        variants[f"{dialect} JSON"] = through_file(model, path, dialect=dialect)
+        nodes = oracles.read_nodes(path)
+        oracles.check_back_end_rules(nodes, sum(port.size for port in model.outputs))
+        if small:
+            flat = np.concatenate([np.ravel(array) for array in expected.values()])
+            plain = oracles.sink_values(nodes, inputs)
+            np.testing.assert_allclose(plain, flat, tolerance, tolerance, err_msg=dialect)
+    if small:
+        variants["scalarized"] = after(variants["tabla"], TablaScalarize())
+    for what, variant in variants.items():
+        assert_same(descant.compile(variant)(inputs), expected, what, tolerance)
+    for what in ("model", "current JSON", "scalarized") if small else ("model",):
+        actual = descant.compile(variants[what], backend="tabla")(inputs)
+        assert_same(actual, expected, f"node table of {what}", tolerance)
