@@ -28,6 +28,7 @@ lint: install
 
 bench: install
 	$(BIN)/python benchmarks/tabla_json.py
+	$(BIN)/python benchmarks/language.py
 
 clean:
 	rm -rf $(VENV) build

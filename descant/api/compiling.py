@@ -1,6 +1,6 @@
 """`descant.compile`."""
 
-from descant.api.model import Model
+from descant.api.model import Model, expect_model
 from descant.backends import interpreter
 from descant.backends.executable import Executable
 from descant.backends.tabla import driver
@@ -12,20 +12,26 @@ BACKENDS = ("interpreter", "tabla")
 
 
 def compile(
-    model: Model, backend: str = "interpreter", threads: int = 1, *, max_nodes: int = MAX_NODES
+    model: Model,
+    backend: str = "interpreter",
+    threads: int = 1,
+    *,
+    max_nodes: int = MAX_NODES,
+    optimize: int = 1,
 ) -> Executable:
     """Make a model callable with a dict of arrays.
 
     The "interpreter" runs the IR as it is, with numpy. "tabla" lowers it to a graph of at most
-    `max_nodes` scalar nodes, and evaluates those. Neither starts threads of its own.
+    `max_nodes` scalar nodes, at the level `optimize`, and evaluates those. Neither starts threads.
     """
+    expect_model(model)
     if backend not in BACKENDS:
         raise DescantError(f"there is no back end {backend!r}; there are {listing(BACKENDS)}")
     if threads < 1:
         raise DescantError(f"threads must be at least 1, not {threads}")
     with blaming(model.source):
         if backend == "tabla":
-            kernel = driver.compile_kernel(model.module, max_nodes)
+            kernel = driver.compile_kernel(model.module, max_nodes, optimize)
         else:
             kernel = interpreter.compile_kernel(model.module)
     return Executable(Signature(model.inputs, model.outputs), kernel, model.source)

@@ -2,76 +2,131 @@
 
 from __future__ import annotations
 
+import operator
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from xdsl.dialects.builtin import ModuleOp
 
 from descant.api.model import Model
 from descant.frontends.roles import assign_roles
-from descant.support.arrays import Shape, show_shape
+from descant.support.arrays import Array, Shape, show_shape
 from descant.support.errors import DescantError, blaming
 from descant.support.files import PathLike, reading
 
 if TYPE_CHECKING:
     import onnx
 
+    from descant.frontends.dsl.node import Node
+
 
 def load(
-    source: PathLike | onnx.ModelProto,
+    source: PathLike | onnx.ModelProto | Node,
     shapes: Mapping[str, Sequence[int]] | None = None,
     *,
+    sizes: Mapping[str, float] | None = None,
     state: Sequence[str] = (),
     param: Sequence[str] = (),
     guess_state: bool = True,
 ) -> Model:
-    """Read a model from an `.onnx`, `.mlir` or TABLA `.json` file, or from an ONNX message.
+    """Make a model of an ONNX message, a `descant.dsl` graph, or a file.
 
-    `shapes` gives the shapes of inputs whose sizes are symbolic. `state` and `param` name the
-    inputs or weights that have those roles; a state may be `"NAME=OUTPUT"`, to name its update.
-    Unless `guess_state` is false, an ONNX output `input - step` is taken to update that input.
+    The file is `.onnx`, `.mlir`, TABLA `.json`, `.srdfg`, or a `.py` program, which is run.
+    `shapes` gives the shapes of inputs whose sizes are symbolic, and `sizes` binds the parameters
+    of a program. `state` and `param` name the inputs or weights that have those roles; a state may
+    be `"NAME=OUTPUT"`, to name its update. Unless `guess_state` is false, an ONNX output
+    `input - step` is taken to update that input.
     """
+    return load_for(source, None, shapes, sizes, state, param, guess_state)
+
+
+def load_for(
+    source: PathLike | onnx.ModelProto | Node,
+    examples: Mapping[str, Array] | None,
+    shapes: Mapping[str, Sequence[int]] | None,
+    sizes: Mapping[str, float] | None,
+    state: Sequence[str],
+    param: Sequence[str],
+    guess_state: bool,
+) -> Model:
+    """Load a model. A program takes the sizes that are still open from example inputs."""
     path = os.fspath(source) if isinstance(source, str | os.PathLike) else None
-    sizes = {name: tuple(map(int, shape)) for name, shape in (shapes or {}).items()}
-    state, param = ([names] if isinstance(names, str) else names for names in (state, param))
+    try:
+        known = {name: tuple(map(operator.index, shape)) for name, shape in (shapes or {}).items()}
+    except (TypeError, AttributeError):
+        raise DescantError('shapes must be like {"x": (8, 784)}') from None
+    state, param = ([names] if isinstance(names, str) else names or () for names in (state, param))
     with blaming(path):
-        is_onnx = path is None or Path(path).suffix.lower() == ".onnx"
-        module = _import_onnx(source, sizes) if is_onnx else _read(Path(path or ""))
-        if is_onnx or state or param:
-            assign_roles(module, guess=is_onnx and guess_state, state=state, param=param)
+        kind = _kind_of(source)
+        if sizes and kind not in (".py", ".srdfg"):
+            raise DescantError("sizes are for programs in index notation; give shapes instead")
+        implied = {name: array.shape for name, array in (examples or {}).items()}
+        wanted = implied | known if kind in (".py", ".srdfg") else known
+        module = _READERS[kind](Path(path) if path else source, wanted, sizes or {})
+        if kind == ".onnx" or state or param:
+            assign_roles(module, guess=kind == ".onnx" and guess_state, state=state, param=param)
         model = Model(module, path)
-        _check_shapes(model, sizes)
+        _check_shapes(model, known)
         return model
 
 
-def _import_onnx(source: PathLike | onnx.ModelProto, shapes: Mapping[str, Shape]) -> ModuleOp:
-    import onnx
+def _kind_of(source: object) -> str:
+    """The suffix of the source, or of the file that it would come from."""
+    if isinstance(source, str | os.PathLike):
+        if (suffix := Path(source).suffix.lower()) not in _READERS:
+            with reading(source):
+                raise DescantError(f"a model's name must end in one of {', '.join(_READERS)}")
+        return suffix
+    if type(source).__name__ == "ModelProto":
+        return ".onnx"
+    from descant.frontends.dsl.node import Node
 
+    if not isinstance(source, Node):
+        given = type(source).__name__
+        raise DescantError(f"a model is a path, an onnx.ModelProto or a graph, not a {given}")
+    return ".py"
+
+
+Shapes = Mapping[str, Shape]
+Sizes = Mapping[str, float]
+
+
+def _onnx(source: Any, shapes: Shapes, _: Sizes) -> ModuleOp:
     from descant.frontends.onnx.importer import import_model
     from descant.frontends.onnx.protos import read_model
 
-    if isinstance(source, str | os.PathLike):
-        return import_model(read_model(source), shapes)
-    if not isinstance(source, onnx.ModelProto):  # pyright: ignore[reportUnnecessaryIsInstance]
-        raise DescantError(f"a model is a path or an onnx.ModelProto, not {type(source).__name__}")
-    return import_model(source, shapes)
+    return import_model(read_model(source) if isinstance(source, Path) else source, shapes)
 
 
-def _read(path: Path) -> ModuleOp:
-    match path.suffix.lower():
-        case ".mlir":
-            from descant.dialects.core.text import read_ir
+def _ir(path: Path, *_: object) -> ModuleOp:
+    from descant.dialects.core.text import read_ir
 
-            return read_ir(path)
-        case ".json":
-            from descant.backends.tabla.json_reader import read_json
+    return read_ir(path)
 
-            return read_json(path)
-        case _:
-            with reading(path):
-                raise DescantError("a model's name must end in .onnx, .mlir or .json")
+
+def _json(path: Path, *_: object) -> ModuleOp:
+    from descant.backends.tabla.json_reader import read_json
+
+    return read_json(path)
+
+
+def _program(source: Any, shapes: Shapes, sizes: Sizes) -> ModuleOp:
+    from descant.api.programs import program_module, read_program
+
+    return program_module(
+        read_program(source) if isinstance(source, Path) else source, sizes, shapes
+    )
+
+
+_READERS: dict[str, Callable[[Any, Shapes, Sizes], ModuleOp]] = {
+    ".onnx": _onnx,
+    ".mlir": _ir,
+    ".json": _json,
+    ".srdfg": _program,
+    ".py": _program,
+}
 
 
 def _check_shapes(model: Model, shapes: Mapping[str, Shape]) -> None:

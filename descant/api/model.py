@@ -6,7 +6,7 @@ from descant.dialects.core.signature import Port, Signature, main_function
 from descant.passes import pipelines
 from descant.passes.pipelines import Stage
 from descant.support.arrays import show_shape
-from descant.support.errors import blaming
+from descant.support.errors import DescantError, blaming
 
 
 class Model:
@@ -27,10 +27,13 @@ class Model:
     def outputs(self) -> tuple[Port, ...]:
         return self._signature.results
 
-    def lower(self, stage: Stage) -> "Model":
+    def with_module(self, module: ModuleOp) -> "Model":
+        return Model(module, self.source)
+
+    def lower(self, stage: Stage, optimize: int = 1) -> "Model":
         """The same model in the `dataflow` or `tabla` dialect."""
         with blaming(self.source):
-            return Model(pipelines.lower(self.module, stage), self.source)
+            return self.with_module(pipelines.lower(self.module, stage, optimize))
 
     def __str__(self) -> str:
         return str(self.module)
@@ -41,3 +44,8 @@ class Model:
             for ports in (self.inputs, self.outputs)
         )
         return f"<Model ({inputs}) -> ({outputs})>"
+
+
+def expect_model(value: object) -> None:
+    if not isinstance(value, Model):
+        raise DescantError(f"expected a model from descant.load, not a {type(value).__name__}")

@@ -77,7 +77,10 @@ class Executable:
         """The states that have an initial value. Each call reads them and stores their updates."""
 
     def __call__(self, inputs: Mapping[str, ArrayLike] | None = None) -> dict[str, Array]:
-        given = {**self.state, **({} if inputs is None else inputs)}
+        try:
+            given = {**self.state, **({} if inputs is None else inputs)}
+        except TypeError:
+            raise DescantError("the inputs must be a dict of arrays, by name") from None
         with blaming(self._source):
             arrays = self._kernel(*bind_inputs(self._signature.arguments, given))
         outputs: dict[str, Array] = {}

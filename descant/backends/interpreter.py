@@ -1,11 +1,27 @@
 """The numpy interpreter: the reference for every pass and back end, at any mix of levels."""
 
+import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
 from descant.backends.executable import Kernel
 from descant.dialects.core.evaluate import Evaluator
 from descant.dialects.core.signature import main_function
+from descant.support.arrays import Array, widen
+from descant.support.errors import warn
 
 
 def compile_kernel(module: ModuleOp) -> Kernel:
-    return Evaluator.of(main_function(module))
+    run = Evaluator.of(main_function(module))
+    if not any(op.dialect_name() == "tabla" for op in module.walk()):
+        return run
+
+    def checked(*arrays: Array) -> list[Array]:
+        results = run(*arrays)
+        if any(np.isnan(widen(result)).any() for result in results):
+            warn(
+                "a result is NaN. TABLA chooses by multiplying with 0 or 1, so an infinity or NaN "
+                "shows here even where the model would not choose it"
+            )
+        return results
+
+    return checked

@@ -122,6 +122,9 @@ class MapOp(TermOp):
     def evaluate(self, *arrays: Array) -> Array:
         return np.broadcast_to(self.terms(arrays), self.shape)
 
+    def only_moves(self) -> bool:
+        return self.fn is None
+
     def as_copy(self) -> Read | None:
         if self.fn is None or (self.function == "cast" and dtype_of(self.inputs[0]) == self.dtype):
             return self.reads[0]
@@ -176,6 +179,10 @@ class ReduceOp(TermOp):
     def over(self) -> Shape:
         """The ranges of the indices that are combined."""
         return self.domain[len(self.shape) :]
+
+    @property
+    def term_dtype(self) -> DType:
+        return _term_dtype(self.function, self.reads, None)
 
     def infer_type(self) -> TensorType:
         term = _term_dtype(self.function, self.checked_reads(), None)

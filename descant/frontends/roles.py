@@ -5,7 +5,9 @@ from dataclasses import replace
 
 from xdsl.dialects.builtin import ArrayAttr, ModuleOp
 from xdsl.dialects.func import FuncOp
+from xdsl.ir import SSAValue
 
+from descant.dialects import dataflow, tabla
 from descant.dialects.core.op import ConstantBase
 from descant.dialects.core.signature import Port, Role, Signature, main_function, returned_values
 from descant.dialects.graph.elementwise import SubOp
@@ -50,10 +52,9 @@ def assign_roles(
         steps = [
             output
             for output, value in zip(outputs, returned_values(function), strict=True)
-            if isinstance(op := value.owner, SubOp) and op.lhs is argument
-            if value.type == argument.type and output not in updates.values()
+            if _is_step_from(argument, value) and output not in updates.values()
         ]
-        if guess and port.default is None and len(steps) == 1:
+        if guess and port.role is not Role.PARAM and len(steps) == 1:
             roles.setdefault(port.name, Role.STATE)
         if roles.get(port.name) is Role.STATE and len(steps) == 1:
             updates.setdefault(port.name, steps[0])
@@ -75,6 +76,14 @@ def assign_roles(
     function.update_function_type()
     function.arg_attrs = ArrayAttr(port.encode() for port in changed.arguments)
     function.res_attrs = ArrayAttr(port.encode() for port in changed.results)
+
+
+def _is_step_from(argument: SSAValue, value: SSAValue) -> bool:
+    """Whether the value is `argument - step`, in any dialect."""
+    op = value.owner
+    if isinstance(op, tabla.SubOp) or (isinstance(op, dataflow.MapOp) and op.function == "sub"):
+        return op.reads[0].tensor is argument and op.reads[0].covers(op.domain)
+    return isinstance(op, SubOp) and op.lhs is argument and value.type == argument.type
 
 
 def _make_argument(function: FuncOp, name: str, weight: ConstantBase) -> Port:

@@ -1,1 +1,48 @@
-"""The passes, each in a file of its name."""
+"""The pass-authoring API; `docs/passes.md` is its tutorial. Our own passes are a file each."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from descant.dialects import dataflow, graph, tabla
+    from descant.dialects.core.builder import Builder, Replacement
+    from descant.dialects.core.op import is_filled_with
+    from descant.dialects.core.subscripts import Read
+    from descant.dialects.graph.tensor import Tensor
+    from descant.passes.checking import apply_passes, check_pass
+    from descant.passes.patterns import Refusal, make_pass, pattern
+
+__all__ = [
+    "Builder",
+    "Read",
+    "Refusal",
+    "Replacement",
+    "Tensor",
+    "apply_passes",
+    "check_pass",
+    "dataflow",
+    "graph",
+    "is_filled_with",
+    "make_pass",
+    "pattern",
+    "tabla",
+]
+
+_HOMES = {
+    "descant.dialects.core.builder": ("Builder", "Replacement"),
+    "descant.dialects.core.op": ("is_filled_with",),
+    "descant.dialects.core.subscripts": ("Read",),
+    "descant.dialects.graph.tensor": ("Tensor",),
+    "descant.passes.checking": ("apply_passes", "check_pass"),
+    "descant.passes.patterns": ("Refusal", "make_pass", "pattern"),
+}
+
+
+def __getattr__(name: str) -> Any:
+    # Every `xdsl-opt` run imports the registry from this package, so load nothing until asked.
+    if name in ("dataflow", "graph", "tabla"):
+        return import_module(f"descant.dialects.{name}")
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(home), name)
+    raise AttributeError(f"module 'descant.passes' has no attribute {name!r}")

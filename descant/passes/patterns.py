@@ -12,10 +12,12 @@ from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import PatternRewriter, PatternRewriteWalker, RewritePattern
 from xdsl.transforms.dead_code_elimination import region_dce
+from xdsl.utils.exceptions import VerifyException
 
 from descant.dialects.core.builder import Replacement, apply_rule
 from descant.dialects.core.op import TensorOp
 from descant.dialects.core.origin import describe
+from descant.passes.registry import register
 from descant.support.errors import DescantError, blaming
 
 _MOST_LISTED = 12
@@ -85,6 +87,10 @@ class _Dispatcher(RewritePattern):
                     return
             except Refusal as refusal:
                 self.refusals[op] = str(refusal)
+            except VerifyException as error:
+                raise DescantError(
+                    f"{describe(op)}: the pattern {each.name} built a bad op: {error}"
+                ) from None
 
 
 def apply_patterns(
@@ -128,7 +134,7 @@ def check_legal(
 def make_pass(
     name: str, *patterns: Pattern, legal: Callable[[Operation], bool] | None = None
 ) -> type[ModulePass]:
-    """A pass that applies the patterns until nothing changes.
+    """Register a pass that applies the patterns until nothing changes.
 
     With `legal` it is a lowering, and fails if it leaves an op for which that is false.
     """
@@ -139,10 +145,13 @@ def make_pass(
             check_legal(op, name, legal, refusals)
 
     options = {key: option for each in patterns for key, option in each.options.items()}
-    return dataclasses.make_dataclass(
+    made = dataclasses.make_dataclass(
         "".join(word.title() for word in name.split("-")),
         [(key, type_, dataclasses.field(default=value)) for key, (type_, value) in options.items()],
         bases=(ModulePass,),
         namespace={"name": name, "apply": apply},
         frozen=True,
     )
+    if not all(each.function.__module__.startswith("descant.passes.") for each in patterns):
+        register(made)
+    return made

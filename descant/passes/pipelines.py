@@ -10,22 +10,33 @@ from xdsl.transforms.common_subexpression_elimination import CommonSubexpression
 from descant.dialects import new_context
 from descant.passes.convert_dataflow_to_tabla import ConvertDataflowToTabla
 from descant.passes.convert_graph_to_dataflow import ConvertGraphToDataflow
+from descant.passes.dataflow_hoist import DataflowHoist
+from descant.passes.dataflow_reassociate import DataflowReassociate
+from descant.passes.dataflow_simplify import DataflowSimplify
+from descant.passes.fold_weights import FoldWeights
 from descant.support.errors import DescantError, blaming, listing
 
 Stage = Literal["graph", "dataflow", "tabla"]
 STAGES: tuple[Stage, ...] = get_args(Stage)
 
 
-def pipeline(stage: Stage) -> list[ModulePass]:
-    passes: list[ModulePass] = []
+def pipeline(stage: Stage, optimize: int) -> list[ModulePass]:
+    """Level 0 keeps the program as written, 1 changes no result, and 2 may round differently."""
+    if optimize not in (0, 1, 2):
+        raise DescantError(f"the optimisation level is 0, 1 or 2, not {optimize!r}")
+    clean: list[ModulePass] = [CanonicalizePass(), CommonSubexpressionElimination()]
+    levels: list[tuple[int, ModulePass]] = []
     if stage != "graph":
-        passes += [ConvertGraphToDataflow(), CanonicalizePass(), CommonSubexpressionElimination()]
+        levels += [(0, ConvertGraphToDataflow()), *((1, each) for each in clean)]
+        levels += [(1, DataflowHoist()), (1, DataflowSimplify()), (2, DataflowReassociate())]
+        levels += [(1, each) for each in clean]
     if stage == "tabla":
-        passes += [ConvertDataflowToTabla(), CommonSubexpressionElimination()]
-    return passes
+        levels += [(1, FoldWeights()), (0, ConvertDataflowToTabla())]
+        levels += [(1, each) for each in clean]
+    return [each for level, each in levels if level <= optimize]
 
 
-def lower(module: ModuleOp, stage: Stage) -> ModuleOp:
+def lower(module: ModuleOp, stage: Stage, optimize: int = 1) -> ModuleOp:
     """A copy of the module at a stage."""
     if stage not in STAGES:
         raise DescantError(f"there is no stage {stage!r}; the stages are {listing(STAGES)}")
@@ -34,6 +45,6 @@ def lower(module: ModuleOp, stage: Stage) -> ModuleOp:
         raise DescantError(f"the model is already lowered to {min(lower_ones)}, past {stage}")
     lowered, context = module.clone(), new_context()
     with blaming(None):
-        for each in pipeline(stage):
+        for each in pipeline(stage, optimize):
             each.apply(context, lowered)
     return lowered

@@ -1,17 +1,43 @@
-"""The passes that `descant-opt` and `xdsl-opt` know by name."""
+"""Passes by name: our own, those that `make_pass` made, and those of installed packages."""
 
 from collections.abc import Callable
 from importlib import import_module
+from importlib.metadata import entry_points
 
 from xdsl.passes import ModulePass
 
-_NAMES = ("convert-graph-to-dataflow", "convert-dataflow-to-tabla", "tabla-scalarize")
+from descant.support.errors import DescantError
+
+PassFactory = Callable[[], type[ModulePass]]
+
+_NAMES = (
+    "convert-graph-to-dataflow",
+    "convert-dataflow-to-tabla",
+    "dataflow-hoist",
+    "dataflow-reassociate",
+    "dataflow-simplify",
+    "fold-weights",
+    "tabla-scalarize",
+)
 
 
-def _lazily(name: str) -> Callable[[], type[ModulePass]]:
+def _lazily(name: str) -> PassFactory:
     """`some-pass` is the class `SomePass` in `some_pass.py`."""
     module, member = name.replace("-", "_"), name.title().replace("-", "")
     return lambda: getattr(import_module(f"descant.passes.{module}"), member)
 
 
 PASSES = {name: _lazily(name) for name in _NAMES}
+
+_registered: dict[str, PassFactory] = {}
+
+
+def register(pass_class: type[ModulePass]) -> None:
+    if pass_class.name in PASSES:
+        raise DescantError(f"Descant has a pass called {pass_class.name} already")
+    _registered[pass_class.name] = lambda: pass_class
+
+
+def users_passes() -> dict[str, PassFactory]:
+    installed = {entry.name: entry.load for entry in entry_points(group="descant.passes")}
+    return installed | _registered

@@ -45,7 +45,8 @@ class _Scalarizer:
         return Read(tensor, tuple(AffineExpr.constant(int(i)) for i in index))
 
     def follow_wiring(self, op: MovesElements, builder: Builder) -> Replacement:
-        self._numbers[op.result] = np.asarray(op.move(*map(self.numbers_of, op.operands)))
+        if not (isinstance(op, wiring.WireOp) and op.rounds):
+            self._numbers[op.result] = np.asarray(op.move(*map(self.numbers_of, op.operands)))
         return None
 
     def split(self, op: nodes.NodesOp, builder: Builder) -> Replacement:

@@ -26,7 +26,7 @@ def blaming(file: str | os.PathLike[str] | None) -> Generator[None]:
     try:
         yield
     except DescantError as error:
-        if file is not None and not error.names_file:
+        if file is not None and not error.names_file and not str(error).startswith(f"{file}:"):
             error.args = (f"{os.fspath(file)}: {error}",)
             error.names_file = True
         # xDSL attaches the whole printed module to errors that pass through a rewrite.

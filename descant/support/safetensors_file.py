@@ -6,6 +6,7 @@ float types, so the mapping is done here.
 
 import json
 from collections.abc import Mapping
+from pathlib import Path
 
 import ml_dtypes
 import numpy as np
@@ -13,9 +14,12 @@ import safetensors
 import safetensors.numpy
 from numpy.typing import DTypeLike
 
-from descant.support.arrays import Array
-from descant.support.errors import DescantError
-from descant.support.files import PathLike, reading
+from descant.support.arrays import Array, widen
+from descant.support.errors import DescantError, blaming
+from descant.support.files import PathLike, reading, writing
+
+WEIGHTS_KEY = "descant.weights"
+"""The metadata that marks the weights of an `.mlir` file, and gives their format's version."""
 
 _TYPES: dict[str, DTypeLike] = {
     "BOOL": np.bool_,
@@ -52,3 +56,20 @@ def encode_safetensors(tensors: Mapping[str, Array], metadata: dict[str, str] | 
     # The library writes the buffer as it lies, whatever its strides.
     dense = {name: np.asarray(array, order="C") for name, array in tensors.items()}
     return safetensors.numpy.save(dense, metadata)
+
+
+def holds_weights(path: PathLike) -> bool:
+    try:
+        return Path(path).is_file() and WEIGHTS_KEY in read_safetensors(path)[1]
+    except DescantError:
+        return False
+
+
+def write_results(path: PathLike, tensors: Mapping[str, Array]) -> None:
+    if holds_weights(path):
+        with blaming(path):
+            raise DescantError("this holds the weights of an .mlir file; choose another name")
+    known = {np.dtype(dtype) for dtype in _TYPES.values()}
+    storable = {name: a if a.dtype in known else widen(a) for name, a in tensors.items()}
+    with writing(path) as stream:
+        stream.write(encode_safetensors(storable, None))

@@ -97,15 +97,14 @@ def write_tensors(path: PathLike, tensors: Mapping[str, Array]) -> None:
     if suffix not in (".npz", ".safetensors"):
         with blaming(path):
             raise DescantError("results are written as .npz or .safetensors")
-    with writing(path) as stream:
-        if suffix == ".safetensors":
-            from descant.support.safetensors_file import encode_safetensors
+    if suffix == ".safetensors":
+        from descant.support.safetensors_file import write_results
 
-            stream.write(encode_safetensors(tensors, None))
-            return
-        # `np.savez` takes names as keywords, so it cannot store one called "file".
-        with zipfile.ZipFile(stream, "w") as archive:
-            for name, array in tensors.items():
-                storable = array if array.dtype.isbuiltin == 1 else widen(array)
-                with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                    np.lib.format.write_array(member, storable, allow_pickle=False)
+        write_results(path, tensors)
+        return
+    # `np.savez` takes names as keywords, so it cannot store one called "file".
+    with writing(path) as stream, zipfile.ZipFile(stream, "w") as archive:
+        for name, array in tensors.items():
+            storable = array if array.dtype.isbuiltin == 1 else widen(array)
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, storable, allow_pickle=False)

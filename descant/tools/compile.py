@@ -1,6 +1,7 @@
 """`descant compile`."""
 
 from collections import Counter
+from collections.abc import Callable
 
 import click
 
@@ -11,12 +12,18 @@ from descant.backends.tabla.table import FIRST_ID, NodeTable
 from descant.dialects.core.op import TensorOp
 from descant.passes.pipelines import Stage
 from descant.support.tensor_files import read_tensors
-from descant.tools.options import inputs_option, max_nodes_option, model_argument, stage_option
+from descant.tools.options import (
+    inputs_option,
+    max_nodes_option,
+    model_argument,
+    optimize_option,
+    stage_option,
+)
 
 
 @click.command("compile")
 @model_argument
-@click.option("-o", "--output", required=True, metavar="OUT", help="A .json or .mlir file.")
+@click.option("-o", "--output", required=True, metavar="OUT", help="A .json, .mlir or .srdfg file.")
 @stage_option
 @inputs_option("Embed these example values, and the value of every node.")
 @click.option(
@@ -26,22 +33,28 @@ from descant.tools.options import inputs_option, max_nodes_option, model_argumen
     help="The JSON dialect: VeriGOOD's (the default), or that of the first TABLA compiler.",
 )
 @max_nodes_option
+@optimize_option
 def command(
-    model: Model,
+    load: Callable[..., Model],
     output: str,
     stage: Stage | None,
     inputs: tuple[str, ...],
     dialect: JsonDialect,
     max_nodes: int,
+    optimize: int,
 ) -> None:
-    """Write MODEL as a TABLA graph (.json) or as IR (.mlir).
+    """Write MODEL as a TABLA graph (.json), as IR (.mlir) or for PolyMath (.srdfg).
+
+    MODEL is .onnx, .mlir, .json, .srdfg, or a .py program, which is run.
 
     \b
     Example:
       descant compile linear.onnx -o linear.json
+      descant compile program.py --size m=784 -O2 -o program.json
     """
     values = read_tensors(inputs) if inputs else None
-    written = write_model(model, output, stage, values, dialect, max_nodes)
+    model = load(examples=values)
+    written = write_model(model, output, stage, values, dialect, max_nodes, optimize)
     summary = _table_summary(written) if isinstance(written, NodeTable) else _ir_summary(written)
     click.echo(f"{output}: {summary}")
 

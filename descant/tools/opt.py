@@ -1,6 +1,7 @@
 """`descant-opt`: xDSL's driver, with our readers, atomic output and short errors."""
 
 import sys
+from argparse import ArgumentParser
 from collections.abc import Sequence
 from contextlib import nullcontext
 from importlib.metadata import version
@@ -8,6 +9,8 @@ from pathlib import Path
 from typing import IO
 
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+from xdsl.targets import get_all_targets
 from xdsl.utils.arg_spec import parse_spec
 from xdsl.utils.exceptions import ArgSpecParseError, DiagnosticException, ParseError
 from xdsl.xdsl_opt_main import xDSLOptMain
@@ -17,8 +20,10 @@ from descant.backends.tabla.driver import TablaJsonTarget
 from descant.dialects.core.parser import new_parser
 from descant.dialects.core.signature import verify_module
 from descant.dialects.core.text import write_ir
+from descant.passes.registry import register, users_passes
 from descant.support.errors import DescantError, blaming
 from descant.support.files import reading_text, writing
+from descant.support.user_code import faults_in, run_file
 from descant.tools.console import command_line
 
 _SEPARATOR = "// -----"
@@ -30,11 +35,41 @@ class DescantOpt(xDSLOptMain):
     def __init__(self, arguments: Sequence[str] | None = None):
         try:
             super().__init__("Descant's pass driver. It reads .mlir, .onnx and .json.", arguments)
+            if self.args.target == "mlir" and (self.args.output_file or "").lower().endswith(
+                ".json"
+            ):
+                self.args.target = TablaJsonTarget.name
             target = parse_spec(self.args.target)
             is_json = target.name == TablaJsonTarget.name
             self.json = TablaJsonTarget.from_spec(target) if is_json else None
         except (ValueError, ArgSpecParseError) as error:
             raise DescantError(str(error)) from None
+
+    def register_all_arguments(self, arg_parser: ArgumentParser) -> None:
+        super().register_all_arguments(arg_parser)
+        arg_parser.add_argument(
+            "--load",
+            action="append",
+            default=[],
+            metavar="FILE.py",
+            help="Run a Python file, so that -p knows the passes that it defines",
+        )
+
+    def register_all_targets(self) -> None:
+        """xDSL's other targets print dialects that no model of ours holds."""
+        super().register_all_targets()
+        for name in get_all_targets().keys() - {"mlir"}:
+            del self.available_targets[name]
+
+    def setup_pipeline(self) -> None:
+        for file in self.args.load:
+            with blaming(file):
+                for member in run_file(file).values():
+                    is_pass = isinstance(member, type) and issubclass(member, ModulePass)
+                    if is_pass and member.__module__ == Path(file).stem and hasattr(member, "name"):
+                        register(member)
+        self.available_passes |= users_passes()
+        super().setup_pipeline()
 
     def run(self) -> None:
         source: str | None = self.args.input_file if self.args.input_file != "-" else None
@@ -81,7 +116,8 @@ class DescantOpt(xDSLOptMain):
                 module = chunk
             if not self.args.disable_verify:
                 verify_module(module)
-            self.apply_passes(module)
+            with faults_in(*self.args.load):
+                self.apply_passes(module)
         except ParseError as error:
             raise _SyntaxError(str(error).rstrip()) from None
         except DescantError:

@@ -1,13 +1,13 @@
 """Arguments that several commands share."""
 
-import functools
 import re
 from collections.abc import Callable
+from functools import partial, wraps
 from typing import Any
 
 import click
 
-from descant.api.loading import load
+from descant.api.loading import load_for
 from descant.dialects.tabla.limits import MAX_NODES
 from descant.passes.pipelines import STAGES
 from descant.support.arrays import Shape
@@ -24,8 +24,19 @@ def _shapes(
     return shapes
 
 
+def _sizes(_context: click.Context, _option: click.Parameter, given: list[str]) -> dict[str, float]:
+    sizes: dict[str, float] = {}
+    for text in given:
+        name, _, number = text.rpartition("=")
+        try:
+            sizes[name] = float(number if name else "")
+        except ValueError:
+            raise click.BadParameter(f"{text!r} is not like m=784") from None
+    return sizes
+
+
 def model_argument(command: Callable[..., None]) -> Callable[..., None]:
-    """Take MODEL and the options that say how to read it, and pass on the loaded model."""
+    """Take MODEL and the options that say how to read it, and pass on a function that loads it."""
 
     @click.argument("source", metavar="MODEL")
     @click.option(
@@ -35,6 +46,14 @@ def model_argument(command: Callable[..., None]) -> Callable[..., None]:
         metavar="NAME=8x784",
         callback=_shapes,
         help="The shape of an input whose sizes are symbolic.",
+    )
+    @click.option(
+        "--size",
+        "sizes",
+        multiple=True,
+        metavar="NAME=784",
+        callback=_sizes,
+        help="The value of a parameter of a .py or .srdfg program.",
     )
     @click.option(
         "--state",
@@ -50,10 +69,12 @@ def model_argument(command: Callable[..., None]) -> Callable[..., None]:
         default=True,
         help="Take an ONNX output `input - step` as the update of that input (the default).",
     )
-    @functools.wraps(command)
+    @wraps(command)
     def with_model(source: str, **options: Any) -> None:
-        reading = {key: options.pop(key) for key in ("shapes", "state", "param", "guess_state")}
-        command(load(source, **reading), **options)
+        reading = {
+            key: options.pop(key) for key in ("shapes", "sizes", "state", "param", "guess_state")
+        }
+        command(partial(load_for, source, **reading), **options)
 
     return with_model
 
@@ -65,6 +86,16 @@ def inputs_option(help: str) -> Callable[[Callable[..., None]], Callable[..., No
 
 stage_option = click.option(
     "--stage", type=click.Choice(STAGES), help="Lower the IR to this dialect first."
+)
+
+optimize_option = click.option(
+    "-O",
+    "optimize",
+    type=click.IntRange(0, 2),
+    default=1,
+    metavar="LEVEL",
+    help="0 keeps the program as written, 1 (the default) drops needless work, and 2 also "
+    "regroups sums and products, which may round differently.",
 )
 
 max_nodes_option = click.option(

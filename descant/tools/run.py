@@ -1,5 +1,7 @@
 """`descant run`."""
 
+from collections.abc import Callable
+
 import click
 import numpy as np
 
@@ -8,7 +10,13 @@ from descant.api.model import Model
 from descant.passes.pipelines import Stage
 from descant.support.arrays import show_shape
 from descant.support.tensor_files import read_tensors, write_tensors
-from descant.tools.options import inputs_option, max_nodes_option, model_argument, stage_option
+from descant.tools.options import (
+    inputs_option,
+    max_nodes_option,
+    model_argument,
+    optimize_option,
+    stage_option,
+)
 
 
 @click.command("run")
@@ -23,13 +31,15 @@ from descant.tools.options import inputs_option, max_nodes_option, model_argumen
 )
 @stage_option
 @max_nodes_option
+@optimize_option
 def command(
-    model: Model,
+    load: Callable[..., Model],
     inputs: tuple[str, ...],
     output: str | None,
     backend: str,
     stage: Stage | None,
     max_nodes: int,
+    optimize: int,
 ) -> None:
     """Run MODEL, and show or save its results.
 
@@ -38,8 +48,9 @@ def command(
       descant run linear.json --inputs sample.npz -o results.npz
     """
     arrays = read_tensors(inputs)
-    lowered = model if stage is None else model.lower(stage)
-    results = compile(lowered, backend, max_nodes=max_nodes)(arrays)
+    model = load(examples=arrays)
+    lowered = model if stage is None else model.lower(stage, optimize)
+    results = compile(lowered, backend, max_nodes=max_nodes, optimize=optimize)(arrays)
     if output is not None:
         write_tensors(output, results)
     for name, array in results.items():

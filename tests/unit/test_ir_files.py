@@ -110,3 +110,10 @@ def test_subscripts_from_data_are_checked(tmp_path):
     assert run({"t": table, "rows": [2, 0]})["output0"].tolist() == [4, 5, 0, 1]
     with pytest.raises(descant.DescantError, match=r"%y .*index 3 is outside"):
         run({"t": table, "rows": [3, 0]})
+
+
+def test_results_do_not_replace_weights(cli, tmp_path):
+    descant.save(layer(20), "m.mlir")
+    np.savez("x.npz", x=np.ones((1, 20)))
+    assert cli("run", "m.mlir", "--inputs", "x.npz", "-o", "m.safetensors").exit_code == 2
+    assert cli("run", "m.mlir", "--inputs", "x.npz").exit_code == 0

@@ -140,3 +140,39 @@ def test_bad_graphs_are_refused_by_name(body, message):
 def test_opsets_out_of_range_are_refused(opset):
     with pytest.raises(descant.DescantError, match=f"opset {opset}"):
         descant.load(parse_onnx("(float x) => (float y) { y = Neg(x) }", opset))
+
+
+@pytest.mark.parametrize(
+    ("text", "x"),
+    [
+        ("(float16[100] x) => (float16[1] y) { y = ReduceMean(x) }", np.full(100, 1000, "f2")),
+        ("(int32[3] x) => (int32[1] y) { y = ReduceMean(x) }", np.full(3, 2**30, "i4")),
+        ("(float16[1, 2] x) => (float16[1, 1] y) { y = Gemm<alpha = 0.001, transB = 1>(x, x) }",
+         np.array([[300, 400]], "f2")),
+    ],
+)  # fmt: skip
+def test_an_intermediate_value_does_not_overflow(text, x):
+    proto = parse_onnx(text)
+    assert_same(descant.compile(descant.load(proto))({"x": x}), run_onnxruntime(proto, {"x": x}))
+
+
+def test_an_update_is_found_for_an_input_with_a_default_and_in_lowered_ir(tmp_path):
+    text = "(float[2] x, float[2] w) => (float[2] u) <float[2] w = {1, 2}> { u = Sub(w, x) }"
+    assert descant.load(parse_onnx(text)).outputs[0].updates == "w"
+    for stage in ("dataflow", "tabla"):
+        plain = descant.load(parse_onnx(STEP), guess_state=False)
+        descant.save(plain, tmp_path / "m.mlir", stage=stage)
+        assert descant.load(tmp_path / "m.mlir", state=["w"]).outputs[0].updates == "w"
+
+
+def test_mistakes_in_calls_are_descant_errors():
+    proto = parse_onnx(STEP)
+    for mistake in (
+        lambda: descant.compile("m.onnx"),
+        lambda: descant.save(proto, "m.json"),
+        lambda: descant.load(proto, shapes={"x": 2}),
+        lambda: descant.load(3),
+        lambda: descant.compile(descant.load(proto))([1, 2]),
+    ):
+        with pytest.raises(descant.DescantError):
+            mistake()

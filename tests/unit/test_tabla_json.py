@@ -51,7 +51,7 @@ def test_a_dot_product_node_by_node(written):
         (5, [0], "state", [7], "w/w(1,)", "w(1,)"),
         (6, [2, 4], None, [8], "p/p(0,)", "*"),
         (7, [3, 5], None, [8], "p/p(1,)", "*"),
-        (8, [6, 7], "output", [1], "y", "+", "y"),
+        (8, [6, 7], "output", [1], "y/y(2,)", "+", "y"),
     ]
     assert list(nodes[1]) == ["id", "parents", "dataType", "children", "dfg_node_name", "operation"]
 
@@ -233,3 +233,40 @@ def test_decimal_columns_match_python():
     values = np.array([0, 7, 10, 9999, 10000, 10001, 99999999, 100000000, 2**32 - 1])
     text = text_columns.render([text_columns.naturals(values), b" "], len(values))
     assert text.decode().split() == [str(value) for value in values]
+
+
+@pytest.mark.parametrize(
+    ("text", "load", "message"),
+    [
+        ("(float x, float w) => (float u) { u = Mul(x, x) }", {"state": ["w=u"]}, "w - .w - v."),
+        ("(int32 n) => (int64 y) { p = Mul(n, n)  q = Cast<to = 7>(p)  y = Add(q, q) }", {},
+         "'p' .* int32"),
+        ("(double x) => (float y) { y = Cast<to = 1>(x) }", {}, "'y' .* float32"),
+    ],
+)  # fmt: skip
+def test_what_one_number_type_cannot_keep_is_warned_of(text, load, message, written):
+    with pytest.warns(descant.DescantWarning, match=message):
+        written(text, load)
+
+
+@pytest.mark.parametrize("backend", ["interpreter", "tabla"])
+def test_a_nan_from_the_branch_not_chosen_is_warned_of(backend, written, tmp_path):
+    written(
+        "(float x, float z) => (float y) { c = Greater(x, z) q = Div(z, x) y = Where(c, q, z) }"
+    )
+    with pytest.warns(descant.DescantWarning, match="(?i)nan"):
+        descant.compile(descant.load(tmp_path / "m.json"), backend)({"x": 0, "z": 0})
+
+
+def test_constant_subscripts_and_positions_reach_tabla(tmp_path):
+    (tmp_path / "m.mlir").write_text("""
+        func.func @f(%x: tensor<2x3xf32>) -> (tensor<2x3xf32>, tensor<2xi64>) {
+          %k = dataflow.constant dense<[2, 0]> : tensor<2xi64>
+          %y = dataflow.write (i < 2) %x[0, %k[i]] = %x[1, %k[1 - i]]
+                 : (tensor<2x3xf32>, tensor<2xi64>, tensor<2x3xf32>, tensor<2xi64>) -> tensor<2x3xf32>
+          %top = dataflow.reduce (i < 2) argmax (j < 3) %x[i, j] : (tensor<2x3xf32>) -> tensor<2xi64>
+          func.return %y, %top : tensor<2x3xf32>, tensor<2xi64>
+        }""")  # noqa: E501
+    expected = {"output0": np.float32([[4, 7, 6], [6, 5, 4]]), "output1": np.array([1, 0])}
+    inputs = {"x": np.float32([[1, 7, 7], [6, 5, 4]])}
+    check_every_level(descant.load(tmp_path / "m.mlir"), inputs, expected, tmp_path)

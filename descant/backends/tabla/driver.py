@@ -13,6 +13,7 @@ from xdsl.utils.target import Target
 from descant.backends.executable import Kernel, bind_inputs
 from descant.backends.tabla.expand import build_table
 from descant.backends.tabla.json_writer import JsonDialect, JsonWriter
+from descant.backends.tabla.table import NodeTable
 from descant.dialects.core.signature import Signature, main_function, verify_module
 from descant.dialects.tabla.limits import MAX_NODES
 from descant.passes.pipelines import lower
@@ -20,8 +21,13 @@ from descant.support.arrays import Array
 from descant.support.errors import warn
 
 
-def compile_kernel(module: ModuleOp, max_nodes: int = MAX_NODES) -> Kernel:
-    table = build_table(main_function(lower(module, "tabla")), max_nodes)
+def lower_to_table(module: ModuleOp, max_nodes: int = MAX_NODES, optimize: int = 1) -> NodeTable:
+    function = main_function(lower(module, "tabla", optimize))
+    return build_table(function, max_nodes, simplify=optimize > 0)
+
+
+def compile_kernel(module: ModuleOp, max_nodes: int = MAX_NODES, optimize: int = 1) -> Kernel:
+    table = lower_to_table(module, max_nodes, optimize)
 
     def kernel(*arrays: Array) -> list[Array]:
         values = table.evaluate(arrays)
@@ -40,15 +46,15 @@ def json_writer(
     dialect: JsonDialect = "current",
     inputs: Mapping[str, ArrayLike] | None = None,
     max_nodes: int = MAX_NODES,
+    optimize: int = 1,
 ) -> JsonWriter:
-    """A writer for a module of `tabla` ops. A file's own examples are embedded again."""
-    function = main_function(module)
-    ports = Signature.of(function).arguments
+    """A writer for a module at any level. A file's own examples are embedded again."""
+    ports = Signature.of(main_function(module)).arguments
     needed = [port for port in ports if port.default is None]
     if inputs is None and needed and all(port.example is not None for port in needed):
         inputs = {}
     arrays = None if inputs is None else bind_inputs(ports, inputs)
-    return JsonWriter(build_table(function, max_nodes), dialect, arrays)
+    return JsonWriter(lower_to_table(module, max_nodes, optimize), dialect, arrays)
 
 
 @dataclass(frozen=True)
@@ -59,12 +65,11 @@ class TablaJsonTarget(Target):
 
     dialect: JsonDialect = "current"
     max_nodes: int = MAX_NODES
+    optimize: int = 0
 
     def write(self, module: ModuleOp, stream: IO[bytes]) -> None:
         verify_module(module)
-        if any(op.dialect_name() in ("graph", "dataflow") for op in module.walk()):
-            module = lower(module, "tabla")
-        json_writer(module, self.dialect, max_nodes=self.max_nodes).write(stream)
+        json_writer(module, self.dialect, None, self.max_nodes, self.optimize).write(stream)
 
     def emit(self, ctx: Context, module: ModuleOp, output: IO[str]) -> None:
         buffer = BytesIO()

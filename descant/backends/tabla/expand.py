@@ -6,11 +6,10 @@ Each tensor becomes an array of node ids. Wiring ops move the ids, and the other
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from descant.backends.tabla.table import FIRST_ID, SINK, SOURCE, NodeTable, Segment
 from descant.dialects.core.op import ConstantBase, MovesElements, TensorOp
@@ -18,8 +17,9 @@ from descant.dialects.core.origin import Origin, describe
 from descant.dialects.core.signature import Port, Role, Signature, returned_values
 from descant.dialects.core.types import dtype_of
 from descant.dialects.tabla.limits import MAX_NODES, check_node_count, check_size
-from descant.dialects.tabla.nodes import NodesOp
+from descant.dialects.tabla.nodes import ALU_OPS, NodesOp, TreeOp
 from descant.dialects.tabla.opcodes import Opcode
+from descant.dialects.tabla.wiring import WireOp
 from descant.support.arrays import (
     FLOAT32,
     FLOAT64,
@@ -32,14 +32,16 @@ from descant.support.arrays import (
     widen,
     without_repeats,
 )
-from descant.support.errors import DescantError
+from descant.support.errors import DescantError, warn
 
 
-def build_table(function: FuncOp, max_nodes: int = MAX_NODES) -> NodeTable:
+def build_table(
+    function: FuncOp, max_nodes: int = MAX_NODES, *, simplify: bool = False
+) -> NodeTable:
+    """With `simplify`, single nodes that multiply by a literal 0 or 1, or add 0, are left out."""
     check_size(function, max_nodes)
     signature, ops = Signature.of(function), list(function.body.ops)[:-1]
-    used = [argument for argument in function.args if argument.first_use]
-    graph = _Graph(_number_type([*used, *(result for op in ops for result in op.results)]))
+    graph = _Graph(_number_type(function))
     updated = {port.updates for port in signature.results}
 
     ids: dict[SSAValue, Array] = {}
@@ -50,6 +52,7 @@ def build_table(function: FuncOp, max_nodes: int = MAX_NODES) -> NodeTable:
     weight_ports = _weight_ports(weights, signature)
     for port in weight_ports:
         graph.add_leaves(port)
+    names = _Names([*signature.arguments, *weight_ports], ops)
 
     for op in ops:
         operands = [ids[operand] for operand in op.operands]
@@ -61,7 +64,9 @@ def build_table(function: FuncOp, max_nodes: int = MAX_NODES) -> NodeTable:
             case MovesElements():
                 made = op.move(*operands)
             case NodesOp():
-                made = op.expand(partial(graph.add_nodes, _name_of(op)), operands)
+                first = len(graph.segments)
+                made = op.expand(graph.add_simplified if simplify else graph.add_nodes, operands)
+                graph.segments[first:] = names.rename(graph.segments[first:], op)
             case _:
                 raise DescantError(f"{describe(op)}: {op.name} has no place in a TABLA graph")
         ids[op.results[0]] = np.asarray(made)
@@ -74,20 +79,37 @@ def build_table(function: FuncOp, max_nodes: int = MAX_NODES) -> NodeTable:
         graph.dtype,
         [*signature.arguments, *weight_ports],
         signature.results,
-        _with_distinct_names(graph.segments),
+        [
+            s if s.name or not s.opcode else replace(s, name=names.claim("result"))
+            for s in graph.segments
+        ],
         graph.parents(),
         graph.results,
     )
 
 
-def _number_type(values: Sequence[SSAValue]) -> DType:
-    """The narrowest of four types that holds every value of the function."""
-    dtypes = {dtype_of(value) for value in values}
+def _number_type(function: FuncOp) -> DType:
+    """The narrowest of four types that holds every leaf and node."""
+    ops = [op for op in function.body.ops if isinstance(op, TensorOp)]
+    leaves = [argument for argument in function.args if argument.first_use]
+    dtypes = {*map(dtype_of, leaves), *(op.dtype for op in ops if not op.only_moves())}
     if np.dtype(np.uint64) in dtypes:
         raise DescantError("TABLA's numbers are signed, and cannot hold a uint64")
-    if any(kind_of(dtype) == "f" for dtype in dtypes):
-        return FLOAT32 if all(d == FLOAT32 or d.itemsize < 4 for d in dtypes) else FLOAT64
-    return INT32 if all(d == INT32 or d.itemsize < 4 for d in dtypes) else INT64
+    is_real = any(kind_of(dtype) == "f" for dtype in dtypes)
+    narrow, wide = (FLOAT32, FLOAT64) if is_real else (INT32, INT64)
+    chosen = narrow if all(dtype == narrow or dtype.itemsize < 4 for dtype in dtypes) else wide
+    for op in ops:
+        # Narrow integers are only ever compared and chosen between.
+        inexact = kind_of(op.dtype) == "f" or op.dtype.itemsize >= 4
+        if (isinstance(op, NodesOp) and inexact and op.dtype != chosen) or (
+            isinstance(op, WireOp) and op.rounds
+        ):
+            warn(
+                f"{describe(op)} rounds or wraps to {op.dtype}, but a TABLA graph has one type, "
+                f"here {chosen}; results can differ where that rounding matters"
+            )
+            break
+    return chosen
 
 
 def _weight_ports(weights: Sequence[ConstantBase], signature: Signature) -> list[Port]:
@@ -104,24 +126,37 @@ def _weight_ports(weights: Sequence[ConstantBase], signature: Signature) -> list
     return list(ports.values())
 
 
-def _name_of(op: TensorOp) -> str:
-    origin = Origin.of(op)
-    return origin.tensor or origin.node or op.result.name_hint or op.name.removeprefix("tabla.")
+class _Names:
+    """Distinct names for segments. What leads up to `h` is called `h.1`, `h.2` and so on."""
 
+    def __init__(self, operands: Sequence[Port], ops: Sequence[Operation]):
+        self.taken = {port.name for port in operands}
+        self.reserved = {Origin.of(op).tensor for op in ops}
+        self.suffixes = Counter[str]()
 
-def _with_distinct_names(segments: Sequence[Segment]) -> list[Segment]:
-    """Of the segments that one op made, the last keeps the name and the others get `.1`, `.2`."""
-    taken = {segment.name for segment in segments if segment.operand is not None}
-    suffixes = Counter[str]()
-    renamed: list[Segment] = []
-    for segment in reversed(segments):
-        name = segment.name
-        while segment.opcode is not None and name in taken:
-            suffixes[segment.name] += 1
-            name = f"{segment.name}.{suffixes[segment.name]}"
-        taken.add(name)
-        renamed.append(replace(segment, name=name))
-    return renamed[::-1]
+    def claim(self, base: str, *, is_owner: bool = False) -> str:
+        name = base
+        while name in self.taken or (name in self.reserved and not is_owner):
+            self.suffixes[base] += 1
+            name, is_owner = f"{base}.{self.suffixes[base]}", False
+        self.taken.add(name)
+        return name
+
+    def rename(self, segments: Sequence[Segment], op: NodesOp) -> list[Segment]:
+        origin = Origin.of(op)
+        base = origin.tensor or origin.node or op.result.name_hint or op.name.split(".")[1]
+        last = self.claim(base, is_owner=bool(origin.tensor))
+        if isinstance(op, TreeOp) and not op.shape and op.node_count() == op.terms - 1:
+            # As in PolyMath, the joints of a full sum go by their place in the queue.
+            renamed, first = [], op.terms
+            for segment in segments:
+                elements = segment.elements_of(segment.start, segment.stop) + first
+                shape, first = (2 * op.terms - 1,), first + segment.shape[0]
+                renamed.append(replace(segment, name=last, shape=shape, elements=elements))
+        else:
+            renamed = [replace(segment, name=self.claim(base)) for segment in segments[:-1]]
+            renamed += [replace(segment, name=last) for segment in segments[-1:]]
+        return [replace(segment, maker=origin.node) for segment in renamed]
 
 
 class _Graph:
@@ -134,7 +169,7 @@ class _Graph:
         self.leaves: dict[str, Array] = {}
         self.results: list[Array] = []
         self._parents = [np.zeros((2, FIRST_ID), np.int32)]
-        self._literals: dict[float, int] = {}
+        self._literals: dict[float | None, int] = {}
 
     def _append(self, segment: Segment, *operands: Array) -> Array:
         size = segment.stop - segment.start
@@ -155,9 +190,28 @@ class _Graph:
         self.leaves[port.name] = ids
         return ids
 
-    def add_nodes(self, name: str, opcode: Opcode, /, *operands: Array) -> Array:
-        segment = replace(self._segment(name, operands[0].shape), opcode=opcode)
+    def add_nodes(self, opcode: Opcode, /, *operands: Array) -> Array:
+        segment = replace(self._segment("", operands[0].shape), opcode=opcode)
         return self._append(segment, *operands)
+
+    def add_simplified(self, opcode: Opcode, /, *operands: Array) -> Array:
+        """This reaches what no array op can, such as the products with a convolution's padding."""
+        identity = self._literals.get(ALU_OPS[opcode].IDENTITY)
+        zero = self._literals.get(0) if opcode is Opcode.MUL else None
+        if identity is None and zero is None:
+            return self.add_nodes(opcode, *operands)
+        ids = np.full(operands[0].shape, -1, np.int32)
+        for other, known in (operands, operands[::-1]) if opcode.commutes else (operands,):
+            np.copyto(ids, other, where=known == identity)
+            np.copyto(ids, known, where=known == zero)
+        needed = ids < 0
+        if needed.all():
+            return self.add_nodes(opcode, *operands)
+        ids[needed] = self.add_nodes(opcode, *(operand[needed] for operand in operands))
+        if needed.any():
+            elements = np.flatnonzero(needed)
+            self.segments[-1] = replace(self.segments[-1], shape=ids.shape, elements=elements)
+        return ids
 
     def add_literals(self, array: Array) -> Array:
         """There is one node for each distinct number."""
@@ -188,7 +242,7 @@ class _Graph:
         parents, codes = self.parents(), self._codes()
         taken = codes < 0
         taken[parents] = True
-        for port, ids in zip(ports, self.results, strict=True):
+        for ids in self.results:
             again = np.ones(len(ids), bool)
             again[np.unique(ids, return_index=True)[1]] = False
             again |= taken[ids]
@@ -199,7 +253,7 @@ class _Graph:
                 chosen = again & (wanted == code)
                 opcode = Opcode.PASS if code < 0 else _OPCODES[code]
                 sources = [originals[chosen]] if code < 0 else parents[:, originals[chosen]]
-                ids[chosen] = self.add_nodes(port.name, opcode, *sources[: opcode.arity])
+                ids[chosen] = self.add_nodes(opcode, *sources[: opcode.arity])
         if self.count > before:
             self._prune([])
 
@@ -210,12 +264,18 @@ class _Graph:
         wrong = (lhs != weights) & (ids != weights)
         if not wrong.any():
             return
-        add, codes = partial(self.add_nodes, port.name), self._codes()[ids]
+        add, codes = self.add_nodes, self._codes()[ids]
         for code, opcode in enumerate(_OPCODES):
             if opcode.commutes:
                 swap = wrong & (rhs == weights) & (codes == code)
                 ids[swap] = add(opcode, rhs[swap], lhs[swap])
                 wrong &= ~swap
+        if wrong.any() and self.dtype.kind == "f":
+            warn(
+                f"TABLA updates a weight by an operation on it, so the new value v of "
+                f"{port.updates!r} is stored as w - (w - v), which loses a v much smaller than w; "
+                "write the update as w - step, or make it a plain output"
+            )
         ids[wrong] = add(Opcode.SUB, weights[wrong], add(Opcode.SUB, weights[wrong], ids[wrong]))
 
     def _codes(self) -> Array:

@@ -84,15 +84,18 @@ class JsonWriter:
 
     def write(self, stream: IO[bytes]) -> None:
         self.warn_of_losses()
-        leaves = [s for s in self.table.segments if s.opcode is None]
-        leaf_ids = np.concatenate([np.empty(0, int), *(np.arange(s.start, s.stop) for s in leaves)])
-        stream.write(b"[\n" + self._end_node(SOURCE, [], leaf_ids))
-        stream.write(b",\n" + self._end_node(SINK, self.table.sink_parents, []))
+        stream.write(b"[\n" + self.source_and_sink())
         for segment in self.table.segments:
-            for start, stop in self._blocks(segment):
+            for start, stop in self.blocks(segment):
                 stream.write(self.lines(segment, start, stop))
                 progress.report("Writing nodes", stop - FIRST_ID, len(self.table) - FIRST_ID)
         stream.write(b"\n]\n")
+
+    def source_and_sink(self) -> bytes:
+        leaves = [s for s in self.table.segments if s.opcode is None]
+        leaf_ids = np.concatenate([np.empty(0, int), *(np.arange(s.start, s.stop) for s in leaves)])
+        sink = self._end_node(SINK, self.table.sink_parents, [])
+        return self._end_node(SOURCE, [], leaf_ids) + b",\n" + sink
 
     def warn_of_losses(self) -> None:
         """The back end loads `computed` into 16-bit integer memories."""
@@ -146,7 +149,7 @@ class JsonWriter:
             node = dict(sorted({**node, "dist2sink": int(self.distances[id])}.items()))
         return orjson.dumps(node, option=orjson.OPT_SERIALIZE_NUMPY)
 
-    def _blocks(self, segment: Segment) -> Iterator[tuple[int, int]]:
+    def blocks(self, segment: Segment) -> Iterator[tuple[int, int]]:
         """Ranges of ids. Every line is padded to the longest, so hubs get blocks of their own."""
         offsets, start = self.table.children.offsets, segment.start
         while start < segment.stop:

@@ -33,6 +33,8 @@ class Segment:
     literals: Array | None = None
     elements: Array | None = None
     """Which elements of `shape` are left, if some were dropped as unused."""
+    maker: str = ""
+    """The user's name for the node of the model that they come from."""
 
     @property
     def ids(self) -> slice:

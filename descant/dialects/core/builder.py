@@ -30,11 +30,16 @@ class Builder:
     def __init__(self, location: LocationAttr = UNKNOWN_LOC):
         self.location = location
         self.ops: list[TensorOp] = []
+        self._known: set[TensorOp] = set()
 
     def emit(self, op: TensorOp) -> SSAValue:
         """Add an op, and return its result."""
-        op.location = self.location
-        self.ops.append(op)
+        if op not in self._known:
+            for operand in op.operands:
+                self._adopt(operand)
+            op.location = self.location
+            self.ops.append(op)
+            self._known.add(op)
         return op.result
 
     def discard(self) -> None:
@@ -43,10 +48,16 @@ class Builder:
         self.ops.clear()
 
     def value_of(self, replacement: SSAValue | TensorOp | HoldsValue) -> SSAValue:
+        """The value, once the ops that make it are emitted, if their author did not do so."""
         if isinstance(replacement, TensorOp):
-            is_new = replacement.parent is None and replacement not in self.ops
-            return self.emit(replacement) if is_new else replacement.result
-        return replacement if isinstance(replacement, SSAValue) else replacement.value
+            replacement = replacement.result
+        value = replacement if isinstance(replacement, SSAValue) else replacement.value
+        self._adopt(value)
+        return value
+
+    def _adopt(self, value: SSAValue) -> None:
+        if isinstance(op := value.owner, TensorOp) and op.parent is None and op not in self._known:
+            self.emit(op)
 
 
 def apply_rule(

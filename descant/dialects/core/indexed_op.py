@@ -140,13 +140,8 @@ class IndexedOp(TensorOp, ABC):
 
     def read_through_copies(self, read: Read) -> Read:
         source = read.tensor.owner
-        if read.is_affine and isinstance(source, IndexedOp) and (inner := source.as_copy()):
-            composed = inner.substitute(read.affine_subscripts)
-            # Bounds are proved exactly only for linear subscripts.
-            parts = (s for part in composed.walk() for s in part.affine_subscripts)
-            if all(map(linear_form, parts)):
-                return composed
-        return read
+        inner = source.as_copy() if isinstance(source, IndexedOp) else None
+        return (inner and inner.through(read)) or read
 
     def canonicalize(self, builder: Builder) -> Replacement:
         reads = self.reads

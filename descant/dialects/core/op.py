@@ -117,6 +117,10 @@ class TensorOp(IRDLOperation, HasFolderInterface, HasCanonicalizationPatternsInt
         """A simpler way to compute the result."""
         return None
 
+    def only_moves(self) -> bool:
+        """Whether each element of the result is an element of an operand."""
+        return False
+
     def steps(self) -> int:
         """About how much work `evaluate` is."""
         return max(map(size_of, (self.result, *self.operands)))
@@ -203,6 +207,20 @@ def literal_value(value: SSAValue) -> Array | None:
     return None
 
 
+def known_value(value: SSAValue) -> Array | None:
+    """The array behind a constant or weight, which may have been rearranged since."""
+    chain: list[TensorOp] = []
+    while isinstance(op := value.owner, TensorOp) and op.only_moves() and len(op.operands) == 1:
+        chain.append(op)
+        value = op.operands[0]
+    if not isinstance(op, ConstantBase):
+        return None
+    array = op.value.array
+    for step in reversed(chain):
+        array = step.run(array)
+    return array
+
+
 def is_filled_with(value: SSAValue, number: float, *, signed_zero: bool = True) -> bool:
     """Whether every element is known to be this number."""
     if (array := literal_value(value)) is None or (splat := splat_value(array)) is None:
@@ -231,6 +249,9 @@ class MovesElements(TensorOp, ABC):
 
     def evaluate(self, *arrays: Array) -> Array:
         return self.move(*arrays)
+
+    def only_moves(self) -> bool:
+        return True
 
 
 FUNCTIONAL_FORMAT = "operands attr-dict `:` functional-type(operands, results)"

@@ -159,10 +159,13 @@ class Signature:
 
 
 def make_module(block: Block, signature: Signature, results: Sequence[SSAValue]) -> ModuleOp:
-    """Close a block of ops as the function `main` of a new module."""
+    """Close a block of ops as the function `main` of a new module, without its unused ops."""
     for argument, port in zip(block.args, signature.arguments, strict=True):
         hint_name(argument, port.name)
     block.add_op(ReturnOp(*results))
+    for op in list(block.ops)[-2::-1]:
+        if op.results[0].first_use is None:
+            block.erase_op(op)
     function = FuncOp(
         "main",
         (block.arg_types, [result.type for result in results]),
@@ -183,6 +186,12 @@ def main_function(module: ModuleOp) -> FuncOp:
     if len(functions[0].body.blocks) != 1 or functions[0].get_return_op() is None:
         raise DescantError("a model's function is a single block that ends in func.return")
     return functions[0]
+
+
+def enclosing_function(op: Operation) -> FuncOp:
+    if not isinstance(function := op.parent_op(), FuncOp):
+        raise DescantError(f"{describe(op)}: it is not inside a function")
+    return function
 
 
 def returned_values(function: FuncOp) -> Sequence[SSAValue]:

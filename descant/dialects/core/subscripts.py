@@ -20,7 +20,7 @@ from xdsl.ir.affine import (
 )
 from xdsl.utils.exceptions import VerifyException
 
-from descant.dialects.core.types import shape_of
+from descant.dialects.core.types import MAX_RANK, shape_of
 from descant.support.arrays import Array, Shape, as_bits
 from descant.support.errors import DescantError
 
@@ -83,6 +83,15 @@ class Read:
             ),
         )
 
+    def through(self, outer: Read) -> Read | None:
+        """This read of an op, as seen by a user that reads the op's result at `outer`."""
+        if not outer.is_affine:
+            return None
+        composed = self.substitute(outer.affine_subscripts)
+        # Bounds are proved exactly only for linear subscripts.
+        parts = (subscript for part in composed.walk() for subscript in part.affine_subscripts)
+        return composed if all(map(linear_form, parts)) else None
+
     def covers(self, domain: Shape) -> bool:
         """Whether this reads the whole tensor in order."""
         return shape_of(self.tensor) == domain and all(
@@ -133,12 +142,14 @@ class Read:
         return as_strided(as_bits(start), shape, strides).view(array.dtype)
 
 
-def narrow(domain: Shape, reads: Sequence[Read]) -> tuple[Shape, list[Read], Subscripts]:
-    """Drop the indices that no read uses.
+def narrow(
+    domain: Shape, reads: Sequence[Read], keep_from: int = MAX_RANK
+) -> tuple[Shape, list[Read], Subscripts]:
+    """Drop the indices that no read uses, among those before `keep_from`.
 
     Returns the smaller domain, the reads over it, and where each old point lies in it.
     """
-    used = set[int]().union(*(read.used_indices() for read in reads))
+    used = set[int]().union(range(keep_from, len(domain)), *(r.used_indices() for r in reads))
     kept = [index for index, extent in enumerate(domain) if index in used or extent <= 1]
     renumbered = [AffineDimExpr(kept.index(i)) if i in kept else ZERO for i in range(len(domain))]
     return (

@@ -18,7 +18,6 @@ from descant.support.errors import DescantError, blaming, check_version
 from descant.support.files import writing
 
 VERSION = 1
-_VERSION_KEY = "descant.weights"
 
 
 def weights_path(text_path: Path) -> Path:
@@ -34,19 +33,16 @@ def storable(array: Array) -> tuple[str, Array]:
 
 
 def save_weights(path: Path, arrays: Mapping[str, Array]) -> None:
-    from descant.support.safetensors_file import encode_safetensors
+    from descant.support.safetensors_file import WEIGHTS_KEY, encode_safetensors, holds_weights
 
-    if path.exists():
-        try:
-            read_weights(path)
-        except DescantError:
-            with blaming(path):
-                raise DescantError(
-                    "the weights belong here, but this is not a weights file of ours; "
-                    "remove it, or choose another output name"
-                ) from None
+    if path.exists() and not holds_weights(path):
+        with blaming(path):
+            raise DescantError(
+                "the weights belong here, but this is not a weights file of ours; "
+                "remove it, or choose another output name"
+            )
     with writing(path) as stream:
-        stream.write(encode_safetensors(arrays, {_VERSION_KEY: str(VERSION)}))
+        stream.write(encode_safetensors(arrays, {WEIGHTS_KEY: str(VERSION)}))
 
 
 def read_weights(path: Path) -> dict[str, Array]:
@@ -56,12 +52,15 @@ def read_weights(path: Path) -> dict[str, Array]:
 
 @lru_cache(maxsize=2)
 def _read_weights(path: Path, *_stamp: int) -> dict[str, Array]:
-    from descant.support.safetensors_file import read_safetensors
+    from descant.support.safetensors_file import WEIGHTS_KEY, read_safetensors
 
     arrays, metadata = read_safetensors(path)
     with blaming(path):
-        version = metadata.get(_VERSION_KEY, "")
-        check_version(int(version) if version.isdecimal() else None, VERSION, "the weights format")
+        if (version := metadata.get(WEIGHTS_KEY)) is None:
+            raise DescantError("this is not a weights file of ours")
+        check_version(
+            int(version) if version.isdecimal() else version, VERSION, "the weights format"
+        )
     return arrays
 
 

@@ -141,6 +141,28 @@ class DivOp(BinaryOp):
 
 
 @irdl_op_definition
+class ModOp(BinaryOp):
+    """The remainder with the sign of the divisor, as in Python."""
+
+    name = "graph.mod"
+    COMPUTE: ClassVar = np.mod
+
+
+def _power(base: Array, exponent: Array) -> Array:
+    if base.dtype.kind == "f":
+        return np.power(base, exponent)
+    # numpy refuses negative powers of integers. They round to zero, unless the base is 1 or -1.
+    return np.where((exponent < 0) & (np.abs(base) != 1), 0, np.power(base, np.abs(exponent)))
+
+
+@irdl_op_definition
+class PowOp(BinaryOp):
+    name = "graph.pow"
+    COMPUTE: ClassVar = _power
+    IDENTITY: ClassVar = 1.0
+
+
+@irdl_op_definition
 class MaxOp(BinaryOp):
     name = "graph.max"
     COMPUTE: ClassVar = np.maximum
@@ -179,6 +201,18 @@ class SquareOp(UnaryOp):
 class SqrtOp(FloatFunctionOp):
     name = "graph.sqrt"
     COMPUTE: ClassVar = np.sqrt
+
+
+@irdl_op_definition
+class FloorOp(FloatFunctionOp):
+    name = "graph.floor"
+    COMPUTE: ClassVar = np.floor
+
+
+@irdl_op_definition
+class CeilOp(FloatFunctionOp):
+    name = "graph.ceil"
+    COMPUTE: ClassVar = np.ceil
 
 
 @irdl_op_definition

@@ -4,7 +4,8 @@ They are also the combiners of `dataflow.reduce`.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from math import prod
 from typing import ClassVar
 
 import numpy as np
@@ -15,7 +16,7 @@ from xdsl.irdl import irdl_op_definition, operand_def, prop_def
 from descant.dialects.core.op import require
 from descant.dialects.core.types import dtype_of, shape_of, tensor_type
 from descant.dialects.graph.base import ANYTHING, NUMBERS, GraphOp, common_type
-from descant.support.arrays import Array, DType, widen
+from descant.support.arrays import INT64, Array, DType, widen
 
 
 class ReductionOp(GraphOp, ABC):
@@ -45,7 +46,7 @@ class ReductionOp(GraphOp, ABC):
             axes == sorted(set(axes) & set(range(len(shape)))),
             f"the axes {axes} must ascend, and be axes of {self.input.type}",
         )
-        terms = int(np.prod([shape[axis] for axis in axes]))
+        terms = prod(shape[axis] for axis in axes)
         kept = [size for axis, size in enumerate(shape) if axis not in axes]
         return tensor_type(kept, self.result_dtype(dtype_of(self.input), terms))
 
@@ -102,3 +103,35 @@ class ReduceMinOp(ReductionOp):
     def combine(cls, array: Array, axes: tuple[int, ...]) -> Array:
         array = widen(array)
         return array.min(axes, initial=highest(array.dtype))
+
+
+class PositionOp(ReductionOp, ABC):
+    """Where the first extreme is, counted row-major over the axes."""
+
+    FIND: ClassVar[Callable[..., Array]]
+
+    @classmethod
+    def result_dtype(cls, operand: DType, terms: int) -> DType:
+        require(terms, "there is no element to choose")
+        return INT64
+
+    @classmethod
+    def combine(cls, array: Array, axes: tuple[int, ...]) -> Array:
+        moved = np.moveaxis(widen(array), axes, range(-len(axes), 0))
+        kept = array.ndim - len(axes)
+        return cls.FIND(moved.reshape(*moved.shape[:kept], prod(moved.shape[kept:])), -1)
+
+    def simplify(self) -> SSAValue | None:
+        return None
+
+
+@irdl_op_definition
+class ArgMaxOp(PositionOp):
+    name = "graph.argmax"
+    FIND: ClassVar = np.argmax
+
+
+@irdl_op_definition
+class ArgMinOp(PositionOp):
+    name = "graph.argmin"
+    FIND: ClassVar = np.argmin

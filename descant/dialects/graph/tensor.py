@@ -18,7 +18,7 @@ from descant.dialects.core.types import dtype_of, shape_of
 from descant.dialects.graph import elementwise, movement, reduction
 from descant.dialects.graph.base import ConstantOp, check_axes, check_axis
 from descant.dialects.graph.linear_algebra import MatMulOp
-from descant.support.arrays import DType, Shape, kind_of, show_shape, widen
+from descant.support.arrays import INT64, DType, Shape, kind_of, show_shape, widen, working_type
 
 Axes = int | Sequence[int] | None
 
@@ -162,7 +162,9 @@ class Tensor:
 
     def mean(self, axes: Axes = None, *, keepdims: bool = False) -> Tensor:
         count = prod(self.shape[axis] for axis in self.axes(axes))
-        return self.sum(axes, keepdims=keepdims) / count
+        # The sum may not fit in a type that holds the mean.
+        wide = working_type(self.dtype) if kind_of(self.dtype) == "f" else INT64
+        return (self.cast(wide).sum(axes, keepdims=keepdims) / count).cast(self.dtype)
 
     def __matmul__(self, other: Tensor) -> Tensor:
         """numpy's matmul: a vector stands for one row on the left, one column on the right."""

@@ -7,10 +7,14 @@ from xdsl.ir import Dialect
 
 from descant.dialects.core.op import Materializer, ops_defined_in
 from descant.dialects.tabla import nodes, wiring
+from descant.dialects.tabla.nodes import *  # noqa: F403
+from descant.dialects.tabla.wiring import *  # noqa: F403
+
+OPS = ops_defined_in(nodes, wiring)
 
 Tabla = Dialect(
     "tabla",
-    [*nodes.ALU_OPS.values(), *ops_defined_in(nodes, wiring)],
+    [*OPS],
     [],
     [Materializer(wiring.ConstantOp)],
 )

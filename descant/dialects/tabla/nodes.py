@@ -88,18 +88,113 @@ class AluOp(PointwiseOp, NodesOp, ABC):
         return super().canonicalize(builder)
 
 
-def _define(opcode: Opcode, identity: float | None = None) -> type[AluOp]:
-    class Defined(AluOp):
-        name = f"tabla.{opcode.name.lower()}"
-        OPCODE: ClassVar = opcode
-        IDENTITY: ClassVar = identity
-
-    Defined.__name__ = Defined.__qualname__ = opcode.name.title().replace("_", "") + "Op"
-    return irdl_op_definition(Defined)
+@irdl_op_definition
+class AddOp(AluOp):
+    name = "tabla.add"
+    OPCODE: ClassVar = Opcode.ADD
+    IDENTITY: ClassVar = 0
 
 
-_IDENTITIES = {Opcode.ADD: 0, Opcode.SUB: 0, Opcode.MUL: 1, Opcode.DIV: 1}
-ALU_OPS = {opcode: _define(opcode, _IDENTITIES.get(opcode)) for opcode in Opcode}
+@irdl_op_definition
+class SubOp(AluOp):
+    name = "tabla.sub"
+    OPCODE: ClassVar = Opcode.SUB
+    IDENTITY: ClassVar = 0
+
+
+@irdl_op_definition
+class MulOp(AluOp):
+    name = "tabla.mul"
+    OPCODE: ClassVar = Opcode.MUL
+    IDENTITY: ClassVar = 1
+
+
+@irdl_op_definition
+class DivOp(AluOp):
+    name = "tabla.div"
+    OPCODE: ClassVar = Opcode.DIV
+    IDENTITY: ClassVar = 1
+
+
+@irdl_op_definition
+class LessOp(AluOp):
+    name = "tabla.lt"
+    OPCODE: ClassVar = Opcode.LT
+
+
+@irdl_op_definition
+class LessEqualOp(AluOp):
+    name = "tabla.le"
+    OPCODE: ClassVar = Opcode.LE
+
+
+@irdl_op_definition
+class GreaterOp(AluOp):
+    name = "tabla.gt"
+    OPCODE: ClassVar = Opcode.GT
+
+
+@irdl_op_definition
+class GreaterEqualOp(AluOp):
+    name = "tabla.ge"
+    OPCODE: ClassVar = Opcode.GE
+
+
+@irdl_op_definition
+class EqualOp(AluOp):
+    name = "tabla.eq"
+    OPCODE: ClassVar = Opcode.EQ
+
+
+@irdl_op_definition
+class NotEqualOp(AluOp):
+    name = "tabla.ne"
+    OPCODE: ClassVar = Opcode.NE
+
+
+@irdl_op_definition
+class SigmoidOp(AluOp):
+    name = "tabla.sigmoid"
+    OPCODE: ClassVar = Opcode.SIGMOID
+
+
+@irdl_op_definition
+class GaussianOp(AluOp):
+    name = "tabla.gaussian"
+    OPCODE: ClassVar = Opcode.GAUSSIAN
+
+
+@irdl_op_definition
+class SqrtOp(AluOp):
+    name = "tabla.sqrt"
+    OPCODE: ClassVar = Opcode.SQRT
+
+
+@irdl_op_definition
+class SigmoidSymmetricOp(AluOp):
+    name = "tabla.sigmoid_symmetric"
+    OPCODE: ClassVar = Opcode.SIGMOID_SYMMETRIC
+
+
+@irdl_op_definition
+class LogOp(AluOp):
+    name = "tabla.log"
+    OPCODE: ClassVar = Opcode.LOG
+
+
+@irdl_op_definition
+class SquareOp(AluOp):
+    name = "tabla.square"
+    OPCODE: ClassVar = Opcode.SQUARE
+
+
+@irdl_op_definition
+class PassOp(AluOp):
+    name = "tabla.pass"
+    OPCODE: ClassVar = Opcode.PASS
+
+
+ALU_OPS = {op.OPCODE: op for op in AluOp.__subclasses__()}
 
 
 @irdl_op_definition

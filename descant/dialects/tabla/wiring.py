@@ -29,7 +29,7 @@ from descant.support.errors import DescantError
 
 
 def keeps_values(source: DType, target: DType) -> bool:
-    """Whether a conversion changes nothing that TABLA could tell apart."""
+    """Whether a conversion is free: it is exact, or only rounds to a float of 32 bits or more."""
     return kind_of(source) == "b" or target in (FLOAT32, FLOAT64) or np.can_cast(source, target)
 
 
@@ -97,6 +97,11 @@ class WireOp(PointwiseOp, MovesElements):
 
     def move(self, *arrays: Array) -> Array:
         return np.broadcast_to(self.gather(arrays)[0], self.shape)
+
+    @property
+    def rounds(self) -> bool:
+        source = dtype_of(self.inputs[0])
+        return kind_of(source) != "b" and not np.can_cast(source, self.dtype)
 
     def as_copy(self) -> Read | None:
         return self.reads[0] if dtype_of(self.inputs[0]) == self.dtype else None

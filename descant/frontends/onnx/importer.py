@@ -60,8 +60,9 @@ class _Importer:
             self.values[port.name] = Tensor(self.builder, argument)
         for name, array in weights.items():
             if name not in self.values:
-                self.builder.ops.append(weight := _weight(name, array))
-                self.values[name] = Tensor(self.builder, weight.result)
+                weight = _weight(name, array)
+                self.builder.location = weight.location
+                self.values[name] = Tensor(self.builder, self.builder.emit(weight))
 
     def run(self) -> ModuleOp:
         graph = self.model.graph
@@ -120,11 +121,7 @@ class _Importer:
             results = [weight.result if result is argument else result for result in results]
             self.block.erase_arg(argument)
         self.block.add_ops(self.builder.ops)
-        module = make_module(self.block, Signature((*self.ports.values(),), (*ports,)), results)
-        for op in reversed(list(self.block.ops)[:-1]):
-            if op.results[0].first_use is None:
-                self.block.erase_op(op)
-        return module
+        return make_module(self.block, Signature((*self.ports.values(),), (*ports,)), results)
 
 
 def _weight(name: str, array: Array) -> ConstantOp:
