@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 export PATH := $(BIN):$(PATH)
 
-.PHONY: install demo test lint bench clean
+.PHONY: install demo test test-models operators lint bench clean
 
 install: $(VENV)/installed
 
@@ -20,6 +20,12 @@ test: install
 	$(BIN)/lit --succinct --verbose tests/filecheck
 	$(BIN)/pytest --quiet --numprocesses auto
 
+test-models: install
+	$(BIN)/pytest --quiet tests/models
+
+operators: install
+	cd tests && $(BIN)/python -m support.conformance
+
 lint: install
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
@@ -29,6 +35,7 @@ lint: install
 bench: install
 	$(BIN)/python benchmarks/tabla_json.py
 	$(BIN)/python benchmarks/language.py
+	$(BIN)/python benchmarks/onnx_models.py
 
 clean:
 	rm -rf $(VENV) build

@@ -1,8 +1,10 @@
 """`descant.compile`."""
 
-from descant.api.model import Model, expect_model
+from functools import lru_cache
+
+from descant.api.model import CACHED_SPECIALISATIONS, Model, OpenModel, expect_model
 from descant.backends import interpreter
-from descant.backends.executable import Executable
+from descant.backends.executable import Compiled, Executable
 from descant.backends.tabla import driver
 from descant.dialects.core.signature import Signature
 from descant.dialects.tabla.limits import MAX_NODES
@@ -29,9 +31,16 @@ def compile(
         raise DescantError(f"there is no back end {backend!r}; there are {listing(BACKENDS)}")
     if threads < 1:
         raise DescantError(f"threads must be at least 1, not {threads}")
-    with blaming(model.source):
-        if backend == "tabla":
-            kernel = driver.compile_kernel(model.module, max_nodes, optimize)
-        else:
-            kernel = interpreter.compile_kernel(model.module)
-    return Executable(Signature(model.inputs, model.outputs), kernel, model.source)
+
+    @lru_cache(CACHED_SPECIALISATIONS)
+    def compiled(concrete: Model) -> Compiled:
+        with blaming(model.source):
+            if backend == "tabla":
+                kernel = driver.compile_kernel(concrete.module, max_nodes, optimize)
+            else:
+                kernel = interpreter.compile_kernel(concrete.module)
+        return Compiled(Signature(concrete.inputs, concrete.outputs), kernel, concrete.baked)
+
+    if not isinstance(model, OpenModel):
+        compiled(model)
+    return Executable(model.inputs, lambda given: compiled(model.specialize(given)), model.source)

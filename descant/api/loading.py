@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 import os
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -62,11 +63,18 @@ def load_for(
         kind = _kind_of(source)
         if sizes and kind not in (".py", ".srdfg"):
             raise DescantError("sizes are for programs in index notation; give shapes instead")
+        given: Any = Path(path) if path else source
+        finish = partial(
+            assign_roles, guess=kind == ".onnx" and guess_state, state=state, param=param
+        )
+        if kind == ".onnx":
+            from descant.api.onnx_models import load_onnx
+
+            return load_onnx(given, known, finish)
         implied = {name: array.shape for name, array in (examples or {}).items()}
-        wanted = implied | known if kind in (".py", ".srdfg") else known
-        module = _READERS[kind](Path(path) if path else source, wanted, sizes or {})
-        if kind == ".onnx" or state or param:
-            assign_roles(module, guess=kind == ".onnx" and guess_state, state=state, param=param)
+        module = _READERS[kind](given, implied | known, sizes or {})
+        if state or param:
+            finish(module)
         model = Model(module, path)
         _check_shapes(model, known)
         return model
@@ -75,9 +83,11 @@ def load_for(
 def _kind_of(source: object) -> str:
     """The suffix of the source, or of the file that it would come from."""
     if isinstance(source, str | os.PathLike):
-        if (suffix := Path(source).suffix.lower()) not in _READERS:
+        if (suffix := Path(source).suffix.lower()) not in (".onnx", *_READERS):
             with reading(source):
-                raise DescantError(f"a model's name must end in one of {', '.join(_READERS)}")
+                raise DescantError(
+                    f"a model's name must end in one of .onnx, {', '.join(_READERS)}"
+                )
         return suffix
     if type(source).__name__ == "ModelProto":
         return ".onnx"
@@ -91,13 +101,6 @@ def _kind_of(source: object) -> str:
 
 Shapes = Mapping[str, Shape]
 Sizes = Mapping[str, float]
-
-
-def _onnx(source: Any, shapes: Shapes, _: Sizes) -> ModuleOp:
-    from descant.frontends.onnx.importer import import_model
-    from descant.frontends.onnx.protos import read_model
-
-    return import_model(read_model(source) if isinstance(source, Path) else source, shapes)
 
 
 def _ir(path: Path, *_: object) -> ModuleOp:
@@ -121,7 +124,6 @@ def _program(source: Any, shapes: Shapes, sizes: Sizes) -> ModuleOp:
 
 
 _READERS: dict[str, Callable[[Any, Shapes, Sizes], ModuleOp]] = {
-    ".onnx": _onnx,
     ".mlir": _ir,
     ".json": _json,
     ".srdfg": _program,

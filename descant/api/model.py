@@ -1,5 +1,11 @@
 """The model that the API passes around."""
 
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from functools import lru_cache
+
+from numpy.typing import ArrayLike
 from xdsl.dialects.builtin import ModuleOp
 
 from descant.dialects.core.signature import Port, Signature, main_function
@@ -8,16 +14,26 @@ from descant.passes.pipelines import Stage
 from descant.support.arrays import show_shape
 from descant.support.errors import DescantError, blaming
 
+Inputs = Mapping[str, ArrayLike]
+
+CACHED_SPECIALISATIONS = 32
+
 
 class Model:
     """A module of IR with named inputs and outputs. Nothing in Descant changes one."""
 
     def __init__(self, module: ModuleOp, source: str | None = None):
-        self.module = module
+        self._module = module
         self.source = source
         """The file that errors name."""
+        self.baked: tuple[str, ...] = ()
+        """Inputs of the source that this model lacks, because their values decided its shapes."""
         with blaming(source):
             self._signature = Signature.of(main_function(module))
+
+    @property
+    def module(self) -> ModuleOp:
+        return self._module
 
     @property
     def inputs(self) -> tuple[Port, ...]:
@@ -27,13 +43,22 @@ class Model:
     def outputs(self) -> tuple[Port, ...]:
         return self._signature.results
 
-    def with_module(self, module: ModuleOp) -> "Model":
-        return Model(module, self.source)
+    def specialize(self, inputs: Inputs) -> Model:
+        """The model for inputs like these: itself, unless some of its shapes depend on them."""
+        return self
 
-    def lower(self, stage: Stage, optimize: int = 1) -> "Model":
-        """The same model in the `dataflow` or `tabla` dialect."""
+    def with_module(self, module: ModuleOp) -> Model:
+        model = Model(module, self.source)
+        model.baked = self.baked
+        return model
+
+    def transformed(self, transform: Callable[[ModuleOp], ModuleOp]) -> Model:
         with blaming(self.source):
-            return self.with_module(pipelines.lower(self.module, stage, optimize))
+            return self.with_module(transform(self.module))
+
+    def lower(self, stage: Stage, optimize: int = 1) -> Model:
+        """The same model in the `dataflow` or `tabla` dialect."""
+        return self.transformed(lambda module: pipelines.lower(module, stage, optimize))
 
     def __str__(self) -> str:
         return str(self.module)
@@ -44,6 +69,49 @@ class Model:
             for ports in (self.inputs, self.outputs)
         )
         return f"<Model ({inputs}) -> ({outputs})>"
+
+
+class OpenModel(Model):
+    """A model whose IR depends on the shapes or values of its inputs."""
+
+    def __init__(
+        self,
+        usual: Model | str,
+        declared: Signature,
+        specialize: Callable[[Inputs], Model],
+        source: str | None,
+    ):
+        """`usual` is the model when no more is known of the inputs, or why there is none."""
+        self._usual = usual
+        self._declared = declared
+        self._specialize = specialize
+        self._signature = declared if isinstance(usual, str) else usual._signature
+        self.source = source
+        self.baked = () if isinstance(usual, str) else usual.baked
+
+    @property
+    def module(self) -> ModuleOp:
+        if isinstance(self._usual, str):
+            with blaming(self.source):
+                raise DescantError(self._usual)
+        return self._usual.module
+
+    def specialize(self, inputs: Inputs) -> Model:
+        with blaming(self.source):
+            return self._specialize(inputs)
+
+    def transformed(self, transform: Callable[[ModuleOp], ModuleOp]) -> Model:
+        @lru_cache(CACHED_SPECIALISATIONS)
+        def once(model: Model) -> Model:
+            return model.transformed(transform)
+
+        usual = self._usual if isinstance(self._usual, str) else once(self._usual)
+        return OpenModel(
+            usual, self._declared, lambda given: once(self.specialize(given)), self.source
+        )
+
+    def __str__(self) -> str:
+        return repr(self) if isinstance(self._usual, str) else str(self._usual)
 
 
 def expect_model(value: object) -> None:

@@ -5,16 +5,16 @@ from pathlib import Path
 
 from numpy.typing import ArrayLike
 
-from descant.api.model import Model, expect_model
+from descant.api.model import Model, OpenModel, expect_model
 from descant.backends.tabla.driver import json_writer, lower_to_table
 from descant.backends.tabla.json_writer import JsonDialect
 from descant.backends.tabla.table import NodeTable
 from descant.dialects.tabla.limits import MAX_NODES
 from descant.passes.pipelines import Stage
-from descant.support.errors import DescantError, blaming
+from descant.support.errors import DescantError, blaming, listing, warn
 from descant.support.files import PathLike, writing
 
-_SUFFIXES = (".json", ".mlir", ".srdfg")
+_SUFFIXES = (".json", ".mlir", ".onnx", ".srdfg")
 
 
 def save(
@@ -27,11 +27,12 @@ def save(
     max_nodes: int = MAX_NODES,
     optimize: int = 1,
 ) -> None:
-    """Write what the suffix says: a TABLA graph (`.json`), IR (`.mlir`) or PolyMath's `.srdfg`.
+    """Write what the suffix says: a TABLA graph (`.json`), IR (`.mlir`), `.onnx` or `.srdfg`.
 
     IR is lowered to `stage` first, and an `.srdfg` is of scalars if that is "tabla". `optimize` is
     the level of any lowering. In JSON, `inputs` are embedded with the value of every node, and
-    `dialect` may be "legacy". `max_nodes` limits a graph of scalars.
+    `dialect` may be "legacy". `max_nodes` limits a graph of scalars. A model with symbolic sizes
+    is written for the shapes of `inputs`.
     """
     expect_model(model)
     write_model(model, path, stage, inputs, dialect, max_nodes, optimize)
@@ -51,11 +52,24 @@ def write_model(
     with blaming(path):
         if suffix not in _SUFFIXES:
             raise DescantError(f"the output's name must end in one of {', '.join(_SUFFIXES)}")
-        if suffix != ".json" and (inputs is not None or dialect != "current"):
+        only_shapes = suffix == ".onnx" or isinstance(model, OpenModel)
+        if suffix != ".json" and (dialect != "current" or (inputs and not only_shapes)):
             raise DescantError("inputs and a dialect can be chosen only for a .json output")
         if suffix == ".json" and stage not in (None, "tabla"):
             raise DescantError(f"the stage {stage} can be written only as .mlir")
+        if suffix == ".onnx" and stage not in (None, "graph"):
+            raise DescantError("only the stage graph can be written as .onnx")
+    if inputs is not None:
+        model = model.specialize(inputs)
+        if baked := [name for name in model.baked if name in inputs]:
+            warn(f"the values of {listing(baked)} decide shapes, so they are saved as constants")
+        inputs = {name: value for name, value in inputs.items() if name not in baked}
     with blaming(model.source):
+        if suffix == ".onnx":
+            from descant.backends.onnx_export.exporter import write_onnx
+
+            write_onnx(model.module, Path(path))
+            return model
         if suffix == ".json":
             writer = json_writer(model.module, dialect, inputs, max_nodes, optimize)
             with writing(path) as stream:

@@ -1,6 +1,7 @@
 """What every back end returns: a function from named arrays to named arrays."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -40,16 +41,23 @@ def convert_input(port: Port, given: ArrayLike) -> Array:
     return converted
 
 
-def bind_inputs(ports: Sequence[Port], inputs: Mapping[str, ArrayLike]) -> list[Array]:
-    """An array for each port: the one given, its default, or the example from a TABLA file."""
+def check_names(ports: Sequence[Port], inputs: Mapping[str, ArrayLike]) -> list[Port]:
+    """Refuse unknown and missing inputs, and return those that only have an example."""
     names = [port.name for port in ports]
     if unknown := set(inputs).difference(names):
         raise DescantError(
-            f"the model has no input {listing(sorted(unknown))}; its inputs are {listing(names)}"
+            f"the model has no input {listing(sorted(unknown, key=str))}; "
+            f"its inputs are {listing(names)}"
         )
     absent = [port for port in ports if port.name not in inputs and port.default is None]
     if missing := [port.name for port in absent if port.example is None]:
         raise DescantError(f"no value is given for the input {listing(missing)}")
+    return absent
+
+
+def bind_inputs(ports: Sequence[Port], inputs: Mapping[str, ArrayLike]) -> list[Array]:
+    """An array for each port: the one given, its default, or the example from a TABLA file."""
+    absent = check_names(ports, inputs)
     if absent and inputs:
         warn(f"the embedded example is used for {listing(port.name for port in absent)}")
     arrays: list[Array] = []
@@ -62,31 +70,58 @@ def bind_inputs(ports: Sequence[Port], inputs: Mapping[str, ArrayLike]) -> list[
     return arrays
 
 
+@dataclass(frozen=True)
+class Compiled:
+    signature: Signature
+    kernel: Kernel
+    baked: Sequence[str] = ()
+    """Inputs whose values the kernel already holds."""
+
+
 class Executable:
     """A compiled model. Call it with a dict of arrays, by the model's own names."""
 
-    def __init__(self, signature: Signature, kernel: Kernel, source: str | None):
-        self._signature = signature
-        self._kernel = kernel
+    def __init__(
+        self,
+        ports: Sequence[Port],
+        compiled_for: Callable[[Mapping[str, ArrayLike]], Compiled],
+        source: str | None,
+    ):
+        self._compiled_for = compiled_for
         self._source = source
         self.state: dict[str, Array] = {
             port.name: port.default
-            for port in signature.arguments
+            for port in ports
             if port.role is Role.STATE and port.default is not None
         }
         """The states that have an initial value. Each call reads them and stores their updates."""
 
     def __call__(self, inputs: Mapping[str, ArrayLike] | None = None) -> dict[str, Array]:
         try:
-            given = {**self.state, **({} if inputs is None else inputs)}
+            given: dict[str, ArrayLike] = {**({} if inputs is None else inputs)}
         except TypeError:
             raise DescantError("the inputs must be a dict of arrays, by name") from None
         with blaming(self._source):
-            arrays = self._kernel(*bind_inputs(self._signature.arguments, given))
-        outputs: dict[str, Array] = {}
-        for port, array in zip(self._signature.results, arrays, strict=True):
-            # A result may be a view of an input or a weight, and the caller may write to it.
-            outputs[port.name] = np.array(array, order="C")
-            if port.updates in self.state:
+            compiled = self._compiled_for(given)
+            rest = {
+                name: x for name, x in (self.state | given).items() if name not in compiled.baked
+            }
+            arrays = compiled.kernel(*bind_inputs(compiled.signature.arguments, rest))
+            pairs = list(zip(compiled.signature.results, arrays, strict=True))
+            outputs = {port.name: _result(port, array) for port, array in pairs}
+        for port, array in pairs:
+            if port.updates is not None and any(
+                each.name == port.updates and each.default is not None
+                for each in compiled.signature.arguments
+            ):
                 self.state[port.updates] = np.array(array, order="C")
         return outputs
+
+
+def _result(port: Port, array: Array) -> Array:
+    if port.labels is None:
+        # A result may be a view of an input or a weight, and the caller may write to it.
+        return np.array(array, order="C")
+    if kind_of(array.dtype) != "i" or ((array < 0) | (array >= len(port.labels))).any():
+        raise DescantError(f"the result {port.name!r} is not one of its {len(port.labels)} labels")
+    return np.asarray(np.array(port.labels)[array])

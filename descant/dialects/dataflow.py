@@ -23,6 +23,7 @@ from xdsl.printer import Printer
 
 from descant.dialects import graph
 from descant.dialects.core.builder import Builder, Replacement
+from descant.dialects.core.contraction import contract
 from descant.dialects.core.index_syntax import (
     IndexParser,
     ParsedRead,
@@ -61,6 +62,8 @@ class ReshapeOp(ReshapeBase):
 
 @irdl_op_definition
 class WriteOp(WriteBase):
+    """With a combiner, each write is combined with what is there: `%t[%k[i]] = sum %x[i]`."""
+
     name = "dataflow.write"
 
 
@@ -86,7 +89,9 @@ class TermOp(IndexedOp, ABC):
 
     def terms(self, arrays: Sequence[Array]) -> Array:
         operands = self.gather(arrays)
-        return operands[0] if self.fn is None else FUNCTIONS[self.fn.data].apply(*operands)
+        return (
+            operands[0] if self.fn is None else FUNCTIONS[self.fn.data].apply(self.dtype, *operands)
+        )
 
     def print_term(self, printer: Printer) -> None:
         printer.print_string(f" {self.function}(" if self.function else " ")
@@ -193,7 +198,7 @@ class ReduceOp(TermOp):
         rank, domain = len(self.shape), self.domain
         if (self.combiner.data, self.function) == ("sum", "mul"):
             lhs, rhs = map(widen, self.gather(arrays))
-            return _contract(lhs, rhs, domain, rank)
+            return contract(lhs, rhs, domain, rank)
         terms = np.broadcast_to(self.terms(arrays), domain)
         return COMBINERS[self.combiner.data].combine(terms, tuple(range(rank, len(domain))))
 
@@ -212,27 +217,6 @@ class ReduceOp(TermOp):
         op = cls.finish_parsing(syntax, reads, fn=function, combiner=combiner)
         syntax.check_rank(op, kept)
         return op
-
-
-def _contract(lhs: Array, rhs: Array, domain: Shape, rank: int) -> Array:
-    """A sum of products as one matrix product, so that the products are never all in memory."""
-    reduced = list(range(rank, len(domain)))
-    varies = [(lhs.shape[axis] != 1, rhs.shape[axis] != 1) for axis in range(rank)]
-    batch = [axis for axis in range(rank) if varies[axis] == (True, True)]
-    rows = [axis for axis in range(rank) if varies[axis] == (True, False)]
-    columns = [axis for axis in range(rank) if varies[axis] == (False, True)]
-    neither = [axis for axis in range(rank) if varies[axis] == (False, False)]
-
-    def as_matrices(array: Array, *groups: list[int]) -> Array:
-        array = np.broadcast_to(array, (*array.shape[:rank], *domain[rank:]))
-        order = [axis for group in groups for axis in group]
-        array = array.transpose(order + [axis for axis in range(rank) if axis not in order])
-        return array.reshape([prod(domain[axis] for axis in group) for group in groups])
-
-    product = as_matrices(lhs, batch, rows, reduced) @ as_matrices(rhs, batch, reduced, columns)
-    order = batch + rows + columns
-    product = product.reshape([domain[axis] for axis in order] + [1] * len(neither))
-    return np.broadcast_to(product.transpose(np.argsort(order + neither)), domain[:rank])
 
 
 Dataflow = Dialect(

@@ -8,14 +8,14 @@ from xdsl.dialects.builtin import ModuleOp
 
 from descant.backends.tabla.driver import lower_to_table
 from descant.backends.tabla.json_writer import JsonWriter
-from descant.dialects.core.signature import Signature, main_function
+from descant.dialects.core.signature import main_function
 from descant.dialects.tabla.limits import MAX_NODES
-from descant.dsl.lowered import LoweredGraph, NodeDicts
+from descant.dsl.lowered import LoweredGraph, NodeDicts, operand_values
 from descant.dsl.scalar_graph import ScalarGraph, is_lowered
 from descant.frontends.dsl.from_ir import to_program
 from descant.frontends.dsl.keys import group_keys
 from descant.frontends.dsl.node import Node
-from descant.frontends.dsl.program import argument_value, bind_sizes, normalize, to_module
+from descant.frontends.dsl.program import bind_sizes, normalize, to_module
 from descant.frontends.roles import assign_roles
 from descant.passes import pipelines
 from descant.support.errors import blaming
@@ -54,11 +54,7 @@ def generate_tabla(
         program = normalize(graph, {n.name: v for n, v in implied.items()} | dict(input_dict or {}))
         module = to_module(program)
     table = lower_to_table(module, max_nodes, optimize)
-    arrays = None
-    if add_kwargs and values:
-        ports = Signature.of(main_function(module)).arguments
-        operands = {} if program is None else program.by_name()
-        arrays = [argument_value(operands.get(port.name, graph), port, values) for port in ports]
+    arrays = operand_values(graph, table, values) if add_kwargs and values else None
     writer = JsonWriter(table, inputs=arrays)
     with writing(filepath) as stream:
         writer.write(stream)
@@ -103,12 +99,12 @@ def from_onnx(
     rename_nodes: bool = True,
 ) -> Node:
     """An ONNX model as a graph. Shapes are always inferred, and names are never changed."""
-    from descant.frontends.onnx.importer import import_model
+    from descant.frontends.onnx.importer import OnnxModel
     from descant.frontends.onnx.protos import read_model
 
     with blaming(filepath):
         model = read_model(filepath)
-        module = import_model(model, {})
+        module, _ = OnnxModel(model, Path(filepath).parent).specialize({})
         assign_roles(module, guess=True)
         graph = program_of(module, Path(filepath).stem if use_filename else model.graph.name)
     return LoweredGraph.of_program(normalize(graph, {}), ()) if lower else graph

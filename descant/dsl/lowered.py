@@ -5,6 +5,7 @@ from __future__ import annotations
 from bisect import bisect_right
 from collections.abc import Callable, Collection, Iterator, Mapping, MutableMapping, Sequence
 from functools import cached_property
+from math import prod
 from typing import Any, overload
 
 import numpy as np
@@ -18,7 +19,7 @@ from descant.backends.tabla.table import FIRST_ID, NodeTable, Segment
 from descant.dialects.core.signature import Role
 from descant.dsl.scalar_graph import OP_NAMES, ScalarGraph, find_key
 from descant.frontends.dsl.declarations import placeholder
-from descant.frontends.dsl.keys import group_keys, make_key, split_key
+from descant.frontends.dsl.keys import Elements, group_keys, make_key, split_key
 from descant.frontends.dsl.node import Node, no_open_graph
 from descant.frontends.dsl.program import argument_value, to_module
 from descant.support.arrays import Array, Shape
@@ -158,6 +159,7 @@ class _NodeView(MutableMapping[str, Node]):
                 node = self._node(
                     placeholder, id, type_modifier=port.role.value, root_name=port.name
                 )
+                node.kwargs |= {} if segment.elements is None else {"root_shape": list(port.shape)}
                 if port.default is not None:
                     value = port.default.flat[segment.elements_of(id, id + 1)[0]]
                     node.kwargs["default" if port.role is Role.PARAM else "init_value"] = float(
@@ -263,14 +265,15 @@ class LoweredGraph(ScalarGraph):
     def copy(self) -> Any:
         result, fresh = ScalarGraph(self.name), self.flattened()
         fresh.whole = {name: node.copy() for name, node in self.whole.items()}
-        result.nodes = dict(fresh.nodes)
+        result.nodes, result.left_whole = dict(fresh.nodes), bool(self.whole)
         for node in result.nodes.values():
             node.graph = result
         return result
 
     def evaluate(self, keys: Sequence[str | Node], values: Mapping[str, Any]) -> list[Any]:
         names = [key if isinstance(key, str) else key.name for key in keys]
-        if self.program is not None:
+        given = group_keys(values, ())
+        if self.program is not None and not _has_gaps(self.program, given):
             known = self.program.by_name()
             tensors = (known.get(name, known.get(split_key(name)[0])) for name in names)
             is_joint = (
@@ -278,15 +281,31 @@ class LoweredGraph(ScalarGraph):
             )
             if not any(is_joint):
                 return [_unboxed(value) for value in self.program.evaluate(names, values)]
-        given, table = group_keys(values, ()), self.table
-        used = {segment.operand for segment in table.segments}
-        arrays = [
-            argument_value(self, port, given) if port in used else np.zeros(port.shape)
-            for port in table.operands
-        ]
-        numbers, view = table.evaluate(arrays), self.flattened().nodes
+        numbers = self.table.evaluate(operand_values(self, self.table, given))
+        view = self.flattened().nodes
         assert isinstance(view, _NodeView)
         return [numbers[view.id_of(name)] for name in names]
+
+
+def operand_values(graph: Node, table: NodeTable, values: Mapping[str, Any]) -> list[Array]:
+    """An array for each operand of the table. Only the elements that have a leaf must be given."""
+    leaves = {s.operand: s.elements_of(s.start, s.stop) for s in table.segments if s.operand}
+    return [
+        argument_value(graph, port, values, leaves[port])
+        if port in leaves
+        else np.zeros(port.shape)
+        for port in table.operands
+    ]
+
+
+def _has_gaps(program: Node, values: Mapping[str, Any]) -> bool:
+    operands = program.by_name()
+    return any(
+        isinstance(value, Elements)
+        and name in operands
+        and len(value.indices) < prod(operands[name].shape)
+        for name, value in values.items()
+    )
 
 
 def _unboxed(value: Any) -> Any:

@@ -23,6 +23,7 @@ from descant.frontends.dsl.keys import Elements, group_keys, make_key, split_key
 from descant.frontends.dsl.node import Node, no_open_graph, nodes_in
 from descant.frontends.dsl.program import argument_value
 from descant.frontends.dsl.translate import in_order
+from descant.support.arrays import Array
 from descant.support.errors import DescantError, listing
 
 OP_NAMES = {opcode: opcode.name.lower() for opcode in Opcode}
@@ -32,6 +33,9 @@ _WATCHED = "watched"
 
 
 class ScalarGraph(Node):
+    left_whole = False
+    """Whether some of its nodes are not scalars, so that it can be inspected but not run."""
+
     def __init__(self, name: str):
         with no_open_graph():
             super().__init__(name=name)
@@ -49,6 +53,10 @@ class ScalarGraph(Node):
 
     def results(self) -> dict[str, Node]:
         """The node that each state or output key ends up with."""
+        if self.left_whole:
+            raise self.fault(
+                "after a pass, a graph with operations left whole cannot be run or saved"
+            )
         return {key: node for node in self.nodes.values() for key in node.kwargs.get("writes", ())}
 
     def module(self) -> ModuleOp:
@@ -63,14 +71,20 @@ class ScalarGraph(Node):
         }
         function = main_function(_to_module(self, watched))
         given = group_keys(values, ())
-        arrays = [
-            argument_value(
-                self, port, given if port.example is None else {port.name: port.example} | given
+        indices: dict[str, list[tuple[int, ...]]] = defaultdict(list)
+        for node in in_order(watched.values()):
+            if isinstance(node, placeholder):
+                name, index = split_key(node.name)
+                indices[name].append(index)
+        arrays: list[Array] = []
+        for port in Signature.of(function).arguments:
+            needed = np.array(
+                [np.ravel_multi_index(i, port.shape) if i else 0 for i in indices[port.name]]
             )
-            if argument.first_use
-            else np.zeros(port.shape)
-            for argument, port in zip(function.args, Signature.of(function).arguments, strict=True)
-        ]
+            known = given if port.example is None else {port.name: port.example} | given
+            arrays.append(
+                argument_value(self, port, known, needed) if needed.size else np.zeros(port.shape)
+            )
         return [value for array in Evaluator.of(function)(*arrays) for value in array.reshape(-1)]
 
 
@@ -114,12 +128,14 @@ def _tie_results(graph: Node, repeated: Sequence[Node]) -> None:
         node.kwargs.setdefault("writes", []).append(output.name)
 
 
-def _ports(keys: Mapping[str, str]) -> list[dict[str, Any]]:
+def _ports(keys: Mapping[str, str], leaves: Mapping[str, Node]) -> list[dict[str, Any]]:
     """Header entries for the tensors that these keys, with these roles, are elements of."""
     tensors: dict[tuple[str, str], Elements] = defaultdict(Elements)
     for key, role in keys.items():
         name, index = split_key(key)
         tensors[name, role].indices.append(index)
+        if key in leaves and isinstance(whole := leaves[key].kwargs.get("root_shape"), list):
+            tensors[name, role].indices.append(tuple(size - 1 for size in whole))
     return [
         {"name": name, "role": role, "shape": elements.shape, "type": "float64"}
         for (name, role), elements in tensors.items()
@@ -181,10 +197,12 @@ def _to_module(graph: ScalarGraph, results: Mapping[str, Node]) -> ModuleOp:
     header = {
         "version": VERSION,
         "type": "float64",
-        "operands": [port | {"default": port["name"] in defaults} for port in _ports(operands)],
+        "operands": [
+            port | {"default": port["name"] in defaults} for port in _ports(operands, leaves)
+        ],
         "results": [
             port | ({"updates": port["name"]} if port["role"] == "state" else {})
-            for port in _ports({key: roles.get(key, "output") for key in results})
+            for port in _ports({key: roles.get(key, "output") for key in results}, {})
         ],
     }
     nodes = NodeList()

@@ -1,6 +1,6 @@
 """Running passes on a model from Python, and checking that they keep its results."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Protocol, Self, TypeVar
 
 import numpy as np
@@ -17,8 +17,8 @@ from descant.passes.registry import PASSES, users_passes
 from descant.support.arrays import Array, kind_of, widen
 from descant.support.errors import DescantError, blaming, listing, warn
 
-Passes = ModulePass | type[ModulePass] | str
-"""A pass, its class, or a pipeline as `descant-opt -p` takes it."""
+Passes = ModulePass | type[ModulePass] | str | Sequence["Passes"]
+"""A pass, its class, a pipeline as `descant-opt -p` takes it, or a list of those."""
 
 
 class _Model(Protocol):
@@ -37,6 +37,8 @@ ModelT = TypeVar("ModelT", bound=_Model)
 
 
 def _instances(passes: Passes) -> tuple[ModulePass, ...]:
+    if isinstance(passes, Sequence) and not isinstance(passes, str):
+        return tuple(instance for each in passes for instance in _instances(each))
     if not isinstance(passes, str):
         return (passes if isinstance(passes, ModulePass) else passes(),)
     try:
@@ -47,6 +49,8 @@ def _instances(passes: Passes) -> tuple[ModulePass, ...]:
 
 def apply_passes(model: ModelT, *passes: Passes) -> ModelT:
     """A new model: this one after the passes. It is verified after each."""
+    if not hasattr(model, "with_module"):
+        raise DescantError(f"expected a model from descant.load, not a {type(model).__name__}")
     module, context = model.module.clone(), new_context()
     with blaming(model.source):
         for each in (instance for listed in passes for instance in _instances(listed)):
@@ -88,6 +92,9 @@ def check_pass(
     signature, rng, fixed = Signature.of(before), np.random.default_rng(seed), inputs or {}
     if unknown := set(fixed).difference(port.name for port in signature.arguments):
         raise DescantError(f"the model has no input {listing(unknown)}")
+    for port in signature.arguments:
+        if port.name in fixed and np.size(fixed[port.name]) != port.size:
+            raise DescantError(f"the input {port.name!r} must have {port.size} elements")
     if before.function_type != after.function_type:
         raise DescantError(f"{name} changed the model's inputs or outputs")
     if str(before) == str(after):

@@ -230,6 +230,8 @@ def lower_reshape(op: dataflow.ReshapeOp, builder: Builder) -> Replacement:
 
 @pattern
 def lower_write(op: dataflow.WriteOp, builder: Builder) -> Replacement:
+    if op.combiner is not None:
+        raise Refusal("TABLA cannot scatter with a reduction")
     emit, (destination, source) = Emitter(builder, op.domain, op.dtype), op.reads
     if destination.is_affine:
         return wiring.WriteOp(op.domain, destination, _fixed(emit, source))

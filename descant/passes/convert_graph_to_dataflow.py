@@ -1,17 +1,23 @@
 """Lower `graph` ops to index notation."""
 
 import numpy as np
+from xdsl.ir import SSAValue
 
 from descant.dialects import dataflow
 from descant.dialects.core.builder import Builder, Replacement
+from descant.dialects.core.op import known_value
 from descant.dialects.core.subscripts import Read, indices
 from descant.dialects.core.types import shape_of
 from descant.dialects.graph.base import CompositeOp, ConstantOp
 from descant.dialects.graph.elementwise import ElementwiseOp
+from descant.dialects.graph.indexing import ArgSortOp, GatherOp, ScatterOp
 from descant.dialects.graph.linear_algebra import MatMulOp
 from descant.dialects.graph.movement import ConcatOp, ReshapeOp, ViewOp
-from descant.dialects.graph.reduction import ReductionOp
-from descant.passes.patterns import make_pass, pattern
+from descant.dialects.graph.reduction import CumulativeOp, ReductionOp
+from descant.dialects.graph.tensor import Tensor
+from descant.dialects.graph.windows import ConvOp, PadOp
+from descant.passes.patterns import Refusal, make_pass, pattern
+from descant.support.arrays import INT64, convert
 
 
 @pattern
@@ -61,6 +67,63 @@ def lower_reshape(op: ReshapeOp, builder: Builder) -> Replacement:
 
 
 @pattern
+def lower_pad(op: PadOp, builder: Builder) -> Replacement:
+    room = builder.emit(dataflow.MapOp(op.shape, None, [Read(op.filler)]))
+    return dataflow.WriteOp(shape_of(op.input), Read(room, op.places()), Read.whole(op.input))
+
+
+@pattern
+def lower_conv(op: ConvOp, builder: Builder) -> Replacement:
+    window = op.window
+    padded = Tensor(builder, op.input).pad(window.before, window.after)
+    kept, over, reads = op.formula(padded.value)
+    grouped = builder.emit(dataflow.ReduceOp(kept, "sum", over, "mul", reads))
+    return dataflow.ReshapeOp(grouped, op.shape)
+
+
+def _from_the_front(builder: Builder, positions: SSAValue, size: int) -> SSAValue:
+    """Subscripts that are not negative. One that was out of range stays so."""
+    if (known := known_value(positions)) is not None:
+        wide = convert(known, INT64)
+        return builder.emit(dataflow.ConstantOp(np.where(wide < 0, wide + size, wide)))
+    given = Tensor(builder, positions).cast(INT64)
+    return (given < 0).select(given + size, given).value
+
+
+@pattern
+def lower_gather(op: GatherOp, builder: Builder) -> Replacement:
+    axis, rank, index = op.axis.value.data, len(shape_of(op.indices)), indices(len(op.shape))
+    positions = _from_the_front(builder, op.indices, shape_of(op.input)[axis])
+    found = Read(positions, index[axis : axis + rank])
+    read = Read(op.input, (*index[:axis], found, *index[axis + rank :]))
+    return dataflow.MapOp(op.shape, None, [read])
+
+
+@pattern
+def lower_scatter(op: ScatterOp, builder: Builder) -> Replacement:
+    domain, rank = shape_of(op.updates), len(shape_of(op.indices))
+    rows = Read.whole(_from_the_front(builder, op.indices, op.shape[0]))
+    destination = Read(op.input, (rows, *indices(len(domain))[rank:]))
+    return dataflow.WriteOp(domain, destination, Read.whole(op.updates), op.combine)
+
+
+@pattern
+def lower_cumulative(op: CumulativeOp, builder: Builder) -> Replacement:
+    """Each element reduces a window of the axis, which is first padded with the identity."""
+    axis, size = op.axis.value.data, op.shape[op.axis.value.data]
+    before = [max(size - 1, 0) * (n == axis) for n in range(len(op.shape))]
+    padded = Tensor(builder, op.input).pad(before, [0] * len(before), op.UFUNC.identity)
+    *place, step = indices(len(op.shape) + 1)
+    place[axis] += step
+    return dataflow.ReduceOp(op.shape, op.COMBINER, (size,), None, [Read(padded.value, (*place,))])
+
+
+@pattern
+def refuse_sort(op: ArgSortOp, builder: Builder) -> Replacement:
+    raise Refusal("index notation cannot sort")
+
+
+@pattern
 def lower_concat(op: ConcatOp, builder: Builder) -> Replacement:
     joined = builder.emit(dataflow.ConstantOp(np.broadcast_to(np.zeros((), op.dtype), op.shape)))
     axis, offset = op.axis.value.data, 0
@@ -82,6 +145,12 @@ ConvertGraphToDataflow = make_pass(
     lower_matmul,
     lower_view,
     lower_reshape,
+    lower_pad,
+    lower_conv,
+    lower_gather,
+    lower_scatter,
+    lower_cumulative,
+    refuse_sort,
     lower_concat,
     legal=lambda op: op.dialect_name() in ("dataflow", "tabla"),
 )

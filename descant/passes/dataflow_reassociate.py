@@ -10,7 +10,7 @@ from itertools import combinations
 from math import prod
 
 from descant.dialects.core.builder import Builder, Replacement
-from descant.dialects.core.subscripts import Read, indices, narrow
+from descant.dialects.core.subscripts import ZERO, Read, indices, narrow
 from descant.dialects.dataflow import MapOp, ReduceOp
 from descant.passes.patterns import make_pass, pattern
 from descant.support.arrays import Shape
@@ -96,7 +96,7 @@ def factor_out_of_sum(op: ReduceOp, builder: Builder) -> Replacement:
     total = builder.emit(ReduceOp(kept, "sum", op.over, "mul" if len(terms) > 1 else None, terms))
     grouper.cost += prod(domain) * len(terms) - prod(kept) + prod(op.shape)
     pair = grouper.shorten([*outside, Read(total, subscripts[: len(kept)])], 2)
-    reads = [read.substitute(indices(rank)) for read in pair]
+    reads = [read.substitute([*indices(rank), *[ZERO] * len(op.over)]) for read in pair]
     return MapOp(op.shape, "mul", reads) if grouper.cost < cost else None
 
 

@@ -144,6 +144,8 @@ def make_pass(
         if legal is not None:
             check_legal(op, name, legal, refusals)
 
+    if not all(isinstance(each, Pattern) for each in patterns):  # pyright: ignore[reportUnnecessaryIsInstance]
+        raise DescantError(f"the patterns of {name} must be functions marked with @pattern")
     options = {key: option for each in patterns for key, option in each.options.items()}
     made = dataclasses.make_dataclass(
         "".join(word.title() for word in name.split("-")),
@@ -152,6 +154,6 @@ def make_pass(
         namespace={"name": name, "apply": apply},
         frozen=True,
     )
-    if not all(each.function.__module__.startswith("descant.passes.") for each in patterns):
+    if not all(each.function.__module__.startswith("descant.") for each in patterns):
         register(made)
     return made

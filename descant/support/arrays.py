@@ -1,5 +1,6 @@
 """Small helpers over numpy arrays."""
 
+from functools import cache
 from typing import Any
 
 import ml_dtypes
@@ -24,6 +25,7 @@ def kind_of(dtype: DType) -> str:
     return "f" if "float" in dtype.name else dtype.name[0]
 
 
+@cache
 def working_type(dtype: DType) -> DType:
     """The type to compute in: numpy is slow or imprecise in the narrow ones."""
     kind = kind_of(dtype)
@@ -34,6 +36,26 @@ def working_type(dtype: DType) -> DType:
 
 def widen(array: Array) -> Array:
     return array.astype(working_type(array.dtype), copy=False)
+
+
+def bit_width(dtype: DType) -> int:
+    kind = kind_of(dtype)
+    return 8 if kind == "b" else (ml_dtypes.finfo if kind == "f" else ml_dtypes.iinfo)(dtype).bits
+
+
+def lowest(dtype: DType) -> float:
+    kind = kind_of(dtype)
+    return -np.inf if kind == "f" else kind != "b" and int(ml_dtypes.iinfo(dtype).min)
+
+
+def highest(dtype: DType) -> float:
+    kind = kind_of(dtype)
+    return np.inf if kind == "f" else kind == "b" or int(ml_dtypes.iinfo(dtype).max)
+
+
+def convert(array: Array, dtype: DType) -> Array:
+    """`astype`, also between two narrow types, where numpy may have no direct conversion."""
+    return array if array.dtype == dtype else widen(array).astype(dtype, copy=False)
 
 
 def as_bits(array: Array) -> Array:

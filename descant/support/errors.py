@@ -7,13 +7,17 @@ from collections.abc import Generator, Iterable
 from contextlib import contextmanager
 from pathlib import Path
 
-from xdsl.utils.exceptions import DiagnosticException
+from xdsl.utils.exceptions import DiagnosticException, VerifyException
 
 
 class DescantError(DiagnosticException):
     """A fault that the user can mend. The message names the file, the node and the cause."""
 
     names_file: bool = False
+
+
+class InvalidOp(DescantError, VerifyException):
+    """Operands that do not suit an op, whether it is being built or verified."""
 
 
 class DescantWarning(UserWarning):

@@ -23,7 +23,9 @@ from descant.tools.options import (
 
 @click.command("compile")
 @model_argument
-@click.option("-o", "--output", required=True, metavar="OUT", help="A .json, .mlir or .srdfg file.")
+@click.option(
+    "-o", "--output", required=True, metavar="OUT", help="A .json, .mlir, .onnx or .srdfg file."
+)
 @stage_option
 @inputs_option("Embed these example values, and the value of every node.")
 @click.option(
@@ -43,7 +45,7 @@ def command(
     max_nodes: int,
     optimize: int,
 ) -> None:
-    """Write MODEL as a TABLA graph (.json), as IR (.mlir) or for PolyMath (.srdfg).
+    """Write MODEL as a TABLA graph (.json), as IR (.mlir), as .onnx or as .srdfg.
 
     MODEL is .onnx, .mlir, .json, .srdfg, or a .py program, which is run.
 

@@ -55,4 +55,5 @@ def command(
         write_tensors(output, results)
     for name, array in results.items():
         preview = np.array2string(array.reshape(-1), max_line_width=1000, threshold=8)
-        click.echo(f"{name}: {show_shape(array.shape)} {array.dtype} {preview}")
+        kind = "text" if array.dtype.kind == "U" else array.dtype
+        click.echo(f"{name}: {show_shape(array.shape)} {kind} {preview}")

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from support import oracles
-from support.levels import assert_same, check_every_level, random_inputs
+from support.levels import assert_same, check_every_level, check_import_and_export, random_inputs
 
 import descant
 
@@ -109,3 +109,22 @@ def test_foreign_graphs_match_a_plain_evaluation(folder, corpus, tmp_path):
         actual = np.concatenate([array.ravel() for array in results.values()])
         np.testing.assert_allclose(actual, expected, 1e-9, 1e-12, err_msg=path.name)
         check_every_level(model, inputs, results, tmp_path, small=len(nodes) < 200)
+
+
+@pytest.mark.parametrize(
+    ("name", "shape"), [("backprop_784", (1, 1, 28, 28)), ("logreg_iris", (1, 4))]
+)
+def test_polymaths_other_models(name, shape, corpus, tmp_path):
+    path = corpus / f"onnx/polymath/{name}.onnx"
+    x = np.random.default_rng(0).random(shape, np.float32)
+    check_import_and_export(path, {descant.load(path).inputs[0].name: x}, tmp_path)
+
+
+def test_weights_that_do_not_fit_the_declared_input_are_refused(corpus):
+    good = ("backprop_784", "logreg_iris", "linear_55", "svm_54")
+    paths = [path for path in corpus.glob("onnx/polymath/*.onnx") if path.stem not in good]
+    assert len(paths) == 10
+    for path in paths:
+        width = path.stem.split("_")[1]
+        with pytest.raises(descant.DescantError, match=f"for 4 features, .* declared with {width}"):
+            descant.load(path)

@@ -27,7 +27,10 @@ def test_the_tutorial_shows_the_example_file():
     assert example.endswith(python_blocks(ROOT / "docs/passes.md")[0])
 
 
-@pytest.mark.parametrize("module", ["descant", "descant.dsl", "descant.models", "descant.passes"])
+@pytest.mark.parametrize(
+    "module",
+    ["descant", *(f"descant.{m}" for m in ("builder", "dsl", "models", "onnx_backend", "passes"))],
+)
 def test_every_public_name_is_listed(module):
     listed = set(re.findall(r"\w+", (ROOT / "docs/api.md").read_text("utf-8")))
     assert set(__import__(module, fromlist=["*"]).__all__) <= listed

@@ -1,6 +1,7 @@
 """Running one model in every way that Descant can."""
 
 import numpy as np
+import onnx
 from support import oracles
 
 import descant
@@ -63,3 +64,32 @@ def check_every_level(model, inputs, expected, folder, tolerance=1e-5, small=Tru
     for what in ("model", "current JSON", "scalarized") if small else ("model",):
         actual = descant.compile(variants[what], backend="tabla")(inputs)
         assert_same(actual, expected, f"node table of {what}", tolerance)
+
+
+def as_arrays(results):
+    """onnxruntime gives a ZipMap as dicts, and strings as objects."""
+    return {
+        name: np.float32([list(row.values()) for row in x]) if isinstance(x, list) else x
+        for name, x in results.items()
+    }
+
+
+def check_import_and_export(source, inputs, folder, tolerance=1e-4, lowers=True):
+    """The model, its dataflow and its export all match onnxruntime. Returns the model."""
+    expected = as_arrays(oracles.run_onnxruntime(source, inputs))
+    model = descant.load(source)
+    descant.save(model, folder / "exported.onnx", inputs=inputs)
+    onnx.checker.check_model(folder / "exported.onnx", full_check=True)
+    rest = {name: x for name, x in inputs.items() if name not in model.specialize(inputs).baked}
+    variants = {"export": oracles.run_onnxruntime(folder / "exported.onnx", rest)}
+    variants["graph"] = descant.compile(model)(inputs)
+    if lowers:
+        variants["dataflow"] = descant.compile(model.lower("dataflow"))(inputs)
+    for what, actual in variants.items():
+        assert list(actual) == list(expected)
+        for name, array in expected.items():
+            if array.dtype == object:
+                assert actual[name].tolist() == array.tolist(), what
+            else:
+                assert_same({name: actual[name]}, {name: array}, what, tolerance)
+    return model

@@ -234,3 +234,50 @@ def test_a_cut_srdfg_is_refused(tmp_path):
         (tmp_path / "cut.srdfg").write_bytes(data[:length])
         with pytest.raises(descant.DescantError, match=r"cut\.srdfg"):
             pm.pb_load(tmp_path / "cut.srdfg")
+
+
+def test_operands_that_are_partly_read_keep_their_shape(tmp_path):
+    with pm.Node(name="g") as graph:
+        x = pm.input("x", shape=4)
+        pm.output("y")[0] = x[0] * x[2]
+    lowered, keys = lower(graph), {f"x/x{(np.int64(i),)}": i + 2 for i in (0, 2)}
+    pm.pb_store(lowered, tmp_path)
+    for variant in (lowered, lowered.copy(), pm.pb_load(tmp_path / "g.srdfg")):
+        assert variant("y", x=[2, 3, 4, 5]) == variant("y", keys) == 8
+        with pytest.raises(descant.DescantError, match="some have no key"):
+            variant("y", {"x/x(0,)": 1})
+    assert pm.generate_tabla(graph, {}, tmp_path / "g.json", keys, True)[0][-1]["value"] == 8
+
+
+def test_a_node_that_a_pass_adds_is_stored_before_its_user(tmp_path):
+    @pm.register_pass
+    def double(node, ctx):
+        if node.op_name == "write":
+            node.args = (node.args[0] * 2, *node.args[1:])
+
+    pm.pb_store(doubled := double(programs.linear()), tmp_path)
+    assert pm.pb_load(tmp_path / "linear.srdfg")("w", x=X, w=W, y=2).tolist() == [*2 * NEW_W]
+    assert doubled.func_hash() == doubled.copy().func_hash() != programs.linear().func_hash()
+
+
+def test_an_edited_graph_with_whole_operations_does_not_run():
+    lowered = pm.Lower({"sum"})(pm.NormalizeGraph({"m": 3})(programs.linear()))
+    assert lowered("w/w(0,)", LOWERED) == NEW_W[0]
+    with pytest.raises(descant.DescantError, match="left whole"):
+        pm.Pass()(lowered)("w/w(0,)", LOWERED)
+
+
+@pytest.mark.parametrize(
+    ("size", "message"), [(2.5, "not an integer"), (0, "empty"), ("a", "real")]
+)
+def test_sizes_that_make_no_sense(size, message, tmp_path):
+    with pytest.raises(descant.DescantError, match=message):
+        pm.generate_tabla(programs.linear(), {"m": size}, tmp_path / "g.json")
+
+
+def test_factoring_a_sum_over_an_index_of_one_step():
+    with pm.Node(name="g") as graph:
+        j, b, a, x = pm.index(0, 2), pm.index(0, 2), pm.index(0, 0), pm.input("x", shape=3)
+        pm.output("y", shape=3)[j] = pm.sum([b, a], pm.abs(x[a]) * (pm.parameter("mu", 2) * x[j]))
+    run = descant.compile(descant.load(graph), "tabla", optimize=2)
+    assert run({"x": [-1, 2, 3]})["y"].tolist() == [-6, 12, 18]

@@ -123,7 +123,9 @@ def _read_header(header: Any) -> tuple[DType, list[Port], list[Port], set[str]]:
             and math.prod(size or 1 for size in shape) <= LARGEST_ID
         ):
             raise ValueError
-        return Port(name, Role(entry["role"]), shape, DTYPES[entry["type"]], updates=updates)
+        labels = tuple(map(str, entry["labels"])) if "labels" in entry else None
+        role, dtype = Role(entry["role"]), DTYPES[entry["type"]]
+        return Port(name, role, shape, dtype, updates=updates, labels=labels)
 
     try:
         check_version(header["version"], VERSION, "Descant's TABLA header")

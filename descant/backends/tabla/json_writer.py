@@ -123,6 +123,7 @@ class JsonWriter:
                 "type": port.dtype.name,
                 **({} if port.default is None else {"default": True}),
                 **({} if port.updates is None else {"updates": port.updates}),
+                **({} if port.labels is None else {"labels": port.labels}),
             }
 
         return {

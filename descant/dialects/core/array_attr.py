@@ -27,7 +27,7 @@ from xdsl.utils.exceptions import VerifyException
 from descant.dialects.core.types import check_type, dtype_of, shape_of, size_of, tensor_type
 from descant.dialects.core.weights import load_stored
 from descant.support.arrays import Array, DType, kind_of, splat_value, widen, without_repeats
-from descant.support.errors import DescantError
+from descant.support.errors import DescantError, InvalidOp
 
 INLINE_ELEMENTS = 64
 
@@ -188,11 +188,11 @@ def _to_array(numbers: Any, type: TensorType) -> Array:
         return np.empty(shape, dtype)
     written = np.array(numbers, object)
     if written.shape not in (shape, ()) or any(isinstance(n, list) for n in written.flat):
-        raise VerifyException(f"the numbers do not have the shape of {type}")
+        raise InvalidOp(f"the numbers do not have the shape of {type}")
     try:
         return np.broadcast_to(_convert(written, dtype), shape)
     except (OverflowError, ValueError):
-        raise VerifyException(f"the numbers do not fit in {type.element_type}") from None
+        raise InvalidOp(f"the numbers do not fit in {type.element_type}") from None
 
 
 def _convert(written: Array, dtype: DType) -> Array:

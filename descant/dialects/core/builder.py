@@ -51,7 +51,13 @@ class Builder:
         """The value, once the ops that make it are emitted, if their author did not do so."""
         if isinstance(replacement, TensorOp):
             replacement = replacement.result
-        value = replacement if isinstance(replacement, SSAValue) else replacement.value
+        value = (
+            replacement
+            if isinstance(replacement, SSAValue)
+            else getattr(replacement, "value", None)
+        )
+        if not isinstance(value, SSAValue):
+            raise DescantError(f"a pattern must return a value, an op or None, not {replacement!r}")
         self._adopt(value)
         return value
 

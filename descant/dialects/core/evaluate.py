@@ -1,6 +1,6 @@
 """Running ops with numpy. Each op brings its own meaning, so every level runs the same way."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 from xdsl.dialects.func import FuncOp
@@ -21,14 +21,16 @@ class Evaluator:
     ):
         self._arguments = arguments
         self._results = results
-        self._steps: list[tuple[TensorOp, tuple[SSAValue, ...], set[SSAValue]]] = []
+        self._steps: list[
+            tuple[TensorOp, Callable[..., Array], tuple[SSAValue, ...], set[SSAValue]]
+        ] = []
         needed = set(results)
         for op in reversed(list(ops)):
             if not isinstance(op, TensorOp):
                 raise DescantError(f"{describe(op)}: the interpreter cannot run {op.name}")
             if op.result in needed:
                 operands = tuple(op.operands)
-                self._steps.append((op, operands, set(operands) - needed))
+                self._steps.append((op, op.prepared(), operands, set(operands) - needed))
                 needed.update(operands)
         self._steps.reverse()
 
@@ -39,9 +41,9 @@ class Evaluator:
     def __call__(self, *arrays: Array) -> list[Array]:
         values = dict(zip(self._arguments, arrays, strict=True))
         with np.errstate(all="ignore"):
-            for op, operands, last_uses in self._steps:
+            for op, kernel, operands, last_uses in self._steps:
                 try:
-                    values[op.result] = op.run(*[values[operand] for operand in operands])
+                    values[op.result] = kernel(*[values[operand] for operand in operands])
                 except MemoryError:
                     raise DescantError(
                         f"{describe(op)}: out of memory for its {show_shape(op.shape)} result"

@@ -19,10 +19,9 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.ir import Attribute, SSAValue
 from xdsl.ir.affine import AffineExpr, AffineMap, AffineSymExpr
-from xdsl.irdl import prop_def, var_operand_def
+from xdsl.irdl import opt_prop_def, prop_def, var_operand_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
-from xdsl.utils.exceptions import VerifyException
 
 from descant.dialects.core.builder import Builder, Replacement
 from descant.dialects.core.index_syntax import (
@@ -34,9 +33,10 @@ from descant.dialects.core.index_syntax import (
     spell,
 )
 from descant.dialects.core.op import MovesElements, Property, TensorOp, is_filled_with, require
-from descant.dialects.core.subscripts import Read, linear_form, value_range
+from descant.dialects.core.subscripts import UPDATES, Read, linear_form, scatter, value_range
 from descant.dialects.core.types import MAX_RANK, dtype_of, shape_of, type_of
 from descant.support.arrays import Array, Shape, kind_of
+from descant.support.errors import InvalidOp
 
 
 def _encode(reads: Sequence[Read], rank: int) -> tuple[list[SSAValue], ArrayAttr[AffineMapAttr]]:
@@ -85,7 +85,7 @@ class IndexedOp(TensorOp, ABC):
                 if isinstance(result, AffineSymExpr):
                     position, entry = next(remaining, (None, None))
                     if entry is None or position != result.position:
-                        raise VerifyException("symbols must name the following operands in order")
+                        raise InvalidOp("symbols must name the following operands in order")
                     subscripts.append(decode(*entry))
                 else:
                     subscripts.append(result)
@@ -101,7 +101,7 @@ class IndexedOp(TensorOp, ABC):
         for read in (part for whole in reads for part in whole.walk()):
             shape = shape_of(read.tensor)
             if len(shape) != len(read.subscripts):
-                raise VerifyException(
+                raise InvalidOp(
                     f"{read.tensor.type} takes {len(shape)} subscripts, not {len(read.subscripts)}"
                 )
             for axis, (subscript, size) in enumerate(zip(read.subscripts, shape, strict=True)):
@@ -111,7 +111,7 @@ class IndexedOp(TensorOp, ABC):
                     continue
                 low, high = value_range(subscript, tuple(max(extent, 1) for extent in domain))
                 if (low < 0 or high >= size) and 0 not in domain:
-                    raise VerifyException(
+                    raise InvalidOp(
                         f"the subscript {spell(subscript)} reaches {low if low < 0 else high}, "
                         f"outside axis {axis} of {read.tensor.type}"
                     )
@@ -183,31 +183,43 @@ class WriteBase(IndexedOp, MovesElements, ABC):
     %padded = dataflow.write (i < 3) %zeros[i + 1] = %x[i] : ...
     """
 
-    def __init__(self, domain: Shape, destination: Read, source: Read):
-        super().__init__(domain, [destination, source], type_of(destination.tensor))
+    combiner = opt_prop_def(StringAttr)
+
+    def __init__(self, domain: Shape, destination: Read, source: Read, combiner: str | None = None):
+        type = type_of(destination.tensor)
+        super().__init__(domain, [destination, source], type, combiner=combiner)
+
+    @property
+    def combine(self) -> str | None:
+        return None if self.combiner is None else self.combiner.data
+
+    def only_moves(self) -> bool:
+        return self.combiner is None
 
     def infer_type(self) -> TensorType:
         destination, source = self.checked_reads(2)
         written, held = dtype_of(source.tensor), dtype_of(destination.tensor)
+        require(self.combine in (None, *UPDATES), f"the combiner is one of {', '.join(UPDATES)}")
         require(written == held, f"cannot write {written} into a tensor of {held}")
         return type_of(destination.tensor)
 
     def move(self, *arrays: Array) -> Array:
         array_of = dict(zip(self.operands, arrays, strict=True)).__getitem__
         (destination, source), domain = self.reads, self.domain
-        result = np.array(arrays[0], order="C")
         if 0 in domain:
-            return result
+            return arrays[0]
         values = np.broadcast_to(source.gather(array_of, domain), domain)
-        if self._writes_each_once(destination):
+        if self.combiner is None and self._writes_each_once(destination):
+            result = np.array(arrays[0], order="C")
             view = destination.strided_view(result, domain)
             assert view is not None
             view[...] = values
-        else:
-            positions = destination.positions(array_of, domain)
-            flat = np.ravel_multi_index(positions, result.shape) if positions else 0
-            np.put(result, np.broadcast_to(flat, domain), values)
-        return result
+            return result
+        positions = destination.positions(array_of, domain)
+        flat = np.ravel_multi_index(positions, self.shape) if positions else 0
+        places = (np.broadcast_to(flat, domain).reshape(-1),)
+        written = scatter(arrays[0].reshape(-1), places, values.reshape(-1), self.combine)
+        return written.reshape(self.shape)
 
     def _writes_each_once(self, destination: Read) -> bool:
         forms = [linear_form(subscript) for subscript in destination.affine_subscripts]
@@ -219,7 +231,8 @@ class WriteBase(IndexedOp, MovesElements, ABC):
         (destination, source), domain = self.reads, self.domain
         if 0 in domain:
             return destination.tensor
-        return source.tensor if destination.covers(domain) and source.covers(domain) else None
+        replaces = self.combiner is None and destination.covers(domain) and source.covers(domain)
+        return source.tensor if replaces else None
 
     def canonicalize(self, builder: Builder) -> Replacement:
         destination, source = self.reads
@@ -232,7 +245,7 @@ class WriteBase(IndexedOp, MovesElements, ABC):
             print_indices(printer, self.domain)
         printer.print_string(" ")
         print_read(printer, destination)
-        printer.print_string(" = ")
+        printer.print_string(f" = {self.combine} " if self.combine else " = ")
         print_read(printer, source)
         print_types(printer, self)
 
@@ -242,4 +255,5 @@ class WriteBase(IndexedOp, MovesElements, ABC):
         syntax.optional_indices()
         destination = syntax.read()
         parser.parse_punctuation("=")
-        return cls.finish_parsing(syntax, [destination, syntax.read()])
+        combiner = parser.parse_optional_identifier()
+        return cls.finish_parsing(syntax, [destination, syntax.read()], combiner=combiner)

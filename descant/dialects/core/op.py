@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from types import ModuleType
 from typing import TYPE_CHECKING, Self
 
@@ -33,7 +33,8 @@ from xdsl.utils.exceptions import VerifyException
 from descant.dialects.core.array_attr import ArrayData, parse_contents, print_contents
 from descant.dialects.core.origin import describe
 from descant.dialects.core.types import check_type, dtype_of, shape_of, size_of, tensor_type
-from descant.support.arrays import Array, DType, Shape, show_shape, splat_value
+from descant.support.arrays import Array, DType, Shape, convert, show_shape, splat_value
+from descant.support.errors import DescantError, InvalidOp
 
 if TYPE_CHECKING:
     from descant.dialects.core.builder import Builder, Replacement
@@ -46,7 +47,7 @@ Property = Attribute | bool | int | float | str | Sequence[int] | None
 
 def require(condition: object, explanation: str) -> None:
     if not condition:
-        raise VerifyException(explanation)
+        raise InvalidOp(explanation)
 
 
 def _to_attribute(value: Property) -> Attribute | None:
@@ -126,7 +127,11 @@ class TensorOp(IRDLOperation, HasFolderInterface, HasCanonicalizationPatternsInt
         return max(map(size_of, (self.result, *self.operands)))
 
     def run(self, *arrays: Array) -> Array:
-        return np.asarray(self.evaluate(*arrays)).astype(self.dtype, copy=False)
+        return convert(np.asarray(self.evaluate(*arrays)), self.dtype)
+
+    def prepared(self) -> Callable[..., Array]:
+        """`run`, prepared for being called many times."""
+        return self.run
 
     def verify_(self) -> None:
         try:
@@ -134,9 +139,9 @@ class TensorOp(IRDLOperation, HasFolderInterface, HasCanonicalizationPatternsInt
                 check_type(type)
             inferred = self.infer_type()
             if inferred != self.result.type:
-                raise VerifyException(f"the result must be {inferred}, not {self.result.type}")
+                raise InvalidOp(f"the result must be {inferred}, not {self.result.type}")
         except VerifyException as error:
-            raise VerifyException(f"{describe(self)}: {error}") from None
+            raise InvalidOp(f"{describe(self)}: {error}") from None
 
     def fold(self) -> Sequence[SSAValue | Attribute] | None:
         if (same := self.simplify()) is not None and same.type == self.result.type:
@@ -148,8 +153,12 @@ class TensorOp(IRDLOperation, HasFolderInterface, HasCanonicalizationPatternsInt
             arrays.append(array)
         if self.steps() > FOLD_LIMIT:
             return None
-        with np.errstate(all="ignore"):
-            return (ArrayData.of(self.run(*arrays)),)
+        try:
+            with np.errstate(all="ignore"):
+                return (ArrayData.of(self.run(*arrays)),)
+        except DescantError:
+            # An index out of range is an error only if the op is ever run.
+            return None
 
     @classmethod
     def get_canonicalization_patterns(cls) -> tuple[RewritePattern, ...]:

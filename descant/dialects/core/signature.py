@@ -20,6 +20,7 @@ from xdsl.dialects.builtin import (
 from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.utils.exceptions import VerifyException
+from xdsl.utils.hints import isa
 
 from descant.dialects.core.array_attr import ArrayData
 from descant.dialects.core.origin import describe, hint_name
@@ -55,6 +56,8 @@ class Port:
     """A test value that was embedded in a TABLA file."""
     updates: str | None = None
     """The state whose new value a result is."""
+    labels: tuple[str, ...] | None = None
+    """The texts that the integers of a result stand for, such as the names of classes."""
 
     @property
     def size(self) -> int:
@@ -71,6 +74,8 @@ class Port:
             entries["descant.default"] = ArrayData.of(self.default)
         if self.example is not None:
             entries["descant.example"] = ArrayData.of(self.example)
+        if self.labels is not None:
+            entries["descant.labels"] = ArrayAttr(map(StringAttr, self.labels))
         return DictionaryAttr(entries)
 
     @staticmethod
@@ -100,7 +105,12 @@ class Port:
         except (VerifyException, ValueError) as error:
             raise DescantError(f"{name!r}: {error}") from None
         shape, dtype = shape_of(type), dtype_of(type)
-        return Port(name, role, shape, dtype, array("default"), array("example"), text("updates"))
+        labels = entries.get("descant.labels")
+        if labels is not None and not isa(labels, ArrayAttr[StringAttr]):
+            raise DescantError(f"descant.labels of {name!r} must be a list of strings")
+        values = array("default"), array("example"), text("updates")
+        texts = None if labels is None else tuple(label.data for label in labels)
+        return Port(name, role, shape, dtype, *values, texts)
 
 
 @dataclass(frozen=True)

@@ -18,11 +18,10 @@ from xdsl.ir.affine import (
     AffineDimExpr,
     AffineExpr,
 )
-from xdsl.utils.exceptions import VerifyException
 
 from descant.dialects.core.types import MAX_RANK, shape_of
-from descant.support.arrays import Array, Shape, as_bits
-from descant.support.errors import DescantError
+from descant.support.arrays import Array, Shape, as_bits, widen
+from descant.support.errors import DescantError, InvalidOp
 
 
 def indices(count: int, first: int = 0) -> tuple[AffineExpr, ...]:
@@ -116,7 +115,7 @@ class Read:
         found: list[Array] = []
         for subscript, size in zip(self.subscripts, shape_of(self.tensor), strict=True):
             if isinstance(subscript, Read):
-                values = subscript.gather(array_of, domain)
+                values = widen(subscript.gather(array_of, domain))
                 if (outside := values[(values < 0) | (values >= size)]).size:
                     raise DescantError(f"the index {outside[0]} is outside an axis of size {size}")
             else:
@@ -157,6 +156,22 @@ def narrow(
         [read.substitute(renumbered) for read in reads],
         tuple(AffineDimExpr(index) for index in kept),
     )
+
+
+UPDATES = {"sum": np.add, "prod": np.multiply, "max": np.maximum, "min": np.minimum}
+"""How a write can be combined with what is already there."""
+
+
+def scatter(
+    data: Array, positions: tuple[Array, ...], values: Array, combiner: str | None
+) -> Array:
+    """A copy with values written at positions, in order."""
+    result = np.array(data if combiner is None else widen(data), order="C")
+    if combiner is None:
+        result[positions] = values
+    else:
+        UPDATES[combiner].at(result, positions, widen(values))
+    return result
 
 
 @dataclass(frozen=True)
@@ -213,10 +228,10 @@ def _interval(expression: AffineExpr, domain: Shape) -> tuple[int, int]:
                 ends = low * other_low, high * other_low
                 return min(ends), max(ends)
             if other_low <= 0:
-                raise VerifyException("a subscript may only divide by a positive constant")
+                raise InvalidOp("a subscript may only divide by a positive constant")
             if kind is AffineBinaryOpKind.Mod:
                 return 0, other_low - 1
             up = other_low - 1 if kind is AffineBinaryOpKind.CeilDiv else 0
             return (low + up) // other_low, (high + up) // other_low
         case _:
-            raise VerifyException(f"the subscript {expression} is not made of the op's indices")
+            raise InvalidOp(f"the subscript {expression} is not made of the op's indices")

@@ -11,9 +11,9 @@ from numpy.typing import DTypeLike
 from xdsl.dialects import builtin
 from xdsl.dialects.builtin import IntegerType, Signedness, TensorType
 from xdsl.ir import Attribute, SSAValue
-from xdsl.utils.exceptions import VerifyException
 
 from descant.support.arrays import DType, Shape
+from descant.support.errors import InvalidOp
 
 MAX_RANK = 32
 """numpy's limit for broadcasting."""
@@ -32,6 +32,8 @@ _BY_NAME: dict[str, Attribute] = {
     "float8_e5m2": builtin.f8E5M2,
     "float8_e5m2fnuz": builtin.f8E5M2FNUZ,
     "float8_e8m0fnu": builtin.f8E8M0FNU,
+    "float6_e2m3fn": builtin.f6E2M3FN,
+    "float6_e3m2fn": builtin.f6E3M2FN,
     "float4_e2m1fn": builtin.f4E2M1FN,
 }
 DTYPES: dict[str, DType] = {name: np.dtype(getattr(ml_dtypes, name, name)) for name in _BY_NAME}
@@ -46,7 +48,7 @@ def tensor_type(shape: Iterable[int], dtype: DTypeLike) -> TensorType:
 @lru_cache(maxsize=4096)
 def _tensor_type(shape: Shape, dtype: DType) -> TensorType:
     if dtype not in _ELEMENT_TYPES:
-        raise VerifyException(f"tensors cannot hold {dtype}")
+        raise InvalidOp(f"tensors cannot hold {dtype}")
     result = TensorType(_ELEMENT_TYPES[dtype], shape)
     check_type(result)
     return result
@@ -55,14 +57,14 @@ def _tensor_type(shape: Shape, dtype: DType) -> TensorType:
 def check_type(type: Attribute) -> None:
     """Every value is a tensor of numbers, with a static shape."""
     if not isinstance(type, TensorType):
-        raise VerifyException(f"expected a tensor, not {type}")
+        raise InvalidOp(f"expected a tensor, not {type}")
     shape = type.get_shape()
     if type.element_type not in _DTYPES:
-        raise VerifyException(f"tensors cannot hold {type.element_type}")
+        raise InvalidOp(f"tensors cannot hold {type.element_type}")
     if any(size < 0 for size in shape):
-        raise VerifyException(f"{type} must have a static shape with no negative size")
+        raise InvalidOp(f"{type} must have a static shape with no negative size")
     if len(shape) > MAX_RANK or prod(size for size in shape if size) >= 2**59:
-        raise VerifyException(f"{type} is too large: the limits are {MAX_RANK} axes, 2^59 elements")
+        raise InvalidOp(f"{type} is too large: the limits are {MAX_RANK} axes, 2^59 elements")
 
 
 def type_of(value: SSAValue | Attribute) -> TensorType:

@@ -3,13 +3,29 @@
 from xdsl.ir import Dialect
 
 from descant.dialects.core.op import Materializer, ops_defined_in
-from descant.dialects.graph import base, elementwise, linear_algebra, movement, reduction
+from descant.dialects.graph import (
+    base,
+    elementwise,
+    functions,
+    indexing,
+    layers,
+    linear_algebra,
+    movement,
+    reduction,
+    windows,
+)
 from descant.dialects.graph.base import *  # noqa: F403
 from descant.dialects.graph.elementwise import *  # noqa: F403
+from descant.dialects.graph.functions import *  # noqa: F403
+from descant.dialects.graph.indexing import *  # noqa: F403
+from descant.dialects.graph.layers import *  # noqa: F403
 from descant.dialects.graph.linear_algebra import *  # noqa: F403
 from descant.dialects.graph.movement import *  # noqa: F403
 from descant.dialects.graph.reduction import *  # noqa: F403
+from descant.dialects.graph.windows import *  # noqa: F403
 
-OPS = ops_defined_in(base, elementwise, linear_algebra, movement, reduction)
+OPS = ops_defined_in(
+    base, elementwise, functions, indexing, layers, linear_algebra, movement, reduction, windows
+)
 
 Graph = Dialect("graph", [*OPS], [], [Materializer(base.ConstantOp)])

@@ -3,20 +3,20 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 from xdsl.dialects.builtin import TensorType
 from xdsl.ir import Block
 from xdsl.irdl import ParsePropInAttrDict, irdl_op_definition
-from xdsl.utils.exceptions import VerifyException
 
 from descant.dialects.core.builder import Builder
 from descant.dialects.core.evaluate import Evaluator
 from descant.dialects.core.op import FUNCTIONAL_FORMAT, ConstantBase, TensorOp, require
 from descant.dialects.core.types import type_of
 from descant.support.arrays import Array, DType, Shape, kind_of, show_shape
+from descant.support.errors import InvalidOp
 
 if TYPE_CHECKING:
     from descant.dialects.graph.tensor import Tensor
@@ -24,9 +24,14 @@ if TYPE_CHECKING:
 FLOATS = "f"
 INTEGERS = "iu"
 NUMBERS = "fiu"
-BOOLS = "b"
+BITS = "biu"
 ANYTHING = "fiub"
-_KIND_NAMES = {FLOATS: "floats", INTEGERS: "integers", NUMBERS: "numbers", BOOLS: "booleans"}
+_KIND_NAMES = {
+    FLOATS: "floats",
+    INTEGERS: "integers",
+    NUMBERS: "numbers",
+    BITS: "booleans or integers",
+}
 
 
 class GraphOp(TensorOp, ABC):
@@ -60,8 +65,16 @@ class CompositeOp(GraphOp, ABC):
         return type_of(self._expand_apart()[1].value)
 
     def evaluate(self, *arrays: Array) -> Array:
+        return self._expanded_kernel()(*arrays)
+
+    def _expanded_kernel(self) -> Callable[..., Array]:
         block, result = self._expand_apart()
-        return Evaluator(block.args, result.builder.ops, [result.value])(*arrays)[0]
+        run = Evaluator(block.args, result.builder.ops, [result.value])
+        return lambda *arrays: run(*arrays)[0]
+
+    def prepared(self) -> Callable[..., Array]:
+        has_shortcut = type(self).evaluate is not CompositeOp.evaluate
+        return self.run if has_shortcut else self._expanded_kernel()
 
 
 def common_type(dtypes: Sequence[DType], kinds: str) -> DType:
@@ -69,9 +82,9 @@ def common_type(dtypes: Sequence[DType], kinds: str) -> DType:
     first = dtypes[0]
     for dtype in dtypes[1:]:
         if dtype != first:
-            raise VerifyException(f"the operands must have one type, but are {first} and {dtype}")
+            raise InvalidOp(f"the operands must have one type, but are {first} and {dtype}")
     if kind_of(first) not in kinds:
-        raise VerifyException(f"it takes {_KIND_NAMES[kinds]}, not {first}")
+        raise InvalidOp(f"it takes {_KIND_NAMES[kinds]}, not {first}")
     return first
 
 
@@ -80,7 +93,7 @@ def broadcast_shapes(*shapes: Shape) -> Shape:
         return np.broadcast_shapes(*shapes)
     except ValueError:
         spelt = " and ".join(map(show_shape, shapes))
-        raise VerifyException(f"the shapes {spelt} do not broadcast") from None
+        raise InvalidOp(f"the shapes {spelt} do not broadcast") from None
 
 
 def check_axis(axis: int, rank: int) -> int:

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from abc import ABC
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -19,18 +19,14 @@ from descant.dialects.core.op import is_filled_with, require
 from descant.dialects.core.types import dtype_of, shape_of, tensor_type
 from descant.dialects.graph.base import (
     ANYTHING,
-    BOOLS,
-    FLOATS,
+    BITS,
+    INTEGERS,
     NUMBERS,
-    CompositeOp,
     GraphOp,
     broadcast_shapes,
     common_type,
 )
-from descant.support.arrays import BOOL, Array, DType, widen
-
-if TYPE_CHECKING:
-    from descant.dialects.graph.tensor import Tensor
+from descant.support.arrays import BOOL, Array, DType, bit_width, widen
 
 
 class ElementwiseOp(GraphOp, ABC):
@@ -47,7 +43,8 @@ class ElementwiseOp(GraphOp, ABC):
         return common_type(operands, cls.KINDS)
 
     @classmethod
-    def apply(cls, *arrays: Array) -> Array:
+    def apply(cls, dtype: DType, *arrays: Array) -> Array:
+        """The function, before it is rounded to `dtype`."""
         return cls.COMPUTE(*map(widen, arrays))
 
     def infer_type(self) -> TensorType:
@@ -56,7 +53,7 @@ class ElementwiseOp(GraphOp, ABC):
         return tensor_type(broadcast_shapes(*map(shape_of, self.operands)), dtype)
 
     def evaluate(self, *arrays: Array) -> Array:
-        return self.apply(*arrays)
+        return self.apply(self.dtype, *arrays)
 
 
 class UnaryOp(ElementwiseOp, ABC):
@@ -66,10 +63,6 @@ class UnaryOp(ElementwiseOp, ABC):
 
     def __init__(self, input: SSAValue):
         super().__init__([input])
-
-
-class FloatFunctionOp(UnaryOp, ABC):
-    KINDS: ClassVar = FLOATS
 
 
 class BinaryOp(ElementwiseOp, ABC):
@@ -100,7 +93,9 @@ class ComparisonOp(BinaryOp, ABC):
 
 
 class LogicalOp(BinaryOp, ABC):
-    KINDS: ClassVar = BOOLS
+    """On integers it works bit by bit."""
+
+    KINDS: ClassVar = BITS
     COMMUTES: ClassVar = True
 
 
@@ -146,6 +141,14 @@ class ModOp(BinaryOp):
 
     name = "graph.mod"
     COMPUTE: ClassVar = np.mod
+
+
+@irdl_op_definition
+class RemOp(BinaryOp):
+    """The remainder with the sign of the dividend, as in C."""
+
+    name = "graph.rem"
+    COMPUTE: ClassVar = np.fmod
 
 
 def _power(base: Array, exponent: Array) -> Array:
@@ -195,52 +198,6 @@ class AbsOp(UnaryOp):
 class SquareOp(UnaryOp):
     name = "graph.square"
     COMPUTE: ClassVar = np.square
-
-
-@irdl_op_definition
-class SqrtOp(FloatFunctionOp):
-    name = "graph.sqrt"
-    COMPUTE: ClassVar = np.sqrt
-
-
-@irdl_op_definition
-class FloorOp(FloatFunctionOp):
-    name = "graph.floor"
-    COMPUTE: ClassVar = np.floor
-
-
-@irdl_op_definition
-class CeilOp(FloatFunctionOp):
-    name = "graph.ceil"
-    COMPUTE: ClassVar = np.ceil
-
-
-@irdl_op_definition
-class ExpOp(FloatFunctionOp):
-    name = "graph.exp"
-    COMPUTE: ClassVar = np.exp
-
-
-@irdl_op_definition
-class LogOp(FloatFunctionOp):
-    name = "graph.log"
-    COMPUTE: ClassVar = np.log
-
-
-@irdl_op_definition
-class TanhOp(FloatFunctionOp):
-    name = "graph.tanh"
-    COMPUTE: ClassVar = np.tanh
-
-
-def _sigmoid(x: Array) -> Array:
-    return 1 / (1 + np.exp(-x))
-
-
-@irdl_op_definition
-class SigmoidOp(FloatFunctionOp):
-    name = "graph.sigmoid"
-    COMPUTE: ClassVar = _sigmoid
 
 
 @irdl_op_definition
@@ -302,11 +259,29 @@ class XorOp(LogicalOp):
 @irdl_op_definition
 class NotOp(UnaryOp):
     name = "graph.not"
-    KINDS: ClassVar = BOOLS
+    KINDS: ClassVar = BITS
     COMPUTE: ClassVar = np.invert
 
     def simplify(self) -> SSAValue | None:
         return inner.input if isinstance(inner := self.input.owner, NotOp) else None
+
+
+@irdl_op_definition
+class ShlOp(BinaryOp):
+    """A count that is negative, or not below the width, shifts every bit out."""
+
+    name = "graph.shl"
+    KINDS: ClassVar = INTEGERS
+    COMPUTE: ClassVar = np.left_shift
+
+
+@irdl_op_definition
+class ShrOp(BinaryOp):
+    """It keeps the sign. A count out of range shifts every bit out."""
+
+    name = "graph.shr"
+    KINDS: ClassVar = INTEGERS
+    COMPUTE: ClassVar = np.right_shift
 
 
 @irdl_op_definition
@@ -356,13 +331,23 @@ class CastOp(ElementwiseOp):
 
 
 @irdl_op_definition
-class ReluOp(CompositeOp):
-    name = "graph.relu"
+class BitcastOp(ElementwiseOp):
+    """The same bits, as another type of the same width."""
+
+    name = "graph.bitcast"
+    ARITY: ClassVar = 1
 
     input = operand_def(TensorType)
 
-    def __init__(self, input: SSAValue):
-        super().__init__([input])
+    def __init__(self, input: SSAValue, dtype: DTypeLike):
+        super().__init__([input], tensor_type(shape_of(input), dtype))
 
-    def decompose(self, *operands: Tensor) -> Tensor:
-        return operands[0].maximum(0)
+    @classmethod
+    def result_dtype(cls, operands: Sequence[DType], declared: DType | None) -> DType:
+        target = np.dtype(declared)
+        require(bit_width(target) == bit_width(operands[0]), "the two types differ in width")
+        return target
+
+    @classmethod
+    def apply(cls, dtype: DType, *arrays: Array) -> Array:
+        return arrays[0].view(dtype)

@@ -1,14 +1,26 @@
 """Sums of products."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
-from xdsl.dialects.builtin import TensorType
+from xdsl.dialects.builtin import BoolAttr, TensorType
 from xdsl.ir import SSAValue
-from xdsl.irdl import irdl_op_definition, operand_def
+from xdsl.irdl import irdl_op_definition, operand_def, prop_def
 
 from descant.dialects.core.op import require
-from descant.dialects.core.types import dtype_of, shape_of, tensor_type
-from descant.dialects.graph.base import NUMBERS, GraphOp, broadcast_shapes, common_type
-from descant.support.arrays import Array, show_shape, widen
+from descant.dialects.core.types import dtype_of, shape_of, tensor_type, type_of
+from descant.dialects.graph.base import (
+    FLOATS,
+    NUMBERS,
+    CompositeOp,
+    GraphOp,
+    broadcast_shapes,
+    common_type,
+)
+from descant.support.arrays import Array, show_shape, widen, working_type
+
+if TYPE_CHECKING:
+    from descant.dialects.graph.tensor import Tensor
 
 
 @irdl_op_definition
@@ -33,4 +45,44 @@ class MatMulOp(GraphOp):
         return tensor_type(shape, common_type([dtype_of(self.lhs), dtype_of(self.rhs)], NUMBERS))
 
     def evaluate(self, *arrays: Array) -> Array:
-        return np.matmul(*map(widen, arrays))
+        lhs, rhs = map(widen, arrays)
+        if rhs.ndim == 2 and lhs.size:
+            # One tall product is faster than a batch of short ones.
+            return (lhs.reshape(-1, lhs.shape[-1]) @ rhs).reshape(self.shape)
+        return lhs @ rhs
+
+
+@irdl_op_definition
+class FourierOp(CompositeOp):
+    """The discrete Fourier transform of `[..., n, 2]`, whose last axis is (real, imaginary)."""
+
+    name = "graph.fourier"
+
+    input = operand_def(TensorType)
+    inverse = prop_def(BoolAttr)
+
+    def __init__(self, input: SSAValue, inverse: bool):
+        super().__init__([input], inverse=inverse)
+
+    def infer_type(self) -> TensorType:
+        *_, count, parts = 0, 0, *shape_of(self.input)
+        require(count and parts == 2, "it takes at least one pair of a real and an imaginary part")
+        common_type([dtype_of(self.input)], FLOATS)
+        return type_of(self.input)
+
+    def decompose(self, *operands: "Tensor") -> "Tensor":
+        x, count = operands[0].cast(working_type(self.dtype)), self.shape[-2]
+        steps = x.like(0).cast(np.int64).like(range(count))
+        sign, scale = (1, 1 / count) if self.inverse.value.data else (-1, 1)
+        turns = np.exp(sign * 2j * np.pi * np.arange(count) / count) * scale
+        rotations = x.like(np.stack([turns, turns * 1j], 1).view(float).reshape(-1, 2, 2))
+        matrix = rotations.gather(steps[:, None] * steps % count).transpose([0, 2, 1, 3])
+        rows = x.reshape([*self.shape[:-2], 2 * count]) @ matrix.reshape([2 * count] * 2)
+        return rows.reshape(self.shape).cast(self.dtype)
+
+    def evaluate(self, *arrays: Array) -> Array:
+        x = widen(arrays[0])
+        result = (np.fft.ifft if self.inverse.value.data else np.fft.fft)(
+            x[..., 0] + 1j * x[..., 1]
+        )
+        return np.stack([result.real, result.imag], -1)

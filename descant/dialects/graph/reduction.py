@@ -9,14 +9,14 @@ from math import prod
 from typing import ClassVar
 
 import numpy as np
-from xdsl.dialects.builtin import I64, DenseArrayBase, TensorType
+from xdsl.dialects.builtin import I64, DenseArrayBase, IntegerAttr, TensorType
 from xdsl.ir import SSAValue
 from xdsl.irdl import irdl_op_definition, operand_def, prop_def
 
 from descant.dialects.core.op import require
-from descant.dialects.core.types import dtype_of, shape_of, tensor_type
+from descant.dialects.core.types import dtype_of, shape_of, tensor_type, type_of
 from descant.dialects.graph.base import ANYTHING, NUMBERS, GraphOp, common_type
-from descant.support.arrays import INT64, Array, DType, widen
+from descant.support.arrays import INT64, Array, DType, highest, lowest, widen
 
 
 class ReductionOp(GraphOp, ABC):
@@ -55,14 +55,6 @@ class ReductionOp(GraphOp, ABC):
 
     def simplify(self) -> SSAValue | None:
         return None if self.axes.get_values() else self.input
-
-
-def lowest(dtype: DType) -> float:
-    return -np.inf if dtype.kind == "f" else dtype.kind != "b" and np.iinfo(dtype).min
-
-
-def highest(dtype: DType) -> float:
-    return np.inf if dtype.kind == "f" else dtype.kind == "b" or np.iinfo(dtype).max
 
 
 @irdl_op_definition
@@ -135,3 +127,39 @@ class ArgMaxOp(PositionOp):
 class ArgMinOp(PositionOp):
     name = "graph.argmin"
     FIND: ClassVar = np.argmin
+
+
+class CumulativeOp(GraphOp, ABC):
+    """Element n of an axis combines elements 0 to n."""
+
+    COMBINER: ClassVar[str]
+    UFUNC: ClassVar[np.ufunc]
+
+    input = operand_def(TensorType)
+    axis = prop_def(IntegerAttr[I64])
+
+    def __init__(self, input: SSAValue, axis: int):
+        super().__init__([input], axis=axis)
+
+    def infer_type(self) -> TensorType:
+        axis = self.axis.value.data
+        require(0 <= axis < len(shape_of(self.input)), f"there is no axis {axis}")
+        common_type([dtype_of(self.input)], NUMBERS)
+        return type_of(self.input)
+
+    def evaluate(self, *arrays: Array) -> Array:
+        return self.UFUNC.accumulate(widen(arrays[0]), self.axis.value.data)
+
+
+@irdl_op_definition
+class CumSumOp(CumulativeOp):
+    name = "graph.cumsum"
+    COMBINER: ClassVar = "sum"
+    UFUNC: ClassVar = np.add
+
+
+@irdl_op_definition
+class CumProdOp(CumulativeOp):
+    name = "graph.cumprod"
+    COMBINER: ClassVar = "prod"
+    UFUNC: ClassVar = np.multiply

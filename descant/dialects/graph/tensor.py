@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from math import prod
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -15,12 +15,14 @@ from descant.dialects.core.array_attr import ArrayData
 from descant.dialects.core.builder import Builder
 from descant.dialects.core.op import TensorOp, require
 from descant.dialects.core.types import dtype_of, shape_of
-from descant.dialects.graph import elementwise, movement, reduction
+from descant.dialects.graph import elementwise, functions, indexing, layers, movement, reduction
 from descant.dialects.graph.base import ConstantOp, check_axes, check_axis
 from descant.dialects.graph.linear_algebra import MatMulOp
+from descant.dialects.graph.windows import ConvOp, MaxPoolOp, PadOp, Window, WindowsOp
 from descant.support.arrays import INT64, DType, Shape, kind_of, show_shape, widen, working_type
 
 Axes = int | Sequence[int] | None
+Sizes = int | Sequence[int]
 
 
 def constant(builder: Builder, value: ArrayLike, dtype: DTypeLike | None = None) -> Tensor:
@@ -68,6 +70,7 @@ class Tensor:
 
     # Make numpy scalars defer to our reflected operators.
     __array_ufunc__ = None
+    __iter__ = None
 
     @property
     def shape(self) -> Shape:
@@ -111,6 +114,8 @@ class Tensor:
     __rmul__ = _binary(elementwise.MulOp, reflected=True)
     __truediv__ = _binary(elementwise.DivOp)
     __rtruediv__ = _binary(elementwise.DivOp, reflected=True)
+    __mod__ = _binary(elementwise.ModOp)
+    __pow__ = _binary(elementwise.PowOp)
     __lt__ = _binary(elementwise.LessOp)
     __le__ = _binary(elementwise.LessEqualOp)
     __gt__ = _binary(elementwise.GreaterOp)
@@ -126,18 +131,57 @@ class Tensor:
     __abs__ = _unary(elementwise.AbsOp)
     __invert__ = _unary(elementwise.NotOp)
     square = _unary(elementwise.SquareOp)
-    sqrt = _unary(elementwise.SqrtOp)
-    exp = _unary(elementwise.ExpOp)
-    log = _unary(elementwise.LogOp)
-    tanh = _unary(elementwise.TanhOp)
-    sigmoid = _unary(elementwise.SigmoidOp)
-    relu = _unary(elementwise.ReluOp)
+    sqrt = _unary(functions.SqrtOp)
+    exp = _unary(functions.ExpOp)
+    log = _unary(functions.LogOp)
+    tanh = _unary(functions.TanhOp)
+    sigmoid = _unary(functions.SigmoidOp)
+    erf = _unary(functions.ErfOp)
+    floor = _unary(functions.FloorOp)
+    ceil = _unary(functions.CeilOp)
+    round = _unary(functions.RoundOp)
+    sin = _unary(functions.SinOp)
+    cos = _unary(functions.CosOp)
+    relu = _unary(layers.ReluOp)
     sum = _reduce(reduction.ReduceSumOp)
     prod = _reduce(reduction.ReduceProdOp)
     max = _reduce(reduction.ReduceMaxOp)
     min = _reduce(reduction.ReduceMinOp)
+    argmax = _reduce(reduction.ArgMaxOp)
+    argmin = _reduce(reduction.ArgMinOp)
+
+    def clip(self, low: Tensor | float, high: Tensor | float) -> Tensor:
+        """Limit the elements to a range."""
+        return self.maximum(low).minimum(high)
+
+    def softmax(self, axis: int = -1) -> Tensor:
+        """Exponentials, scaled to sum to 1 along an axis."""
+        return self.apply(layers.SoftmaxOp, check_axis(axis, self.rank))
+
+    def log_softmax(self, axis: int = -1) -> Tensor:
+        """The logarithm of `softmax`, without its underflow."""
+        return self.apply(layers.LogSoftmaxOp, check_axis(axis, self.rank))
+
+    def log_sum_exp(self, axes: Axes = None) -> Tensor:
+        """`log(sum(exp(x)))`, without overflow, and exact even where one term is nearly all."""
+        x, chosen = self.cast(working_type(self.dtype)), self.axes(axes)
+        top = x.max(chosen)
+        top = (abs(top) < np.inf).select(top, 0)
+        shifted = x - top.unsqueeze(chosen)
+        is_top = shifted.equal(0)
+        rest = is_top.select(0, shifted.exp()).sum(chosen) + (is_top.cast(x.dtype).sum(chosen) - 1)
+        return (top + rest.apply(functions.Log1pOp)).cast(self.dtype)
+
+    def standardize(self, axis: int = -1, epsilon: float = 1e-5) -> Tensor:
+        """Layer normalisation over the axes from this one on, without scale or bias."""
+        return self.apply(layers.StandardizeOp, check_axis(axis, self.rank), epsilon)
+
+    def cumsum(self, axis: int) -> Tensor:
+        """Running sums along an axis."""
+        return self.apply(reduction.CumSumOp, check_axis(axis, self.rank))
 
     def cast(self, dtype: DTypeLike) -> Tensor:
+        """Convert the elements. A float becomes an integer by rounding toward zero."""
         return self.apply(elementwise.CastOp, dtype)
 
     def select(self, on_true: Tensor | float, on_false: Tensor | float) -> Tensor:
@@ -161,6 +205,7 @@ class Tensor:
         return result.unsqueeze(chosen) if keepdims else result
 
     def mean(self, axes: Axes = None, *, keepdims: bool = False) -> Tensor:
+        """The average over some axes, or over all."""
         count = prod(self.shape[axis] for axis in self.axes(axes))
         # The sum may not fit in a type that holds the mean.
         wide = working_type(self.dtype) if kind_of(self.dtype) == "f" else INT64
@@ -206,7 +251,14 @@ class Tensor:
         order = range(self.rank)[::-1] if perm is None else check_axes(perm, self.rank)
         return self.apply(movement.TransposeOp, order)
 
+    def move_axis(self, source: int, destination: int) -> Tensor:
+        """Move one axis, and keep the order of the others."""
+        order = list(range(self.rank))
+        order.insert(check_axis(destination, self.rank), order.pop(check_axis(source, self.rank)))
+        return self.transpose(order)
+
     def broadcast(self, shape: Sequence[int]) -> Tensor:
+        """Repeat the elements to fill a shape, as numpy broadcasts."""
         return self.apply(movement.BroadcastOp, shape)
 
     def take_ranges(self, ranges: dict[int, range]) -> Tensor:
@@ -220,8 +272,103 @@ class Tensor:
             [len(kept) for kept in every],
         )
 
+    def __getitem__(self, key: Any) -> Tensor:
+        """Integers, slices, None and `...`, as in numpy."""
+        parts: list[Any] = list(key) if isinstance(key, tuple) else [key]
+        used = len([part for part in parts if part is not None and part is not ...])
+        require(used <= self.rank, f"a tensor of rank {self.rank} cannot take {used} subscripts")
+        gap = next((n for n, part in enumerate(parts) if part is ...), len(parts))
+        parts[gap : gap + 1] = [slice(None)] * (self.rank - used)
+        ranges: dict[int, range] = {}
+        shape: list[int] = []
+        for part in parts:
+            if part is None:
+                shape.append(1)
+                continue
+            every = range(self.shape[len(ranges)])
+            if isinstance(part, slice):
+                kept = every[part]
+                shape.append(len(kept))
+            else:
+                is_inside = isinstance(part, int) and -len(every) <= part < len(every)
+                require(is_inside, f"{part!r} is no place on an axis of size {len(every)}")
+                kept = every[part:][:1]
+            ranges[len(ranges)] = kept
+        return self.take_ranges(ranges).reshape(shape)
+
+    def flip(self, axis: int) -> Tensor:
+        """Reverse an axis."""
+        return self.take_ranges({axis: range(self.shape[check_axis(axis, self.rank)])[::-1]})
+
+    def gather(self, indices: Tensor | ArrayLike, axis: int = 0) -> Tensor:
+        """numpy's `take`. An index out of range is an error when the model runs."""
+        positions = (
+            indices if isinstance(indices, Tensor) else constant(self.builder, indices, INT64)
+        )
+        return self.apply(indexing.GatherOp, positions, check_axis(axis, self.rank))
+
+    def scatter(self, indices: Tensor, updates: Tensor, combiner: str | None = None) -> Tensor:
+        """Replace the rows at `indices`, or combine with them by "sum", "prod", "max" or "min"."""
+        return self.apply(indexing.ScatterOp, indices, updates, combiner)
+
+    def pad(
+        self,
+        before: Sequence[int],
+        after: Sequence[int],
+        value: Tensor | float = 0,
+        between: Sequence[int] | None = None,
+    ) -> Tensor:
+        """Extend each axis with a value, which can also go between the elements."""
+        gaps = [0] * self.rank if between is None else between
+        return self.apply(PadOp, self.like(value), before, after, gaps)
+
+    def pad_with_copies(
+        self, axis: int, before: int, after: int, mode: Literal["edge", "reflect", "wrap"]
+    ) -> Tensor:
+        """Extend one axis with its own elements, as `np.pad` does."""
+        if not before and not after:
+            return self
+        require(self.shape[axis], "an empty axis has no elements to pad with")
+        return self.gather(np.pad(np.arange(self.shape[axis]), (before, after), mode), axis)
+
+    def conv(
+        self,
+        filters: Tensor,
+        strides: Sizes = 1,
+        pads: Sizes = 0,
+        dilations: Sizes = 1,
+        groups: int = 1,
+    ) -> Tensor:
+        """Correlate `[batch, channels, ...]` with `[filters, channels / groups, kernel...]`.
+
+        A list of `pads` has the amounts before each spatial axis, and then those after.
+        """
+        window = self._window(filters.shape[2:], strides, pads, dilations)
+        return self.apply(ConvOp, filters, window, groups)
+
+    def max_pool(
+        self, kernel: Sizes, strides: Sizes = 1, pads: Sizes = 0, dilations: Sizes = 1
+    ) -> Tensor:
+        """The greatest element of each window."""
+        return self.apply(MaxPoolOp, self._window(kernel, strides, pads, dilations))
+
+    def windows(
+        self, kernel: Sizes, strides: Sizes = 1, pads: Sizes = 0, dilations: Sizes = 1
+    ) -> Tensor:
+        """Every window, as `[batch, channels, places..., kernel...]`, after padding with zeros."""
+        window = self._window(kernel, strides, pads, dilations)
+        window.positions(self.shape)
+        return self.pad(window.before, window.after).apply(WindowsOp, window)
+
+    def _window(self, kernel: Sizes, strides: Sizes, pads: Sizes, dilations: Sizes) -> Window:
+        def each(sizes: Sizes, times: int = 1) -> Shape:
+            return (sizes,) * (self.rank - 2) * times if isinstance(sizes, int) else tuple(sizes)
+
+        return Window(each(kernel), each(strides), each(dilations), each(pads, 2))
+
 
 def concat(tensors: Sequence[Tensor], axis: int) -> Tensor:
+    """Join tensors along an axis."""
     require(tensors, "there is nothing to join")
     op = movement.ConcatOp([tensor.value for tensor in tensors], check_axis(axis, tensors[0].rank))
     return build(tensors[0].builder, op)

@@ -58,6 +58,7 @@ class WriteOp(WriteBase):
 
     def infer_type(self) -> TensorType:
         static_reads(self, 2)
+        require(self.combiner is None, "wiring cannot combine values")
         return super().infer_type()
 
 

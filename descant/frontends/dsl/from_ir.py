@@ -57,8 +57,8 @@ class _Raiser:
             return operands[0]
         if op.function == "cast":
             return functions.cast(dtype, operands[0])
-        if op.function in ("and", "or", "xor", "not"):
-            if kind_of(dtype) != "b":
+        if op.function in ("and", "or", "xor", "not", "shl", "shr", "bitcast"):
+            if kind_of(dtype) != "b" or op.function == "bitcast":
                 raise DescantError(f"{describe(op)}: the language has no bitwise {op.function}")
             operands = [apply("ne", each, 0) for each in operands]
         term = apply(_OP_NAMES.get(op.function, op.function), *operands)
@@ -75,6 +75,8 @@ class _Raiser:
             return
         indices = indices_of(*op.domain)
         if isinstance(op, dataflow.WriteOp):
+            if op.combiner is not None:
+                raise DescantError(f"{describe(op)}: the language cannot scatter with a reduction")
             destination, source = op.reads
             target.write(self.tensors[destination.tensor])
             target[self.subscripts(destination, indices)] = self.read(source, indices)

@@ -12,13 +12,16 @@ from descant.support.errors import DescantError
 
 _INDEX = re.compile(r"[0-9]{1,10}(?:,|(?:, ?[0-9]{1,10})+)\)")
 
+_NUMPY_INTEGER = re.compile(r"np\.u?int[0-9]+\(([0-9]+)\)")
+
 
 def make_key(name: str, index: tuple[int, ...]) -> str:
     return f"{name}/{name}{index}" if index else name
 
 
 def split_key(key: str) -> tuple[str, tuple[int, ...]]:
-    doubled, _, index = key.rpartition("(")
+    # numpy 2 prints its integers so, and programs build keys by printing tuples of them.
+    doubled, _, index = (_NUMPY_INTEGER.sub(r"\1", key) if "np." in key else key).rpartition("(")
     name = doubled[: len(doubled) // 2]
     if doubled != f"{name}/{name}" or not _INDEX.fullmatch(index):
         return key, ()
@@ -41,7 +44,9 @@ class Elements:
         array = np.full(shape or (1,), np.nan)
         try:
             values = np.array(self.values, np.float64)
-        except ValueError:
+        except (ValueError, TypeError):
+            if not all(np.size(x) == 1 and np.asarray(x).dtype.kind in "fiub" for x in self.values):
+                raise DescantError(f"an element of {name!r} is not a number") from None
             values = np.array([np.asarray(value).item() for value in self.values], np.float64)
         try:
             array[tuple(np.array(self.indices).reshape(len(self.indices), array.ndim).T)] = (

@@ -6,6 +6,7 @@ Nodes hold no meaning of their own. `translate` turns them into IR once the size
 from __future__ import annotations
 
 import copy
+import hashlib
 import sys
 from collections.abc import Callable, Generator, Iterator, Mapping, MutableMapping, Sequence
 from contextlib import contextmanager
@@ -187,6 +188,19 @@ class Node:
             found = {node.name: node for node in reversed(level)} | found
         return found
 
+    def func_hash(self) -> str:
+        """A digest of the operations and how they are joined, whatever their names."""
+        order = {node.name: position for position, node in enumerate(self.walk())}
+        spelt = [
+            (
+                node.op_name,
+                [order.get(arg.name) for arg in nodes_in(node.args)],
+                [float(arg) for arg in node.args if isinstance(arg, int | float)],
+            )
+            for node in self.walk()
+        ]
+        return hashlib.sha256(repr(spelt).encode()).hexdigest()
+
     def fault(self, cause: str) -> DescantError:
         return fault(self.place, cause)
 
@@ -311,4 +325,8 @@ def apply(op_name: str, *operands: Any, name: str | None = None, **kwargs: Any) 
     args = tuple(map(operand, operands))
     sliced = (node.op_name.startswith(("var_index", "slice_")) for node in nodes_in(args))
     prefix = "slice_" if len(args) == 2 and any(sliced) else ""
-    return Expression(*args, name=name, op_name=prefix + op_name, **kwargs)
+    node = Expression(*args, name=name, op_name=prefix + op_name, **kwargs)
+    node.shape = max(
+        (arg.shape for arg in nodes_in(args) if arg.shape != (1,)), key=len, default=()
+    )
+    return node

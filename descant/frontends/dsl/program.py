@@ -63,16 +63,19 @@ def _numbers(node: Node, value: Any) -> Array:
     raise node.fault(f"the value of {node.name!r} is not an array of real numbers")
 
 
-def argument_value(node: Node, port: Port, values: Mapping[str, Any]) -> Array:
+def argument_value(
+    node: Node, port: Port, values: Mapping[str, Any], needed: Array | None = None
+) -> Array:
+    """`needed` lists the row-major positions that are read, if not all are."""
     if (value := values.get(port.name, port.default)) is None:
         raise node.fault(f"no value is given for {port.name!r}")
     if isinstance(value, Elements):
         array = value.to_array(port.name, port.shape)
         if len(set(value.indices)) == array.size:
             return array
-        if port.default is None:
+        if port.default is None and np.isnan(array if needed is None else array.take(needed)).any():
             raise node.fault(f"{port.name!r} has {array.size} elements, and some have no key")
-        return np.where(np.isnan(array), port.default, array)
+        return np.where(np.isnan(array), 0 if port.default is None else port.default, array)
     array = _numbers(node, value)
     if array.shape != port.shape and not array.size == port.size == 1:
         raise node.fault(
@@ -186,6 +189,8 @@ def to_module(
     ports = tuple(
         port(node, shape_of(tensor)) for node, tensor in zip(results, tensors, strict=True)
     )
+    if ports and not any(port.size for port in ports):
+        raise graph.fault(f"every result of {graph.name!r} is empty at these sizes")
     try:
         signature = Signature(tuple(translation.arguments.values()), ports)
     except DescantError as error:

@@ -22,7 +22,7 @@ from descant.support.errors import DescantError, check_version
 from descant.support.files import PathLike, reading, writing
 
 VERSION = 1
-"""Of what we add to the format: the kwargs `writes` and `has_shape`, and mixed lists."""
+"""Of what we add to the format: the kwargs `writes`, `root_shape`, `has_shape`; mixed lists."""
 
 _PREFIX = "polymath.srdfg."
 _BINARY = {"add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "and_", "or_", "xor"}
@@ -140,7 +140,9 @@ class _Encoder:
         for key, value in kwargs.items():
             if value is not None:
                 self.attribute(into.kwargs.add(key=key).value, value)
-        for child in node.nodes.values():
+        # A pass may have added a node after its user.
+        children = set(node.nodes.values())
+        for child in filter(children.__contains__, in_order(node.nodes.values())):
             self.node(into.nodes.add(), child, into.uuid)
 
 

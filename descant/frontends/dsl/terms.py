@@ -224,7 +224,8 @@ class Terms:
             axis not in axes and axis.extent != 1 for axis in joint
         ):
             raise DescantError(f"a {show_shape(extents(source.axes))} value does not fit {what}")
-        op = dataflow.WriteOp(extents(axes), *self._reads(axes, [destination, source]))
+        place, read = self._reads(axes, [destination, source])
+        op = dataflow.WriteOp(extents(axes), place, read)
         if (replaced := op.simplify()) is None:
             return self.whole(self.builder.emit(op), old.axes, old.is_boxed)
         op.drop_all_references()

@@ -81,6 +81,13 @@ def _is_integer(value: Value) -> bool:
     return not isinstance(value, Affine | Term) and value % 1 == 0
 
 
+def _is_numeric(value: Any) -> bool:
+    try:
+        return np.asarray(value).dtype.kind in "fiub"
+    except (TypeError, ValueError):
+        return False
+
+
 def _affine(op_name: str, values: list[Value]) -> Affine | None:
     """The operation on indices, if that is affine."""
     if not all(isinstance(value, Affine) or _is_integer(value) for value in values):
@@ -144,6 +151,9 @@ class Translation:
         return rounding(value)
 
     def shape_of(self, node: Node) -> Shape:
+        for size in node.shape:
+            if isinstance(size, placeholder) and self.integer(size) != self.values[size]:
+                raise size.fault(f"the size {size.name!r} is {self.values[size]}, not an integer")
         return tuple(self.integer(size) for size in node.shape) if node.has_shape else ()
 
     def _value(self, node: Node) -> Value:
@@ -170,19 +180,24 @@ class Translation:
         return self._elementwise(node, op_name, [self._of(arg) for arg in node.args])
 
     def _operand(self, node: placeholder) -> Value:
+        given = self.sizes.get(node, node.default)
+        if given is not None and not _is_numeric(given):
+            raise DescantError(f"the value of {node.name!r} is not made of real numbers")
         if node in self.size_parameters:
-            if (size := self.sizes.get(node, node.default)) is None:
+            if given is not None and np.size(given) != 1:
+                raise DescantError(f"the size {node.name!r} must be one number")
+            if given is None:
                 raise DescantError(
                     f"the size {node.name!r} is unbound; give it a value, as in "
                     f"{{{node.name!r}: 10}} or --size {node.name}=10"
                 )
-            return np.asarray(size).item()
+            return np.asarray(given).item()
         shape = self.shape_of(node)
         if node.type_modifier in ("output", "temp"):
             tensor_type(shape, FLOAT64)
             return self.terms.whole(self.terms.constant(np.broadcast_to(0.0, shape)))
         default: Array | None = None
-        if (given := self.sizes.get(node, node.default)) is not None:
+        if given is not None:
             default = np.asarray(given, FLOAT64)
             if default.size != 1 and default.shape != shape:
                 raise DescantError(

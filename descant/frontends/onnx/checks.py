@@ -2,33 +2,53 @@
 
 import heapq
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from itertools import chain
 
 import onnx
 
+from descant.frontends.onnx.functions import full_name, function_schema, local_functions, opsets_of
 from descant.frontends.onnx.operators import OPERATORS
 from descant.support.errors import DescantError, listing
 
 OLDEST_OPSET = 7
 
 
-def domain_of(name: str) -> str:
-    return "" if name == "ai.onnx" else name
+def _subgraphs(node: onnx.NodeProto) -> list[onnx.GraphProto]:
+    return [each.g for each in node.attribute if each.type == onnx.AttributeProto.GRAPH]
+
+
+def _every_node(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:
+    for node in nodes:
+        yield node
+        for graph in _subgraphs(node):
+            yield from _every_node(graph.node)
+
+
+def _check_text(*names: object) -> None:
+    # protobuf hands over as bytes what is not UTF-8.
+    if not all(isinstance(name, str) for name in names):
+        raise DescantError("the model is damaged: it has a name that is not text")
 
 
 def check_model(model: onnx.ModelProto) -> dict[str, int]:
     """Check what can be checked before importing, and return the opset of each domain."""
-    if not model.graph.output or not model.opset_import:
+    graph = model.graph
+    if not graph.output or not model.opset_import:
         raise DescantError("this is not an ONNX model, or it is cut short")
-    opsets = {domain_of(entry.domain): entry.version for entry in model.opset_import}
-    newest = onnx.defs.onnx_opset_version()
+    _check_text(*(value.name for value in (*graph.input, *graph.output, *graph.initializer)))
+    _check_text(*(entry.domain for entry in model.opset_import))
+    opsets, newest = opsets_of(model), onnx.defs.onnx_opset_version()
     if not OLDEST_OPSET <= opsets.setdefault("", newest) <= newest:
         raise DescantError(f"it uses opset {opsets['']}; Descant reads {OLDEST_OPSET} to {newest}")
+    local = local_functions(model)
     unsupported: dict[str, list[str]] = defaultdict(list)
-    for node in model.graph.node:
-        if domain_of(node.domain) or node.op_type not in OPERATORS:
-            operator = f"{node.domain}.{node.op_type}" if node.domain else node.op_type
-            unsupported[operator].append(node.name or next(iter(node.output), ""))
+    for node in _every_node(chain(graph.node, *(function.node for function in model.functions))):
+        _check_text(node.name, node.op_type, node.domain, *node.input, *node.output)
+        _check_text(*(attribute.name for attribute in node.attribute))
+        is_local = (node.domain, node.op_type, node.overload) in local
+        if not (is_local or full_name(node) in OPERATORS or function_schema(node, opsets)):
+            unsupported[full_name(node)].append(node.name or next(iter(node.output), ""))
     if unsupported:
         each = (f"{operator} (node {listing(names, 2)})" for operator, names in unsupported.items())
         raise DescantError(f"unsupported operators: {', '.join(each)}")
@@ -37,30 +57,50 @@ def check_model(model: onnx.ModelProto) -> dict[str, int]:
 
 def check_node(node: onnx.NodeProto, opsets: Mapping[str, int]) -> None:
     """Check a node's inputs and attributes against its operator's definition."""
+    if _subgraphs(node) or any(attribute.ref_attr_name for attribute in node.attribute):
+        return
+    if node.domain == "ai.onnx" or node.op_type == "Constant":
+        # The checker knows neither that name of the default domain, nor where external data is.
+        return
     context = onnx.checker.C.CheckerContext()
     context.ir_version = onnx.IR_VERSION
-    context.opset_imports = {**opsets, "ai.onnx": opsets[""]}
+    context.opset_imports = {"ai.onnx.ml": 1, **opsets}
     try:
         onnx.checker.check_node(node, context)
     except onnx.checker.ValidationError as error:
-        raise DescantError(str(error).splitlines()[0]) from None
+        if "is deprecated" not in str(error):
+            raise DescantError(str(error).splitlines()[0]) from None
 
 
-def in_order(graph: onnx.GraphProto, given: Collection[str]) -> list[onnx.NodeProto]:
+def _reads(node: onnx.NodeProto) -> list[str]:
+    """The names that a node reads, with those that its subgraphs take from outside."""
+    names = list(node.input)
+    for graph in _subgraphs(node):
+        inner = {value.name for value in (*graph.input, *graph.initializer)}
+        inner.update(name for each in graph.node for name in each.output)
+        read = [name for each in graph.node for name in _reads(each)]
+        names += (
+            name for name in (*read, *(out.name for out in graph.output)) if name not in inner
+        )
+    return [name for name in names if name]
+
+
+def in_order(
+    nodes: Sequence[onnx.NodeProto], given: Container[str], outputs: Iterable[str]
+) -> list[onnx.NodeProto]:
     """The nodes, each after those that it reads, and otherwise as the file has them."""
-    nodes = list(graph.node)
     producers: dict[str, int] = {}
     for position, node in enumerate(nodes):
         for name in filter(None, node.output):
-            if name in given or producers.setdefault(name, position) != position:
+            if producers.setdefault(name, position) != position:
                 raise DescantError(f"the tensor {name!r} is defined twice")
-    for output in graph.output:
-        if output.name not in given and output.name not in producers:
-            raise DescantError(f"nothing computes the output {output.name!r}")
+    for output in outputs:
+        if output not in given and output not in producers:
+            raise DescantError(f"nothing computes the output {output!r}")
     users: dict[int, list[int]] = defaultdict(list)
     waiting = [0] * len(nodes)
     for position, node in enumerate(nodes):
-        for name in filter(None, node.input):
+        for name in _reads(node):
             if name in producers:
                 users[producers[name]].append(position)
                 waiting[position] += 1

@@ -1,131 +1,278 @@
-"""From an ONNX graph to a function of `graph` ops."""
+"""From an ONNX graph to a function of `graph` ops, for given shapes.
 
+Functions and subgraphs are expanded in place. Where an operand decides a shape, a branch or the
+length of a loop, its value is computed now, and the inputs that it came from are baked in.
+"""
+
+from collections import ChainMap
 from collections.abc import Generator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
 
 import onnx
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Block, BlockArgument, Operation, SSAValue
-from xdsl.utils.exceptions import VerifyException
+from xdsl.ir import Block, SSAValue
 
 from descant.dialects.core.builder import Builder
 from descant.dialects.core.evaluate import Evaluator
+from descant.dialects.core.op import TensorOp
 from descant.dialects.core.origin import Origin, hint_name
 from descant.dialects.core.signature import Port, Role, Signature, make_module
 from descant.dialects.core.types import tensor_type
 from descant.dialects.graph.base import ConstantOp
 from descant.dialects.graph.tensor import Tensor
 from descant.frontends.onnx.checks import check_model, check_node, in_order
-from descant.frontends.onnx.inputs import input_ports
-from descant.frontends.onnx.node import Node
+from descant.frontends.onnx.functions import (
+    Opsets,
+    full_name,
+    local_functions,
+    opsets_of,
+    standard_function,
+)
+from descant.frontends.onnx.inputs import (
+    NeedsInputs,
+    declared_inputs,
+    declared_port,
+    require_static,
+    with_shapes,
+)
+from descant.frontends.onnx.node import Labels, Node, Value
 from descant.frontends.onnx.operators import OPERATORS
 from descant.frontends.onnx.protos import attribute_value, to_array
 from descant.support.arrays import Array, Shape
 from descant.support.errors import DescantError
+
+MAX_OPS = 1_000_000
+"""Loops are unrolled, so one that never ends must be stopped."""
+_MAX_DEPTH = 40
+# What an operator's function runs into when ONNX's checker has let a malformed node through.
+_MALFORMED = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
 
 
 @contextmanager
 def _naming(what: object) -> Generator[None]:
     try:
         yield
-    except (DescantError, VerifyException) as error:
-        raise DescantError(f"{what}: {error}") from None
+    except DescantError as error:
+        error.args = (f"{what}: {error}",)
+        raise
+    except _MALFORMED as error:
+        raise DescantError(f"{what}: its inputs or attributes are not valid ({error})") from None
 
 
-def import_model(model: onnx.ModelProto, shapes: Mapping[str, Shape]) -> ModuleOp:
-    return _Importer(model, shapes).run()
+def _initialisers(graph: onnx.GraphProto, folder: Path | None) -> dict[str, Array]:
+    arrays: dict[str, Array] = {}
+    named = [(tensor.name, tensor) for tensor in graph.initializer]
+    for name, tensor in [*named, *((t.values.name, t) for t in graph.sparse_initializer)]:
+        with _naming(f"initialiser {name!r}"):
+            arrays[name] = to_array(tensor, folder)
+    return arrays
+
+
+class OnnxModel:
+    """A checked model with its weights read, which can be imported for many shapes."""
+
+    def __init__(self, proto: onnx.ModelProto, folder: Path | None = None):
+        self.opsets = check_model(proto)
+        self.folder = folder
+        self.weights = _initialisers(proto.graph, folder)
+        self.inputs = declared_inputs(proto, self.weights)
+        self.outputs = [declared_port(output, Role.OUTPUT) for output in proto.graph.output]
+        given = {*self.weights, *(port.name for port in self.inputs)}
+        if len({port.name for port in self.inputs}) < len(self.inputs):
+            raise DescantError("two inputs have one name")
+        # Copies, so that the caller's message is free to change, and its weights to be freed.
+        kept = onnx.ModelProto(
+            graph=onnx.GraphProto(node=proto.graph.node), functions=proto.functions
+        )
+        self.functions = local_functions(kept)
+        self.nodes = in_order(list(kept.graph.node), given, (port.name for port in self.outputs))
+        if twice := given.intersection(name for node in self.nodes for name in node.output):
+            raise DescantError(f"the tensor {min(twice)!r} is defined twice")
+
+    def specialize(
+        self, shapes: Mapping[str, Shape], values: Mapping[str, Array] | None = None
+    ) -> tuple[ModuleOp, list[str]]:
+        """The module, and the inputs that it no longer has because their values are baked in."""
+        ports = with_shapes(self.inputs, shapes)
+        require_static(ports)
+        importer = _Importer(self, ports, values or {})
+        return importer.run(), [importer.ports[argument].name for argument in importer.baked]
+
+
+@dataclass
+class _Scope:
+    """The names that a graph or function body can see."""
+
+    values: ChainMap[str, Value]
+    opsets: Opsets
+    attributes: Mapping[str, Any] = field(default_factory=dict[str, Any])
+    """Of the function call, for attributes that refer to them."""
+    depth: int = 0
 
 
 class _Importer:
-    def __init__(self, model: onnx.ModelProto, shapes: Mapping[str, Shape]):
+    def __init__(self, model: OnnxModel, ports: Sequence[Port], given: Mapping[str, Array]):
         self.model = model
-        self.opsets = check_model(model)
+        self.given = given
         self.builder = Builder()
         self.block = Block()
-        self.values: dict[str, Tensor] = {}
         self.ports: dict[SSAValue, Port] = {}
-        self.baked: set[SSAValue] = set()
-        """Arguments whose default decided a shape, and which therefore become constants."""
-
-        weights: dict[str, Array] = {}
-        for tensor in model.graph.initializer:
-            with _naming(f"initialiser {tensor.name!r}"):
-                weights[tensor.name] = to_array(tensor)
-        for port in input_ports(model, weights, shapes):
+        self.baked: dict[SSAValue, Array] = {}
+        self.known: dict[SSAValue, Array] = {}
+        self.scope = _Scope(ChainMap(), model.opsets)
+        for port in ports:
             with _naming(f"input {port.name!r}"):
                 type = tensor_type(port.shape, port.dtype)
             argument = self.block.insert_arg(type, len(self.ports))
             self.ports[argument] = port
-            self.values[port.name] = Tensor(self.builder, argument)
-        for name, array in weights.items():
-            if name not in self.values:
-                weight = _weight(name, array)
-                self.builder.location = weight.location
-                self.values[name] = Tensor(self.builder, self.builder.emit(weight))
+            self.scope.values[port.name] = Tensor(self.builder, argument)
+        for name, array in model.weights.items():
+            if name not in self.scope.values:
+                self.builder.location = Origin(name, "initialiser").location()
+                self.scope.values[name] = self._constant(array, name)
+
+    def _constant(self, array: Array, name: str | None = None) -> Value:
+        if array.dtype.kind == "O":
+            return array
+        value = self.builder.emit(ConstantOp(array, name))
+        hint_name(value, name or "")
+        return Tensor(self.builder, value)
 
     def run(self) -> ModuleOp:
-        graph = self.model.graph
-        for node in in_order(graph, self.values.keys()):
-            origin = Origin(node.name or next(iter(node.output), ""), node.op_type)
+        for proto in self.model.nodes:
+            origin = Origin(proto.name or next(iter(proto.output), ""), proto.op_type)
+            self.builder.location, first_new = origin.location(), len(self.builder.ops)
             with _naming(origin):
-                self.import_node(node, origin)
-        results = [self.values[output.name] for output in graph.output]
-        ports = [
-            Port(output.name, Role.OUTPUT, result.shape, result.dtype)
-            for output, result in zip(graph.output, results, strict=True)
-        ]
-        return self.finish(ports, [result.value for result in results])
+                self.import_node(proto, self.scope)
+            new: dict[SSAValue, TensorOp] = {op.result: op for op in self.builder.ops[first_new:]}
+            for name in proto.output:
+                result = self.scope.values.get(name)
+                if isinstance(result, Tensor) and (op := new.pop(result.value, None)):
+                    op.location = replace(origin, tensor=name).location()
+                    hint_name(op.result, name)
+        return self._finish()
 
-    def import_node(self, proto: onnx.NodeProto, origin: Origin) -> None:
-        check_node(proto, self.opsets)
-        self.builder.location = origin.location()
-        first_new = len(self.builder.ops)
-        inputs = [self.values[name] if name else None for name in proto.input]
-        while inputs and inputs[-1] is None:
-            inputs.pop()
-        attributes = {attribute.name: attribute_value(attribute) for attribute in proto.attribute}
-        node = Node(self.builder, self.opsets[""], len(proto.output), self.value_of)
-        results = OPERATORS[proto.op_type](node, inputs, attributes)
-        new_ops = self.builder.ops[first_new:]
-        for name, result in zip(proto.output, results, strict=False):
-            self.values[name] = result
-            if isinstance(op := result.value.owner, Operation) and op in new_ops:
-                op.location = replace(origin, tensor=name).location()
-                hint_name(result.value, name)
+    def import_node(self, proto: onnx.NodeProto, scope: _Scope) -> None:
+        if len(self.builder.ops) > MAX_OPS or scope.depth > _MAX_DEPTH:
+            raise DescantError(f"it expands to over {MAX_OPS:,} ops, or {_MAX_DEPTH} levels deep")
+        inputs = [scope.values[name] if name else None for name in proto.input]
+        attributes = self._attributes(proto, scope)
+        function = self.model.functions.get((proto.domain, proto.op_type, proto.overload))
+        if function is None:
+            check_node(proto, scope.opsets)
+        if function is None and (operator := OPERATORS.get(full_name(proto))):
+            while inputs and inputs[-1] is None and operator.tensors_only:
+                inputs.pop()
+            node = Node(self.builder, scope.opsets.get("", 0), proto.output, self.value_of)
+            results = operator(node, inputs, attributes)
+        else:
+            function = function or standard_function(
+                _resolved(proto, attributes), inputs, scope.opsets
+            )
+            results = self._call(function, inputs, attributes, scope)
+        if any(proto.output[len(results) :]):
+            raise DescantError(f"only {len(results)} of its outputs are supported")
+        scope.values.update((n, r) for n, r in zip(proto.output, results, strict=False) if n)
+
+    def _attributes(self, proto: onnx.NodeProto, scope: _Scope) -> dict[str, Any]:
+        found: dict[str, Any] = {}
+        for attribute in proto.attribute:
+            if attribute.ref_attr_name:
+                if attribute.ref_attr_name in scope.attributes:
+                    found[attribute.name] = scope.attributes[attribute.ref_attr_name]
+            elif attribute.type == onnx.AttributeProto.GRAPH:
+                found[attribute.name] = partial(self._subgraph, attribute.g, scope)
+            else:
+                found[attribute.name] = attribute_value(attribute, self.model.folder)
+        return found
+
+    def _body(
+        self, nodes: Sequence[onnx.NodeProto], outputs: Sequence[str], scope: _Scope
+    ) -> list[Value]:
+        for proto in in_order(nodes, scope.values, outputs):
+            with _naming(f"its inner {proto.op_type}"):
+                self.import_node(proto, scope)
+        return [scope.values[name] for name in outputs]
+
+    def _subgraph(self, graph: onnx.GraphProto, outer: _Scope, *inputs: Value) -> list[Value]:
+        arrays = _initialisers(graph, self.model.folder)
+        values = {name: self._constant(array) for name, array in arrays.items()}
+        values.update(zip((value.name for value in graph.input), inputs, strict=False))
+        scope = replace(outer, values=outer.values.new_child(values), depth=outer.depth + 1)
+        return self._body(list(graph.node), [output.name for output in graph.output], scope)
+
+    def _call(
+        self,
+        function: onnx.FunctionProto,
+        inputs: Sequence[Value],
+        attributes: Mapping[str, Any],
+        outer: _Scope,
+    ) -> list[Value]:
+        values: dict[str, Value] = dict.fromkeys(function.input)
+        values.update(zip(function.input, inputs, strict=False))
+        defaults = {a.name: attribute_value(a, self.model.folder) for a in function.attribute_proto}
+        opsets = {**outer.opsets, **opsets_of(function)}
+        scope = _Scope(ChainMap(values), opsets, {**defaults, **attributes}, outer.depth + 1)
+        # A standard function leaves out the optional outputs that the node does not ask for.
+        made = {name for node in function.node for name in node.output} | values.keys()
+        values.update(dict.fromkeys(set(function.output) - made))
+        return self._body(list(function.node), function.output, scope)
 
     def value_of(self, tensor: Tensor) -> Array:
-        """Compute a tensor now, from the constants and defaults that it depends on."""
-        needed, pending = {tensor.value}, [tensor.value]
+        """Compute a tensor now, and with it all that it depends on."""
+        pending = [tensor.value]
         while pending:
-            if isinstance(op := pending.pop().owner, Operation):
-                pending += set(op.operands) - needed
-                needed.update(op.operands)
-        arguments = [value for value in needed if isinstance(value, BlockArgument)]
-        arrays: list[Array] = []
-        for argument in arguments:
-            port = self.ports[argument]
-            if port.default is None:
-                raise DescantError(f"a shape depends on the value of the input {port.name!r}")
-            arrays.append(port.default)
-        self.baked.update(arguments)
-        ops = [op for op in self.builder.ops if op.result in needed]
-        return Evaluator(arguments, ops, [tensor.value])(*arrays)[0]
+            value, op = pending[-1], pending[-1].owner
+            if value in self.known:
+                pending.pop()
+            elif not isinstance(op, TensorOp):
+                port = self.ports[value]
+                if (array := self.given.get(port.name, port.default)) is None:
+                    raise NeedsInputs(
+                        f"a shape or a branch depends on the value of the input {port.name!r}; "
+                        "give example inputs"
+                    )
+                # The caller may go on to change the array that it gave.
+                self.known[value] = self.baked[value] = (
+                    array.copy() if array.flags.writeable else array
+                )
+            elif missing := [operand for operand in op.operands if operand not in self.known]:
+                pending += missing
+            else:
+                operands = list(dict.fromkeys(op.operands))
+                run = Evaluator(operands, [op], [value])
+                self.known[value] = run(*(self.known[operand] for operand in operands))[0]
+        return self.known[tensor.value]
 
-    def finish(self, ports: Sequence[Port], results: Sequence[SSAValue]) -> ModuleOp:
+    def _finish(self) -> ModuleOp:
+        ports: list[Port] = []
+        results: list[SSAValue] = []
+        for name in (port.name for port in self.model.outputs):
+            result = self.scope.values[name]
+            labels = result.texts if isinstance(result, Labels) else None
+            result = result.codes if isinstance(result, Labels) else result
+            if not isinstance(result, Tensor):
+                raise DescantError(f"the output {name!r} is not a tensor of numbers")
+            ports.append(Port(name, Role.OUTPUT, result.shape, result.dtype, labels=labels))
+            results.append(result.value)
         for argument in [argument for argument in self.block.args if argument in self.baked]:
-            port = self.ports.pop(argument)
-            assert port.default is not None
-            self.block.add_op(weight := _weight(port.name, port.default))
+            self.block.add_op(weight := ConstantOp(self.baked[argument], self.ports[argument].name))
             argument.replace_all_uses_with(weight.result)
             results = [weight.result if result is argument else result for result in results]
             self.block.erase_arg(argument)
         self.block.add_ops(self.builder.ops)
-        return make_module(self.block, Signature((*self.ports.values(),), (*ports,)), results)
+        arguments = tuple(self.ports[argument] for argument in self.block.args)
+        return make_module(self.block, Signature(arguments, tuple(ports)), results)
 
 
-def _weight(name: str, array: Array) -> ConstantOp:
-    op = ConstantOp(array, name)
-    op.location = Origin(name, "initialiser").location()
-    hint_name(op.result, name)
-    return op
+def _resolved(proto: onnx.NodeProto, attributes: Mapping[str, Any]) -> onnx.NodeProto:
+    """The node, with values in place of references to its caller's attributes."""
+    if not any(attribute.ref_attr_name for attribute in proto.attribute):
+        return proto
+    return onnx.helper.make_node(
+        proto.op_type, proto.input, proto.output, domain=proto.domain, **attributes
+    )

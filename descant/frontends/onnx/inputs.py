@@ -1,6 +1,8 @@
-"""The arguments of an ONNX model, with every size known."""
+"""The arguments of an ONNX model, whose sizes may be symbolic."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
 
 import onnx
 
@@ -9,65 +11,70 @@ from descant.frontends.onnx.protos import to_dtype
 from descant.support.arrays import Array, Shape, show_shape
 from descant.support.errors import DescantError, listing
 
-Declared = tuple[int | str, ...] | None
-"""Sizes and the names of symbolic ones, `?` if unnamed; None if even the rank is unknown."""
+_ANY_RANK: Any = ("...",)
 
 
-def declared_shape(value: onnx.ValueInfoProto) -> Declared:
-    if not value.type.tensor_type.HasField("shape"):
-        return None
-    return tuple(
+class NeedsInputs(DescantError):
+    """The model can be imported only for the shapes or values that it is called with."""
+
+
+def declared_port(value: onnx.ValueInfoProto, role: Role) -> Port:
+    """A symbolic size is given by its name, or as `?`."""
+    kind, tensor = value.type.WhichOneof("value"), value.type.tensor_type
+    try:
+        if kind != "tensor_type" and role is Role.INPUT:
+            raise DescantError(f"it is a {(kind or 'thing').removesuffix('_type')}, not a tensor")
+        is_typed = role is Role.INPUT or tensor.elem_type not in (0, onnx.TensorProto.STRING)
+        dtype = to_dtype(tensor.elem_type if is_typed else onnx.TensorProto.FLOAT)
+    except DescantError as error:
+        raise DescantError(f"{role} {value.name!r}: {error}") from None
+    sizes: Any = tuple(
         dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else dim.dim_param or "?"
-        for dim in value.type.tensor_type.shape.dim
+        for dim in tensor.shape.dim
     )
+    return Port(value.name, role, sizes if tensor.HasField("shape") else _ANY_RANK, dtype)
 
 
-def input_ports(
-    model: onnx.ModelProto, weights: Mapping[str, Array], shapes: Mapping[str, Shape]
-) -> list[Port]:
-    # Before IR version 4 every initialiser had to be listed as an input, and could not be given.
-    inputs = [v for v in model.graph.input if v.name not in weights or model.ir_version >= 4]
-    declared = {value.name: declared_shape(value) for value in inputs}
-    symbols = _bind_symbols(declared, shapes)
+def declared_inputs(model: onnx.ModelProto, weights: Mapping[str, Array]) -> list[Port]:
     ports: list[Port] = []
-    for value in inputs:
-        name = value.name
-        if (default := weights.get(name)) is not None:
+    for value in model.graph.input:
+        if (default := weights.get(value.name)) is None:
+            ports.append(declared_port(value, Role.INPUT))
+        # Before IR version 4 every initialiser was listed as an input, and could not be given.
+        elif model.ir_version >= 4 and default.dtype.kind != "O":
             role = Role.PARAM if default.size == 1 else Role.STATE
-            ports.append(Port(name, role, default.shape, default.dtype, default))
-            continue
-        try:
-            if not value.type.HasField("tensor_type"):
-                raise DescantError("it is not a tensor")
-            dtype = to_dtype(value.type.tensor_type.elem_type)
-            shape = shapes[name] if name in shapes else _resolve(name, declared[name], symbols)
-        except DescantError as error:
-            raise DescantError(f"input {name!r}: {error}") from None
-        ports.append(Port(name, Role.INPUT, shape, dtype))
+            ports.append(Port(value.name, role, default.shape, default.dtype, default))
     return ports
 
 
-def _bind_symbols(declared: Mapping[str, Declared], shapes: Mapping[str, Shape]) -> dict[str, int]:
-    symbols: dict[str, int] = {}
+def is_symbolic(port: Port) -> bool:
+    return any(isinstance(size, str) for size in tuple[Any, ...](port.shape))
+
+
+def with_shapes(ports: Sequence[Port], shapes: Mapping[str, Shape]) -> list[Port]:
+    """Fix the shapes of some ports. Their symbolic sizes then hold for the others too."""
+    by_name, symbols = {port.name: port for port in ports}, dict[Any, int]()
     for name, shape in shapes.items():
-        if name not in declared:
-            raise DescantError(f"there is no input {name!r}; the inputs are {listing(declared)}")
-        if (sizes := declared[name]) is None:
-            continue
-        pairs = list(zip(sizes, shape, strict=False))
-        if len(sizes) != len(shape) or any(isinstance(d, int) and d != size for d, size in pairs):
+        if name not in by_name:
+            raise DescantError(f"there is no input {name!r}; the inputs are {listing(by_name)}")
+        sizes: Sequence[Any] = by_name[name].shape
+        pairs: list[tuple[Any, int]] = list(zip(sizes, shape, strict=False))
+        clashes = (isinstance(declared, int) and declared != size for declared, size in pairs)
+        if sizes != _ANY_RANK and (len(sizes) != len(shape) or any(clashes)):
             raise DescantError(
                 f"the input {name!r} must have shape {show_shape(sizes)}, not {show_shape(shape)}"
             )
-        symbols |= {d: size for d, size in pairs if isinstance(d, str) and d != "?"}
-    return symbols
+        symbols |= {d: size for d, size in pairs if isinstance(d, str) and d not in ("?", "...")}
+    return [
+        replace(port, shape=shapes.get(port.name, tuple(symbols.get(d, d) for d in port.shape)))
+        for port in ports
+    ]
 
 
-def _resolve(name: str, declared: Declared, symbols: Mapping[str, int]) -> Shape:
-    sizes = [symbols.get(d, d) if isinstance(d, str) else d for d in declared or ()]
-    known = tuple(size for size in sizes if isinstance(size, int))
-    if declared is not None and len(known) == len(sizes):
-        return known
-    example = "x".join(str(size if isinstance(size, int) else 1) for size in sizes) or "1x3"
-    spelt = "unknown" if declared is None else show_shape(declared)
-    raise DescantError(f"its shape is {spelt}; give the sizes, as in --shape {name}={example}")
+def require_static(ports: Sequence[Port]) -> None:
+    for port in filter(is_symbolic, ports):
+        example = "x".join(size if size.isdigit() else "1" for size in map(str, port.shape))
+        raise NeedsInputs(
+            f"the input {port.name!r} has the shape {show_shape(port.shape)}; give its sizes, as "
+            f"in --shape {port.name}={example} or shapes={{...}}, or give example inputs"
+        )

@@ -1,15 +1,23 @@
 """Reading ONNX's protocol buffers: files, tensors, types and attributes."""
 
+from math import prod
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnx
 from google.protobuf.message import DecodeError
 
-from descant.dialects.core.types import DTYPES
-from descant.support.arrays import Array, DType
+from descant.dialects.core.types import DTYPES, tensor_type
+from descant.support.arrays import Array, DType, bit_width
 from descant.support.errors import DescantError
 from descant.support.files import PathLike, reading
+
+_BY_NUMBER = {
+    number: dtype
+    for number in onnx.helper.get_all_tensor_dtypes()
+    if (dtype := onnx.helper.tensor_dtype_to_np_dtype(number)).name in DTYPES
+}
 
 
 def read_model(path: PathLike) -> onnx.ModelProto:
@@ -21,30 +29,62 @@ def read_model(path: PathLike) -> onnx.ModelProto:
 
 
 def to_dtype(element_type: int) -> DType:
-    known = element_type in onnx.helper.get_all_tensor_dtypes()
-    if (
-        not known
-        or (dtype := onnx.helper.tensor_dtype_to_np_dtype(element_type)).name not in DTYPES
-    ):
-        name = onnx.TensorProto.DataType.Name(element_type) if known else element_type
-        raise DescantError(f"the element type {name} is not supported")
-    return dtype
+    if element_type not in _BY_NUMBER:
+        names = {number: name for name, number in onnx.TensorProto.DataType.items()}
+        raise DescantError(
+            f"the element type {names.get(element_type, element_type)} is not supported"
+        )
+    return _BY_NUMBER[element_type]
 
 
-def to_array(tensor: onnx.TensorProto) -> Array:
-    to_dtype(tensor.data_type)
-    if tensor.data_location == onnx.TensorProto.EXTERNAL:
-        raise DescantError("its data is in another file, which is not supported")
+def to_array(tensor: onnx.TensorProto | onnx.SparseTensorProto, folder: Path | None) -> Array:
+    """`folder` is the model's, the only place from which external data is read."""
     try:
-        if min(tensor.dims, default=0) < 0:
-            raise ValueError
+        if isinstance(tensor, onnx.SparseTensorProto):
+            values, places = to_array(tensor.values, folder), to_array(tensor.indices, folder)
+            dense = np.zeros(tuple(tensor.dims), values.dtype)
+            dense.put(
+                places if places.ndim == 1 else np.ravel_multi_index(places.T, dense.shape), values
+            )
+            return dense
+        if tensor.data_type != onnx.TensorProto.STRING:
+            tensor_type(tensor.dims, to_dtype(tensor.data_type))
+        if tensor.data_location == onnx.TensorProto.EXTERNAL:
+            return _map_external(tensor, folder)
         return np.asarray(onnx.numpy_helper.to_array(tensor))
-    except ValueError:
+    except (ValueError, IndexError, TypeError):
         raise DescantError(f"its data does not fill its shape, {list(tensor.dims)}") from None
 
 
-def attribute_value(attribute: onnx.AttributeProto) -> Any:
+def _map_external(tensor: onnx.TensorProto, folder: Path | None) -> Array:
+    place = {entry.key: entry.value for entry in tensor.external_data}
+    location, dtype, shape = place.get("location", ""), to_dtype(tensor.data_type), (*tensor.dims,)
+    if folder is None:
+        raise DescantError(f"its data is in {location!r}; load the model by its path")
+    path = (folder / location).resolve()
+    if Path(location).is_absolute() or not path.is_relative_to(folder.resolve()):
+        raise DescantError(f"its data is in {location!r}, which is outside the model's folder")
+    if not path.is_file():
+        raise DescantError(f"its data is in {location!r}, which is missing")
+    offset, size = int(place.get("offset", 0)), -(-prod(shape) * bit_width(dtype) // 8)
+    if offset < 0 or int(place.get("length", size)) != size or offset + size > path.stat().st_size:
+        raise DescantError(f"{location!r} does not hold its {size:,} bytes at offset {offset:,}")
+    if not size:
+        return np.empty(shape, dtype)
+    try:
+        data = np.asarray(np.memmap(path, np.uint8, "r", offset, size))
+    except OSError as error:
+        raise DescantError(f"cannot read {location!r}: {error.strerror}") from None
+    if bit_width(dtype) < 8:
+        packed = onnx.TensorProto(dims=shape, data_type=tensor.data_type, raw_data=data.tobytes())
+        return onnx.numpy_helper.to_array(packed)
+    return data.view(dtype).reshape(shape)
+
+
+def attribute_value(attribute: onnx.AttributeProto, folder: Path | None) -> Any:
     value = onnx.helper.get_attribute_value(attribute)
-    if isinstance(value, onnx.TensorProto):
-        return to_array(value)
+    if isinstance(value, onnx.TensorProto | onnx.SparseTensorProto):
+        return to_array(value, folder)
+    if attribute.type == onnx.AttributeProto.STRINGS:
+        return [text.decode(errors="replace") for text in value]
     return value.decode(errors="replace") if isinstance(value, bytes) else value

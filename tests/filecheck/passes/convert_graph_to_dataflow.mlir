@@ -32,3 +32,25 @@ func.func @movement(%x: tensor<2x3x4xf32>) -> tensor<2x5xf32> {
   %y = graph.broadcast %e : (tensor<5xf32>) -> tensor<2x5xf32>
   func.return %y : tensor<2x5xf32>
 }
+
+// CHECK-LABEL: @convolution
+// CHECK:         %[[PADDED:.*]] = dataflow.write (i < 1, j < 4, k < 5) %{{.*}}[i, j, k + 1] = %x[i, j, k]
+// CHECK-NEXT:    dataflow.reduce (i < 1, j < 2, k < 3, l < 3) sum (m < 2, n < 3) mul(%w[j * 3 + k, m, n], %[[PADDED]][i, j * 2 + m, l * 2 + n])
+// CHECK-NEXT:    dataflow.reshape
+func.func @convolution(%x: tensor<1x4x5xf32>, %w: tensor<6x2x3xf32>) -> tensor<1x6x3xf32> {
+  %y = graph.conv %x, %w {groups = 2, strides = array<i64: 2>, dilations = array<i64: 1>, pads = array<i64: 1, 1>}
+         : (tensor<1x4x5xf32>, tensor<6x2x3xf32>) -> tensor<1x6x3xf32>
+  func.return %y : tensor<1x6x3xf32>
+}
+
+// CHECK-LABEL: @indexing
+// CHECK:         %[[ROWS:.*]] = dataflow.constant dense<[3, 0]>
+// CHECK-NEXT:    %[[FOUND:.*]] = dataflow.map (i < 2, j < 8) %table[%[[ROWS]][i], j]
+// CHECK:         dataflow.write (i < 2, j < 8) %table[%{{.*}}[i], j] = sum %[[FOUND]][i, j]
+func.func @indexing(%table: tensor<4x8xf32>, %rows: tensor<2xi32>) -> tensor<4x8xf32> {
+  %k = graph.constant dense<[-1, 0]> : tensor<2xi64>
+  %found = graph.gather %table, %k {axis = 0} : (tensor<4x8xf32>, tensor<2xi64>) -> tensor<2x8xf32>
+  %y = graph.scatter %table, %rows, %found {combiner = "sum"}
+         : (tensor<4x8xf32>, tensor<2xi32>, tensor<2x8xf32>) -> tensor<4x8xf32>
+  func.return %y : tensor<4x8xf32>
+}

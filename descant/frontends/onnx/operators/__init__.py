@@ -1,9 +1,42 @@
-"""A function for each ONNX operator, with a file for each family."""
+"""A function for each ONNX operator, with a file for each family.
 
-from descant.frontends.onnx.operators import elementwise, linear_algebra, movement, reduction
+An operator that is missing here is imported through its definition as an ONNX function, if any.
+"""
 
-OPERATORS = {
-    name: operator
-    for family in (elementwise, linear_algebra, movement, reduction)
-    for name, operator in family.operators.items()
-}
+from descant.frontends.onnx.operators import (
+    activations,
+    casts,
+    control_flow,
+    elementwise,
+    indexing,
+    linear_algebra,
+    machine_learning,
+    movement,
+    normalization,
+    quantization,
+    recurrent,
+    reduction,
+    resampling,
+    signal,
+    windows,
+)
+
+_FAMILIES = (
+    activations,
+    casts,
+    control_flow,
+    elementwise,
+    indexing,
+    linear_algebra,
+    machine_learning,
+    movement,
+    normalization,
+    quantization,
+    recurrent,
+    reduction,
+    resampling,
+    signal,
+    windows,
+)
+
+OPERATORS = {name: operator for family in _FAMILIES for name, operator in family.operators.items()}

@@ -1,0 +1,1 @@
+"""Writing `graph` IR as ONNX."""

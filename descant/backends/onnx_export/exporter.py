@@ -1,0 +1,175 @@
+"""A function of `graph` ops as an ONNX model, with the user's names."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import onnx
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import SSAValue
+
+from descant.backends.onnx_export.ops import export_op, needs_decomposing, runtime_type
+from descant.backends.onnx_export.writer import Writer
+from descant.dialects import graph
+from descant.dialects.core.builder import Builder, Replacement
+from descant.dialects.core.op import TensorOp
+from descant.dialects.core.origin import Origin, describe
+from descant.dialects.core.signature import Port, Signature, main_function, returned_values
+from descant.dialects.core.types import dtype_of, shape_of, size_of
+from descant.dialects.graph.tensor import Tensor
+from descant.passes.patterns import apply_patterns, pattern
+from descant.support.arrays import BOOL, FLOAT32, Array, kind_of, without_repeats
+from descant.support.errors import DescantError
+from descant.support.files import writing
+
+_LARGEST_MESSAGE = 2**31 - 2**26
+"""Protocol buffers end at 2 GB. Past this, the weights go to a file of their own."""
+
+
+@pattern
+def _decompose(op: graph.CompositeOp, builder: Builder) -> Replacement:
+    return op.expand(builder) if needs_decomposing(op) else None
+
+
+@pattern
+def _convolve_by_products(op: graph.ConvOp, builder: Builder) -> Replacement:
+    """ONNX has no convolution of integers, and onnxruntime none of doubles."""
+    if kind_of(op.dtype) == "f" and op.dtype.itemsize <= FLOAT32.itemsize:
+        return None
+    window, groups, (batch, count, *places) = op.window, op.groups.value.data, op.shape
+    patches = Tensor(builder, op.input).windows(
+        window.kernel, window.strides, window.pads, window.dilations
+    )
+    filters = Tensor(builder, op.filters).reshape([groups, count // groups, -1])
+    rank = len(places)
+    patches = patches.transpose([0, 1, *range(2 + rank, 2 + 2 * rank), *range(2, 2 + rank)])
+    return (filters @ patches.reshape([batch, groups, filters.shape[2], -1])).reshape(op.shape)
+
+
+@pattern
+def _reduce_nothing(op: graph.ReductionOp, builder: Builder) -> Replacement:
+    """The result depends on the type, which may be widened below."""
+    if size_of(op.input):
+        return None
+    return graph.ConstantOp(op.run(np.empty(shape_of(op.input), dtype_of(op.input))))
+
+
+def _value_info(w: Writer, port: Port) -> onnx.ValueInfoProto:
+    element_type = w.element_type(port.dtype) if port.labels is None else onnx.TensorProto.STRING
+    return onnx.helper.make_tensor_value_info(port.name, element_type, port.shape)
+
+
+def _export_constant(op: graph.ConstantOp, w: Writer) -> str:
+    array = op.value.array
+    if op.weight is not None:
+        w.element_type(array.dtype)
+        w.arrays[name := w.fresh(op.weight.data)] = array
+        return name
+    compact = without_repeats(array)
+    if compact.size == array.size or array.dtype.isbuiltin != 1:
+        return w.literal(array, None)
+    return w.node("Expand", w.literal(compact, None), w.literal(array.shape))
+
+
+def _export(op: TensorOp, w: Writer, names: Mapping[SSAValue, str]) -> str:
+    dtypes = [dtype_of(operand) for operand in op.operands]
+    wide = [runtime_type(op, dtype) for dtype in dtypes]
+    if isinstance(op, graph.SelectOp):
+        wide[0] = BOOL
+    inputs = map(w.cast, (names[operand] for operand in op.operands), dtypes, wide)
+    result = export_op(op, w, *inputs)
+    is_exact = isinstance(op, graph.ComparisonOp | graph.PositionOp | graph.ArgSortOp)
+    return result if is_exact else w.cast(result, runtime_type(op, op.dtype), op.dtype)
+
+
+def to_onnx(module: ModuleOp) -> tuple[onnx.ModelProto, dict[str, Array]]:
+    """The model without its initialisers, and their arrays."""
+    module = module.clone()
+    apply_patterns(module, [_decompose, _convolve_by_products, _reduce_nothing])
+    function = main_function(module)
+    signature, returned = Signature.of(function), returned_values(function)
+    names: dict[SSAValue, str] = {
+        a: p.name for a, p in zip(function.args, signature.arguments, strict=True)
+    }
+    w = Writer({port.name for port in (*signature.arguments, *signature.results)})
+    w.arrays |= {
+        port.name: port.default for port in signature.arguments if port.default is not None
+    }
+    # ONNX gives a tensor one name, so an update that is named after its state needs another.
+    results = [
+        replace(port, name=w.fresh(f"{port.name}_new"))
+        if port.name in names.values() and names.get(value) != port.name
+        else port
+        for port, value in zip(signature.results, returned, strict=True)
+    ]
+    wanted = {
+        v: port.name for port, v in zip(results, returned, strict=True) if port.labels is None
+    }
+
+    for op in function.body.ops:
+        if not isinstance(op, TensorOp):
+            continue
+        origin, first_new = Origin.of(op), len(w.nodes)
+        w.base = origin.node or op.result.name_hint or op.name
+        try:
+            name = (
+                _export_constant(op, w)
+                if isinstance(op, graph.ConstantOp)
+                else _export(op, w, names)
+            )
+        except DescantError as error:
+            raise DescantError(f"{describe(op)}: {error}") from None
+        if len(w.nodes) > first_new and w.nodes[-1].output[-1] == name:
+            if op.result in wanted or origin.tensor:
+                name = w.nodes[-1].output[-1] = wanted.get(op.result) or w.fresh(origin.tensor)
+            w.nodes[-1].name = w.node_name(w.base)
+        names[op.result] = name
+    for port, value in zip(results, returned, strict=True):
+        if port.labels is not None:
+            w.node("Gather", w.literal(port.labels, object), names[value])
+        elif names[value] != port.name:
+            w.node("Identity", names[value])
+        else:
+            continue
+        w.nodes[-1].output[0] = port.name
+
+    inputs, outputs = (
+        [_value_info(w, p) for p in ports] for ports in (signature.arguments, results)
+    )
+    opsets = [onnx.helper.make_opsetid("", w.opset)]
+    model = onnx.helper.make_model(
+        onnx.helper.make_graph(w.nodes, function.sym_name.data, inputs, outputs),
+        opset_imports=opsets,
+        ir_version=onnx.helper.find_min_ir_version_for(opsets),
+        producer_name="descant",
+    )
+    return model, w.arrays
+
+
+def write_onnx(module: ModuleOp, path: Path) -> None:
+    model, arrays = to_onnx(module)
+    with writing(path) as stream:
+        if sum(array.nbytes for array in arrays.values()) < _LARGEST_MESSAGE:
+            tensors = (onnx.numpy_helper.from_array(array, name) for name, array in arrays.items())
+            model.graph.initializer.extend(tensors)
+        else:
+            _write_external(model, arrays, path.with_name(f"{path.name}.data"))
+        stream.write(model.SerializeToString())
+
+
+def _write_external(model: onnx.ModelProto, arrays: Mapping[str, Array], path: Path) -> None:
+    with writing(path) as stream:
+        for name, array in arrays.items():
+            tensor = model.graph.initializer.add(name=name, dims=array.shape)
+            tensor.data_type = onnx.helper.np_dtype_to_tensor_dtype(array.dtype)
+            if array.size <= 1024 or array.dtype.isbuiltin != 1:
+                tensor.CopyFrom(onnx.numpy_helper.from_array(array, name))
+                continue
+            # Whole pages, so that each array can be mapped.
+            stream.write(bytes(-stream.tell() % 4096))
+            tensor.data_location = onnx.TensorProto.EXTERNAL
+            place = {"location": path.name, "offset": stream.tell(), "length": array.nbytes}
+            for key, value in place.items():
+                tensor.external_data.add(key=key, value=str(value))
+            stream.write(np.ascontiguousarray(array).data)

@@ -1,0 +1,76 @@
+"""An ONNX graph under construction."""
+
+from collections import Counter
+from typing import Any
+
+import numpy as np
+import onnx
+from numpy.typing import ArrayLike, DTypeLike
+
+from descant.support.arrays import Array, DType
+
+OPSET = 21
+"""The oldest that has every operator used. Some types and operators raise it."""
+
+_NEWER_TYPES = {"float4_e2m1fn": 23, "float8_e8m0fnu": 24, "int2": 25, "uint2": 25}
+_NEWER_TYPES |= {"float6_e2m3fn": 28, "float6_e3m2fn": 28}
+
+
+class Writer:
+    def __init__(self, reserved: set[str]):
+        self.nodes: list[onnx.NodeProto] = []
+        self.arrays: dict[str, Array] = {}
+        self.opset = OPSET
+        self.base = ""
+        """The user's name for the node that is being written."""
+        self._taken = set(reserved)
+        self._node_names = Counter[str]()
+        self._suffixes = Counter[str]()
+
+    def fresh(self, base: str) -> str:
+        name = base
+        while not name or name in self._taken:
+            self._suffixes[base] += 1
+            name = f"{base}_{self._suffixes[base]}"
+        self._taken.add(name)
+        return name
+
+    def node_name(self, wanted: str) -> str:
+        """Nodes have names apart from tensors, which must differ too."""
+        self._node_names[wanted] += 1
+        count = self._node_names[wanted]
+        return wanted if count == 1 else self.fresh(f"{wanted}_{count}")
+
+    def element_type(self, dtype: DType) -> int:
+        self.opset = max(self.opset, _NEWER_TYPES.get(dtype.name, 0))
+        return onnx.helper.np_dtype_to_tensor_dtype(dtype)
+
+    def node(self, operator: str, *inputs: str, **attributes: Any) -> str:
+        output = self.fresh(f"{self.base}/{operator}")
+        self.nodes.append(onnx.helper.make_node(operator, inputs, [output], output, **attributes))
+        self.opset = max(self.opset, min(_versions(operator)))
+        return output
+
+    def literal(self, value: ArrayLike, dtype: DTypeLike | None = np.int64) -> str:
+        array = np.asarray(value, dtype)
+        if array.dtype.kind != "O":
+            self.element_type(array.dtype)
+        if array.size > 1024:
+            self.arrays[name := self.fresh(f"{self.base}/constant")] = array
+            return name
+        return self.node("Constant", value=onnx.numpy_helper.from_array(array))
+
+    def cast(self, name: str, source: DType, target: DType) -> str:
+        if source == target:
+            return name
+        plain = {"saturate": 0} if target.name.startswith("float8") else {}
+        return self.node("Cast", name, to=self.element_type(target), **plain)
+
+    def reshape(self, name: str, shape: ArrayLike) -> str:
+        return self.node("Reshape", name, self.literal(shape), allowzero=1)
+
+
+def _versions(operator: str) -> list[int]:
+    return [
+        v for v in range(OPSET, onnx.defs.onnx_opset_version() + 1) if onnx.defs.has(operator, v)
+    ]

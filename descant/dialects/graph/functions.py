@@ -1,0 +1,179 @@
+"""Elementwise functions of floats."""
+
+import math
+from abc import ABC
+from typing import ClassVar
+
+import numpy as np
+from xdsl.irdl import irdl_op_definition
+
+from descant.dialects.graph.base import FLOATS
+from descant.dialects.graph.elementwise import UnaryOp
+from descant.support.arrays import Array
+
+# erf(x) = tanh(x * p(x * x)) within 2e-7, by a minimax fit of p on [0, 4].
+_ERF_TERMS = (
+    1.12837933,
+    0.102767853,
+    -1.88629227e-4,
+    -6.22639454e-4,
+    8.86997135e-5,
+    -5.83713399e-6,
+    1.51169933e-7,
+)
+
+
+def _erf(x: Array) -> Array:
+    if x.dtype == np.float64:
+        return np.vectorize(math.erf, otypes=[x.dtype])(x)
+    bounded = np.clip(np.atleast_1d(x), -4, 4)
+    square = bounded * bounded
+    total = square * _ERF_TERMS[-1]
+    for term in _ERF_TERMS[-2:0:-1]:
+        total += term
+        total *= square
+    total += _ERF_TERMS[0]
+    total *= bounded
+    return np.tanh(total, out=total).reshape(x.shape)
+
+
+def _sigmoid(x: Array) -> Array:
+    return 1 / (1 + np.exp(-x))
+
+
+class FloatFunctionOp(UnaryOp, ABC):
+    KINDS: ClassVar = FLOATS
+
+
+@irdl_op_definition
+class SqrtOp(FloatFunctionOp):
+    name = "graph.sqrt"
+    COMPUTE: ClassVar = np.sqrt
+
+
+@irdl_op_definition
+class FloorOp(FloatFunctionOp):
+    name = "graph.floor"
+    COMPUTE: ClassVar = np.floor
+
+
+@irdl_op_definition
+class CeilOp(FloatFunctionOp):
+    name = "graph.ceil"
+    COMPUTE: ClassVar = np.ceil
+
+
+@irdl_op_definition
+class RoundOp(FloatFunctionOp):
+    """To the nearest integer, and a half to the even one."""
+
+    name = "graph.round"
+    COMPUTE: ClassVar = np.rint
+
+
+@irdl_op_definition
+class ExpOp(FloatFunctionOp):
+    name = "graph.exp"
+    COMPUTE: ClassVar = np.exp
+
+
+@irdl_op_definition
+class Expm1Op(FloatFunctionOp):
+    name = "graph.expm1"
+    COMPUTE: ClassVar = np.expm1
+
+
+@irdl_op_definition
+class LogOp(FloatFunctionOp):
+    name = "graph.log"
+    COMPUTE: ClassVar = np.log
+
+
+@irdl_op_definition
+class Log1pOp(FloatFunctionOp):
+    name = "graph.log1p"
+    COMPUTE: ClassVar = np.log1p
+
+
+@irdl_op_definition
+class SigmoidOp(FloatFunctionOp):
+    name = "graph.sigmoid"
+    COMPUTE: ClassVar = _sigmoid
+
+
+@irdl_op_definition
+class ErfOp(FloatFunctionOp):
+    name = "graph.erf"
+    COMPUTE: ClassVar = _erf
+
+
+@irdl_op_definition
+class SinOp(FloatFunctionOp):
+    name = "graph.sin"
+    COMPUTE: ClassVar = np.sin
+
+
+@irdl_op_definition
+class CosOp(FloatFunctionOp):
+    name = "graph.cos"
+    COMPUTE: ClassVar = np.cos
+
+
+@irdl_op_definition
+class TanOp(FloatFunctionOp):
+    name = "graph.tan"
+    COMPUTE: ClassVar = np.tan
+
+
+@irdl_op_definition
+class SinhOp(FloatFunctionOp):
+    name = "graph.sinh"
+    COMPUTE: ClassVar = np.sinh
+
+
+@irdl_op_definition
+class CoshOp(FloatFunctionOp):
+    name = "graph.cosh"
+    COMPUTE: ClassVar = np.cosh
+
+
+@irdl_op_definition
+class TanhOp(FloatFunctionOp):
+    name = "graph.tanh"
+    COMPUTE: ClassVar = np.tanh
+
+
+@irdl_op_definition
+class AsinOp(FloatFunctionOp):
+    name = "graph.asin"
+    COMPUTE: ClassVar = np.arcsin
+
+
+@irdl_op_definition
+class AcosOp(FloatFunctionOp):
+    name = "graph.acos"
+    COMPUTE: ClassVar = np.arccos
+
+
+@irdl_op_definition
+class AtanOp(FloatFunctionOp):
+    name = "graph.atan"
+    COMPUTE: ClassVar = np.arctan
+
+
+@irdl_op_definition
+class AsinhOp(FloatFunctionOp):
+    name = "graph.asinh"
+    COMPUTE: ClassVar = np.arcsinh
+
+
+@irdl_op_definition
+class AcoshOp(FloatFunctionOp):
+    name = "graph.acosh"
+    COMPUTE: ClassVar = np.arccosh
+
+
+@irdl_op_definition
+class AtanhOp(FloatFunctionOp):
+    name = "graph.atanh"
+    COMPUTE: ClassVar = np.arctanh

@@ -1,0 +1,257 @@
+"""Padding, and ops that slide a window over the spatial axes of `[batch, channels, ...]`."""
+
+from __future__ import annotations
+
+from abc import ABC
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import reduce
+from typing import TYPE_CHECKING
+
+import numpy as np
+from xdsl.dialects.builtin import I64, DenseArrayBase, IntegerAttr, TensorType
+from xdsl.ir import SSAValue
+from xdsl.irdl import irdl_op_definition, operand_def, prop_def
+
+from descant.dialects.core.contraction import contract
+from descant.dialects.core.op import MovesElements, require
+from descant.dialects.core.subscripts import Read, Subscripts, indices
+from descant.dialects.core.types import dtype_of, shape_of, tensor_type
+from descant.dialects.graph.base import ANYTHING, NUMBERS, CompositeOp, GraphOp, common_type
+from descant.dialects.graph.movement import ViewOp
+from descant.support.arrays import Array, Shape, lowest, show_shape, widen
+
+if TYPE_CHECKING:
+    from descant.dialects.graph.tensor import Tensor
+
+
+@irdl_op_definition
+class PadOp(GraphOp, MovesElements):
+    """Put a scalar before, after and between the elements of each axis."""
+
+    name = "graph.pad"
+
+    input = operand_def(TensorType)
+    filler = operand_def(TensorType)
+    before = prop_def(DenseArrayBase[I64])
+    after = prop_def(DenseArrayBase[I64])
+    between = prop_def(DenseArrayBase[I64])
+
+    def __init__(
+        self,
+        input: SSAValue,
+        filler: SSAValue,
+        before: Sequence[int],
+        after: Sequence[int],
+        between: Sequence[int],
+    ):
+        super().__init__([input, filler], before=before, after=after, between=between)
+
+    def _axes(self) -> list[tuple[int, int, int, int]]:
+        lists = [each.get_values() for each in (self.before, self.after, self.between)]
+        shape = shape_of(self.input)
+        require(
+            all(len(each) == len(shape) and min(each, default=0) >= 0 for each in lists),
+            f"it takes {len(shape)} amounts of each kind, none negative",
+        )
+        return list(zip(shape, lists[0], lists[1], lists[2], strict=True))
+
+    def infer_type(self) -> TensorType:
+        require(not shape_of(self.filler), "the filler must be a scalar")
+        dtype = common_type([dtype_of(self.input), dtype_of(self.filler)], ANYTHING)
+        return tensor_type(
+            [a + n + b + max(n - 1, 0) * gap for n, a, b, gap in self._axes()], dtype
+        )
+
+    def places(self) -> Subscripts:
+        """Where each element of the input goes."""
+        axes = zip(indices(len(self.shape)), self._axes(), strict=True)
+        return tuple(i * (gap + 1) + before for i, (_, before, _, gap) in axes)
+
+    def move(self, *arrays: Array) -> Array:
+        padded = np.full(self.shape, arrays[1], arrays[0].dtype)
+        places = (slice(a, a + n * (gap + 1), gap + 1) for n, a, _, gap in self._axes())
+        padded[(*places, ...)] = arrays[0]
+        return padded
+
+    def simplify(self) -> SSAValue | None:
+        return self.input
+
+
+@dataclass(frozen=True)
+class Window:
+    """How a kernel moves. `pads` has the amounts before each spatial axis, then those after."""
+
+    kernel: Shape
+    strides: Shape
+    dilations: Shape
+    pads: Shape
+
+    @property
+    def before(self) -> Shape:
+        return (0, 0, *self.pads[: len(self.kernel)])
+
+    @property
+    def after(self) -> Shape:
+        return (0, 0, *self.pads[len(self.kernel) :])
+
+    def padded(self, shape: Shape) -> Shape:
+        return tuple(map(sum, zip(shape, self.before, self.after, strict=True)))
+
+    def positions(self, shape: Shape) -> Shape:
+        """How many places the window takes along each spatial axis of a tensor."""
+        rank = len(self.kernel)
+        require(
+            len(shape) - 2 == len(self.strides) == len(self.dilations) == rank
+            and len(self.pads) == 2 * rank,
+            f"a window of {rank} axes does not suit {show_shape(shape)}, or its lists differ",
+        )
+        require(
+            min(self.kernel + self.strides + self.dilations, default=1) > 0
+            and min(self.pads, default=0) >= 0,
+            "sizes, strides and dilations must be positive, and pads not negative",
+        )
+        axes = zip(self.padded(shape)[2:], self.kernel, self.strides, self.dilations, strict=True)
+        counts = tuple((n - (size - 1) * gap - 1) // stride + 1 for n, size, stride, gap in axes)
+        require(min(counts, default=0) >= 0, f"the window is larger than {show_shape(shape)}")
+        return counts
+
+    def subscripts(self, places: Subscripts, offsets: Subscripts) -> Subscripts:
+        axes = zip(places, offsets, self.strides, self.dilations, strict=True)
+        return tuple(place * stride + offset * gap for place, offset, stride, gap in axes)
+
+
+class SlidingOp(GraphOp, ABC):
+    strides = prop_def(DenseArrayBase[I64])
+    dilations = prop_def(DenseArrayBase[I64])
+
+    def window_of(self, kernel: Sequence[int], pads: Sequence[int] | None = None) -> Window:
+        pads = [0] * 2 * len(kernel) if pads is None else pads
+        lists = kernel, self.strides.get_values(), self.dilations.get_values(), pads
+        return Window(*map(tuple, lists))
+
+
+@irdl_op_definition
+class WindowsOp(SlidingOp, ViewOp):
+    """Every window, as `[batch, channels, places..., kernel...]`. Pooling reduces the last."""
+
+    name = "graph.windows"
+
+    kernel = prop_def(DenseArrayBase[I64])
+
+    def __init__(self, input: SSAValue, window: Window):
+        super().__init__(
+            [input], kernel=window.kernel, strides=window.strides, dilations=window.dilations
+        )
+
+    def infer_type(self) -> TensorType:
+        shape, window = shape_of(self.input), self.window_of(self.kernel.get_values())
+        places = window.positions(shape)
+        return tensor_type((*shape[:2], *places, *window.kernel), dtype_of(self.input))
+
+    def read(self) -> Read:
+        window = self.window_of(self.kernel.get_values())
+        index, rank = indices(len(self.shape)), len(window.kernel)
+        spatial = window.subscripts(index[2 : 2 + rank], index[2 + rank :])
+        return Read(self.input, (*index[:2], *spatial))
+
+
+@irdl_op_definition
+class MaxPoolOp(SlidingOp, CompositeOp):
+    name = "graph.max_pool"
+
+    input = operand_def(TensorType)
+    kernel = prop_def(DenseArrayBase[I64])
+    pads = prop_def(DenseArrayBase[I64])
+
+    def __init__(self, input: SSAValue, window: Window):
+        super().__init__([input], **vars(window))
+
+    @property
+    def window(self) -> Window:
+        return self.window_of(self.kernel.get_values(), self.pads.get_values())
+
+    def decompose(self, *operands: Tensor) -> Tensor:
+        (x,), window = operands, self.window
+        window.positions(x.shape)
+        sizes = zip(window.kernel * 2, window.pads, strict=True)
+        if set(window.dilations) == {1} and all(pad < size for size, pad in sizes):
+            # The edge is in any window that reaches past it, and TABLA has no infinity.
+            for axis in range(2, x.rank):
+                x = x.pad_with_copies(axis, window.before[axis], window.after[axis], "edge")
+        else:
+            x = x.pad(window.before, window.after, lowest(x.dtype))
+        return x.apply(WindowsOp, window).max(range(-len(window.kernel), 0))
+
+    def evaluate(self, *arrays: Array) -> Array:
+        """numpy reduces short axes slowly, so this compares whole shifted images."""
+        x, window = widen(arrays[0]), self.window
+        x = np.pad(
+            x, [*zip(window.before, window.after, strict=True)], constant_values=lowest(x.dtype)
+        )
+        axes = zip(self.shape[2:], window.kernel, window.strides, window.dilations, strict=True)
+        for axis, (count, size, stride, gap) in enumerate(axes, 2):
+            taps = (slice(n * gap, n * gap + count * stride, stride) for n in range(size))
+            x = reduce(np.maximum, (x[(*(slice(None),) * axis, tap)] for tap in taps))
+        return x
+
+
+@irdl_op_definition
+class ConvOp(SlidingOp):
+    """Correlates `[batch, channels, ...]` with `[filters, channels / groups, kernel...]`."""
+
+    name = "graph.conv"
+
+    input = operand_def(TensorType)
+    filters = operand_def(TensorType)
+    pads = prop_def(DenseArrayBase[I64])
+    groups = prop_def(IntegerAttr[I64])
+
+    def __init__(self, input: SSAValue, filters: SSAValue, window: Window, groups: int = 1):
+        lists = {key: value for key, value in vars(window).items() if key != "kernel"}
+        super().__init__([input, filters], groups=groups, **lists)
+
+    @property
+    def window(self) -> Window:
+        return self.window_of(shape_of(self.filters)[2:], self.pads.get_values())
+
+    def infer_type(self) -> TensorType:
+        shape, filters, groups = (
+            shape_of(self.input),
+            shape_of(self.filters),
+            self.groups.value.data,
+        )
+        require(
+            len(shape) == len(filters) >= 2
+            and groups > 0
+            and (shape[1], filters[0] % groups) == (filters[1] * groups, 0),
+            f"filters of {show_shape(filters)} in {groups} groups do not suit {show_shape(shape)}",
+        )
+        dtype = common_type([dtype_of(self.input), dtype_of(self.filters)], NUMBERS)
+        return tensor_type((*shape[:1], *filters[:1], *self.window.positions(shape)), dtype)
+
+    def formula(self, padded: SSAValue) -> tuple[Shape, Shape, list[Read]]:
+        """As a sum of products: the ranges of `[batch, group, filter, places...]`, those of
+        `[channel, kernel...]`, and the two reads."""
+        window, groups = self.window, self.groups.value.data
+        count, channels = shape_of(self.filters)[:2]
+        kept = (self.shape[0], groups, count // groups, *self.shape[2:])
+        batch, group, filter, *places = indices(len(kept))
+        channel, *offsets = indices(len(window.kernel) + 1, len(kept))
+        spatial = window.subscripts(tuple(places), tuple(offsets))
+        reads = [
+            Read(self.filters, (group * (count // groups) + filter, channel, *offsets)),
+            Read(padded, (batch, group * channels + channel, *spatial)),
+        ]
+        return kept, (channels, *window.kernel), reads
+
+    def evaluate(self, *arrays: Array) -> Array:
+        x, filters = map(widen, arrays)
+        if any((window := self.window).pads):
+            x = np.pad(x, [*zip(window.before, window.after, strict=True)])
+        kept, over, (weights, data) = self.formula(self.input)
+        lhs, rhs = (
+            weights.gather(lambda _: filters, kept + over),
+            data.gather(lambda _: x, kept + over),
+        )
+        return contract(lhs, rhs, kept + over, len(kept)).reshape(self.shape)

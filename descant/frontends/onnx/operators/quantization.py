@@ -1,0 +1,129 @@
+"""Quantized operators, as the integer and float arithmetic that defines them."""
+
+from typing import Any
+
+import numpy as np
+
+from descant.dialects.core.op import require
+from descant.dialects.graph.base import check_axis
+from descant.dialects.graph.tensor import Tensor
+from descant.frontends.onnx.node import Node, Operators
+from descant.frontends.onnx.operators.casts import saturating_cast
+from descant.frontends.onnx.operators.windows import conv, per_channel
+from descant.frontends.onnx.protos import to_dtype
+from descant.support.arrays import FLOAT32, FLOAT64, INT32, DType, highest, kind_of, lowest
+
+operators = Operators()
+
+
+def _spread(parameter: Tensor, x: Tensor, axis: int, block_size: int) -> Tensor:
+    """A scale or zero point, shaped to go with each element of x."""
+    if block_size:
+        axis = check_axis(axis, x.rank)
+        return parameter.gather(np.arange(x.shape[axis]) // block_size, axis)
+    if parameter.size == 1:
+        return parameter.reshape([])
+    axis = check_axis(axis, x.rank)
+    require(
+        parameter.shape == x.shape[axis : axis + 1], f"it needs a scale for each of axis {axis}"
+    )
+    return parameter.reshape([-1] + [1] * (x.rank - axis - 1))
+
+
+def _store(scaled: Tensor, zero: Tensor | None, dtype: DType, saturate: bool = True) -> Tensor:
+    """Round to even, add the zero point, and saturate."""
+    wide = scaled.cast(FLOAT64 if dtype.itemsize > 2 else FLOAT32)
+    if kind_of(dtype) == "f":
+        return saturating_cast(
+            wide if zero is None else wide + zero.cast(wide.dtype), dtype, saturate
+        )
+    whole = wide.round() if zero is None else wide.round() + zero.cast(wide.dtype)
+    return whole.clip(lowest(dtype), highest(dtype)).cast(dtype)
+
+
+@operators.define("QuantizeLinear")
+def quantize_linear(
+    node: Node,
+    x: Tensor,
+    scale: Tensor,
+    zero: Tensor | None = None,
+    *,
+    axis: int = 1,
+    block_size: int = 0,
+    output_dtype: int = 0,
+    precision: int = 0,
+    saturate: int = 1,
+) -> Tensor:
+    dtype = zero.dtype if zero is not None else to_dtype(output_dtype or 2)
+    exact = to_dtype(precision) if precision else scale.dtype
+    exact = exact if kind_of(exact) == "f" and exact.itemsize > 1 else FLOAT32
+    scaled = x.cast(exact) / _spread(scale, x, axis, block_size).cast(exact)
+    offset = None if zero is None else _spread(zero, x, axis, block_size)
+    return _store(scaled, offset, dtype, bool(saturate))
+
+
+def _centred(x: Tensor, zero: Tensor | None) -> Tensor:
+    wide = FLOAT32 if kind_of(x.dtype) == "f" else INT32
+    return x.cast(wide) if zero is None else x.cast(wide) - zero.cast(wide)
+
+
+@operators.define("DequantizeLinear")
+def dequantize_linear(
+    node: Node,
+    x: Tensor,
+    scale: Tensor,
+    zero: Tensor | None = None,
+    *,
+    axis: int = 1,
+    block_size: int = 0,
+    output_dtype: int = 0,
+) -> Tensor:
+    steps = _centred(x, None if zero is None else _spread(zero, x, axis, block_size))
+    real = steps.cast(FLOAT32) * _spread(scale, x, axis, block_size).cast(FLOAT32)
+    return real.cast(to_dtype(output_dtype) if output_dtype else scale.dtype)
+
+
+def _per_row(parameter: Tensor) -> Tensor:
+    return parameter.unsqueeze(1) if parameter.rank == 1 and parameter.size > 1 else parameter
+
+
+@operators.define("MatMulInteger")
+def matmul_integer(
+    node: Node, a: Tensor, b: Tensor, a_zero: Tensor | None = None, b_zero: Tensor | None = None
+) -> Tensor:
+    return _centred(a, None if a_zero is None else _per_row(a_zero)) @ _centred(b, b_zero)
+
+
+@operators.define("ConvInteger")
+def conv_integer(
+    node: Node,
+    x: Tensor,
+    w: Tensor,
+    x_zero: Tensor | None = None,
+    w_zero: Tensor | None = None,
+    **geometry: Any,
+) -> Tensor:
+    filter_zero = None if w_zero is None else per_channel(w_zero, w.rank + 1)
+    return conv(node, _centred(x, x_zero), _centred(w, filter_zero), **geometry)
+
+
+def _requantize(
+    total: Tensor, x_scale: Tensor, w_scale: Tensor, scale: Tensor, zero: Tensor
+) -> Tensor:
+    factor = x_scale.cast(FLOAT32) * w_scale.cast(FLOAT32) / scale.cast(FLOAT32)
+    return _store(total.cast(FLOAT32) * factor, zero, zero.dtype)
+
+
+@operators.define("QLinearMatMul")
+def qlinear_matmul(node: Node, *inputs: Tensor) -> Tensor:
+    a, a_scale, a_zero, b, b_scale, b_zero, scale, zero = inputs
+    total = matmul_integer(node, a, b, a_zero, b_zero)
+    return _requantize(total, _per_row(a_scale), b_scale, scale, zero)
+
+
+@operators.define("QLinearConv")
+def qlinear_conv(node: Node, *inputs: Tensor, **geometry: Any) -> Tensor:
+    x, x_scale, x_zero, w, w_scale, w_zero, scale, zero, *bias = inputs
+    total = conv_integer(node, x, w, x_zero, w_zero, **geometry)
+    total = total + per_channel(bias[0], x.rank) if bias else total
+    return _requantize(total, x_scale, per_channel(w_scale, x.rank), scale, zero)

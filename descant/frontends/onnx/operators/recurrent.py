@@ -1,0 +1,163 @@
+"""RNN, GRU and LSTM, unrolled over the sequence."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from descant.dialects.core.op import require
+from descant.dialects.graph.tensor import Tensor, concat
+from descant.frontends.onnx.node import Node, Operators
+from descant.frontends.onnx.operators import activations as named
+from descant.frontends.onnx.operators.movement import cut
+from descant.support.arrays import INT64
+
+operators = Operators()
+
+Activation = Callable[[Tensor], Tensor]
+
+# Each with the defaults of the parameters that it takes: none, alpha, or alpha and beta.
+_ACTIVATIONS: dict[str, tuple[Callable[..., Tensor], tuple[float, ...]]] = {
+    "relu": (lambda _, x: x.relu(), ()),
+    "tanh": (lambda _, x: x.tanh(), ()),
+    "sigmoid": (lambda _, x: x.sigmoid(), ()),
+    "affine": (lambda _, x, alpha, beta: x * alpha + beta, (1.0, 0.0)),
+    "scaledtanh": (lambda _, x, alpha, beta: (x * beta).tanh() * alpha, (1.0, 1.0)),
+    "leakyrelu": (named.leaky_relu, (0.01,)),
+    "thresholdedrelu": (named.thresholded_relu, (1.0,)),
+    "hardsigmoid": (named.hard_sigmoid, (0.2, 0.5)),
+    "elu": (named.elu, (1.0,)),
+    "softsign": (named.softsign, ()),
+    "softplus": (named.softplus, ()),
+}
+
+
+@dataclass(frozen=True)
+class _Direction:
+    """The weights of one direction, as a cell uses them."""
+
+    recurrent: Tensor
+    """Transposed, to multiply the state from the right."""
+    bias: Tensor
+    functions: list[Activation]
+    clip: Activation
+    number: int
+
+    def gates(self, x: Tensor, count: int) -> list[Tensor]:
+        return cut(x, [x.shape[-1] // count] * count, -1)
+
+
+Cell = Callable[[_Direction, Tensor, list[Tensor]], list[Tensor]]
+"""From the input's share of the gates and the old states, to the new states."""
+
+
+def _activations(
+    node: Node, names: Sequence[str], alphas: Sequence[float], betas: Sequence[float]
+) -> Iterator[Activation]:
+    given = iter(alphas), iter(betas)
+    for name in names:
+        require(name.lower() in _ACTIVATIONS, f"{name!r} is no activation")
+        function, defaults = _ACTIVATIONS[name.lower()]
+        values = (next(each, default) for each, default in zip(given, defaults, strict=False))
+        yield partial(function, node, **dict(zip(("alpha", "beta"), values, strict=False)))
+
+
+def _unroll(
+    node: Node,
+    cell: Cell,
+    usual: list[str],
+    inputs: Sequence[Tensor | None],
+    initial: Sequence[Tensor | None],
+    *,
+    activation_alpha: Sequence[float] = (),
+    activation_beta: Sequence[float] = (),
+    activations: Sequence[str] = (),
+    clip: float | None = None,
+    direction: str = "forward",
+    hidden_size: int = 0,
+    layout: int = 0,
+) -> tuple[Tensor, ...]:
+    x, w, r, biases, lengths = inputs
+    assert x is not None and w is not None and r is not None
+    x = x.move_axis(0, 1) if layout else x
+    (steps, batch, _), (count, width, size) = x.shape, r.shape
+    require(direction in ("forward", "reverse", "bidirectional"), f"{direction!r} is no direction")
+    require(count == 1 + (direction == "bidirectional"), f"the weights are not for {direction}")
+    require(steps, "the sequence is empty")
+    functions = list(
+        _activations(node, activations or usual * count, activation_alpha, activation_beta)
+    )
+    biases = node.full((count, 2 * width), 0, x.dtype) if biases is None else biases
+    zeros = node.full((count, batch, size), 0, x.dtype)
+    firsts = [zeros if s is None else s.move_axis(0, 1) if layout else s for s in initial]
+
+    outputs: list[Tensor] = []
+    finals: list[list[Tensor]] = []
+    for d in range(count):
+        own = functions[d * len(usual) : (d + 1) * len(usual)]
+        limit: Activation = (lambda t: t) if clip is None else lambda t: t.clip(-clip, clip)
+        weights = _Direction(r[d].transpose(), biases[d, width:], own, limit, d)
+        shares, states = x @ w[d].transpose() + biases[d, :width], [first[d] for first in firsts]
+        seen: dict[int, Tensor] = {}
+        for t in range(steps)[:: -1 if d or direction == "reverse" else 1]:
+            new = cell(weights, shares[t], states)
+            seen[t] = new[0]
+            if lengths is not None:
+                active = lengths.cast(INT64).unsqueeze(1) > t
+                seen[t] = active.select(new[0], 0)
+                new = [active.select(*pair) for pair in zip(new, states, strict=True)]
+            states = new
+        outputs.append(concat([seen[t][None, None] for t in range(steps)], 0))
+        finals.append(states)
+    every, last = concat(outputs, 1), zip(*finals, strict=True)
+    ends = (concat([state.unsqueeze(layout) for state in each], layout) for each in last)
+    return every.move_axis(2, 0) if layout else every, *ends
+
+
+def _padded(inputs: Sequence[Tensor | None], count: int) -> list[Tensor | None]:
+    return [*inputs, *[None] * (count - len(inputs))]
+
+
+@operators.define("RNN")
+def rnn(node: Node, *inputs: Tensor | None, **options: Any) -> tuple[Tensor, ...]:
+    def cell(own: _Direction, share: Tensor, states: list[Tensor]) -> list[Tensor]:
+        return [own.functions[0](own.clip(share + states[0] @ own.recurrent + own.bias))]
+
+    given = _padded(inputs, 6)
+    return _unroll(node, cell, ["Tanh"], given[:5], given[5:], **options)
+
+
+@operators.define("GRU")
+def gru(
+    node: Node, *inputs: Tensor | None, linear_before_reset: int = 0, **options: Any
+) -> tuple[Tensor, ...]:
+    def cell(own: _Direction, share: Tensor, states: list[Tensor]) -> list[Tensor]:
+        (f, g), (h,) = own.functions, states
+        x, r, b = (own.gates(each, 3) for each in (share, own.recurrent, own.bias))
+        keep, reset = (f(own.clip(x[n] + h @ r[n] + b[n])) for n in range(2))
+        past = reset * (h @ r[2] + b[2]) if linear_before_reset else (reset * h) @ r[2] + b[2]
+        return [(1 - keep) * g(own.clip(x[2] + past)) + keep * h]
+
+    given = _padded(inputs, 6)
+    return _unroll(node, cell, ["Sigmoid", "Tanh"], given[:5], given[5:], **options)
+
+
+@operators.define("LSTM")
+def lstm(
+    node: Node, *inputs: Tensor | None, input_forget: int = 0, **options: Any
+) -> tuple[Tensor, ...]:
+    *given, peepholes = _padded(inputs, 8)
+
+    def cell(own: _Direction, share: Tensor, states: list[Tensor]) -> list[Tensor]:
+        (f, g, last), (h, c) = own.functions, states
+        sums = own.gates(share + h @ own.recurrent + own.bias, 4)
+
+        def gate(n: int, seen: Tensor) -> Tensor:
+            peeps = None if peepholes is None else own.gates(peepholes[own.number], 3)[n]
+            return f(own.clip(sums[n] if peeps is None else sums[n] + peeps * seen))
+
+        admit = gate(0, c)
+        c = (1 - admit if input_forget else gate(2, c)) * c + admit * g(own.clip(sums[3]))
+        return [gate(1, c) * last(c), c]
+
+    return _unroll(node, cell, ["Sigmoid", "Tanh", "Tanh"], given[:5], given[5:], **options)

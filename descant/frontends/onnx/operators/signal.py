@@ -1,0 +1,62 @@
+"""Fourier transforms. The last axis holds (real, imaginary)."""
+
+from descant.dialects.core.op import require
+from descant.dialects.graph.base import check_axis
+from descant.dialects.graph.linear_algebra import FourierOp
+from descant.dialects.graph.tensor import Tensor, concat
+from descant.frontends.onnx.node import Node, Operators
+
+operators = Operators()
+
+
+@operators.define("DFT")
+def dft(
+    node: Node,
+    x: Tensor,
+    length: Tensor | int | None = None,
+    axis: Tensor | int | None = None,
+    *,
+    inverse: int = 0,
+    onesided: int = 0,
+) -> Tensor:
+    along = (1 if node.opset < 20 else -2) if axis is None else node.number(axis)
+    along = check_axis(along, x.rank)
+    given, to_real = x.shape[along], inverse and onesided
+    count = (2 * (given - 1) if to_real else given) if length is None else node.number(length)
+    require(count > 0, "its length must be positive")
+    signal = x.move_axis(along, -2)[..., : count // 2 + 1 if to_real else count, :]
+
+    def padded(values: Tensor, size: int) -> Tensor:
+        *outer, given, parts = values.shape
+        return values.pad([0] * values.rank, [0] * len(outer) + [size - given, 2 - parts])
+
+    if to_real:
+        signal = padded(signal, count // 2 + 1)
+        mirrored = signal[..., 1 : (count + 1) // 2, :].flip(-2) * signal.like([1, -1])
+        signal = concat([signal, mirrored], -2)
+    result = padded(signal, count).apply(FourierOp, bool(inverse))
+    if onesided:
+        result = result[..., :1] if inverse else result[..., : count // 2 + 1, :]
+    return result.move_axis(-2, along)
+
+
+@operators.define("STFT")
+def stft(
+    node: Node,
+    signal: Tensor,
+    step: Tensor,
+    window: Tensor | None = None,
+    length: Tensor | None = None,
+    *,
+    onesided: int = 1,
+) -> Tensor:
+    size = (
+        node.number(length)
+        if length is not None
+        else signal.shape[1]
+        if window is None
+        else window.size
+    )
+    frames = signal.move_axis(2, 1).windows(size, node.number(step)).move_axis(1, -1)
+    frames = frames if window is None else frames * window.unsqueeze(1)
+    return dft(node, frames, None, 2, onesided=onesided)

@@ -1,0 +1,247 @@
+"""Convolution and pooling, in any number of spatial axes."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import reduce
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from descant.dialects.core.op import require
+from descant.dialects.graph.tensor import Tensor
+from descant.dialects.graph.windows import ConvOp, MaxPoolOp, Window, WindowsOp
+from descant.frontends.onnx.node import Node, Operators
+from descant.frontends.onnx.operators.indexing import gather_elements
+from descant.support.arrays import Array, Shape, lowest, splat_value, working_type
+from descant.support.errors import DescantError
+
+operators = Operators()
+
+Ints = Sequence[int]
+_AUTO_PADS = ("NOTSET", "", "VALID", "SAME_UPPER", "SAME_LOWER")
+
+
+def _halves(totals: Sequence[int], upper: bool) -> Shape:
+    """Pads that add up to these totals, with an odd one at the end or at the start."""
+    before = [total // 2 if upper else total - total // 2 for total in totals]
+    return (*before, *(total - first for total, first in zip(totals, before, strict=True)))
+
+
+def _plain_window(kernel: Ints, strides: Ints, dilations: Ints, pads: Ints) -> Window:
+    ones = (1,) * len(kernel)
+    return Window(
+        (*kernel,), (*strides,) or ones, (*dilations,) or ones, (*pads,) or (0, 0) * len(kernel)
+    )
+
+
+def _spans(window: Window) -> list[int]:
+    return [(size - 1) * gap + 1 for size, gap in zip(window.kernel, window.dilations, strict=True)]
+
+
+def make_window(
+    shape: Shape,
+    kernel_shape: Ints,
+    strides: Ints = (),
+    dilations: Ints = (),
+    pads: Ints = (),
+    auto_pad: str = "NOTSET",
+) -> Window:
+    require(auto_pad in _AUTO_PADS, f"{auto_pad!r} is no kind of auto_pad")
+    require(
+        len(shape) == len(kernel_shape) + 2, "the kernel must have two axes fewer than the input"
+    )
+    window = _plain_window(kernel_shape, strides, dilations, () if auto_pad == "VALID" else pads)
+    if not auto_pad.startswith("SAME"):
+        return window
+    axes = zip(shape[2:], _spans(window), window.strides, strict=True)
+    totals = [max((-(-n // stride) - 1) * stride + span - n, 0) for n, span, stride in axes]
+    return replace(window, pads=_halves(totals, auto_pad == "SAME_UPPER"))
+
+
+def _rounded_up(window: Window, shape: Shape) -> Window:
+    """For `ceil_mode`: more padding at the end, but no window that starts inside it."""
+    after: list[int] = []
+    axes = shape[2:], window.before[2:], window.after[2:], _spans(window), window.strides
+    for size, first, last, span, stride in zip(*axes, strict=True):
+        steps = -(-(size + first + last - span) // stride)
+        steps -= steps * stride >= size + first
+        after.append(max(steps * stride + span - size - first, 0))
+    return replace(window, pads=(*window.before[2:], *after))
+
+
+def per_channel(x: Tensor, rank: int) -> Tensor:
+    """A vector shaped to broadcast along the channels, or a scalar as it is."""
+    return x.reshape([x.size] + [1] * (rank - 2)) if x.rank else x
+
+
+@operators.define("Conv")
+def conv(
+    node: Node,
+    x: Tensor,
+    w: Tensor,
+    bias: Tensor | None = None,
+    *,
+    group: int = 1,
+    kernel_shape: Ints = (),
+    **geometry: Any,
+) -> Tensor:
+    require(tuple(kernel_shape) in ((), w.shape[2:]), "kernel_shape is not that of the filters")
+    result = x.apply(ConvOp, w, make_window(x.shape, w.shape[2:], **geometry), group)
+    return result if bias is None else result + per_channel(bias, x.rank)
+
+
+@operators.define("ConvTranspose")
+def conv_transpose(
+    node: Node,
+    x: Tensor,
+    w: Tensor,
+    bias: Tensor | None = None,
+    *,
+    auto_pad: str = "NOTSET",
+    dilations: Ints = (),
+    group: int = 1,
+    kernel_shape: Ints = (),
+    output_padding: Ints = (),
+    output_shape: Ints = (),
+    pads: Ints = (),
+    strides: Ints = (),
+) -> Tensor:
+    """A convolution of the input, spread out by the strides, with the filters reversed."""
+    window, rank = _plain_window(w.shape[2:], strides, dilations, pads), x.rank - 2
+    spans, extra = _spans(window), output_padding or [0] * rank
+    axes = zip(x.shape[2:], window.strides, spans, extra, strict=True)
+    whole = [stride * (size - 1) + span + more for size, stride, span, more in axes]
+    if auto_pad.startswith("SAME") and not output_shape:
+        output_shape = [n * stride for n, stride in zip(x.shape[2:], window.strides, strict=True)]
+    crops = window.pads
+    if output_shape:
+        totals = [n - wanted for n, wanted in zip(whole, output_shape[-rank:], strict=True)]
+        crops = _halves([max(total, 0) for total in totals], auto_pad == "SAME_UPPER")
+        crops = (*crops[:rank], *(t - first for t, first in zip(totals, crops, strict=False)))
+    before = [0, 0, *(span - 1 - crop for span, crop in zip(spans, crops, strict=False))]
+    after = [0, 0, *(s - 1 + e - c for s, e, c in zip(spans, extra, crops[rank:], strict=True))]
+    gaps = [0, 0, *(stride - 1 for stride in window.strides)]
+    spread = x.pad([max(n, 0) for n in before], [max(n, 0) for n in after], 0, gaps)
+    ends = zip(before, after, spread.shape, strict=True)
+    spread = spread[tuple(slice(max(-first, 0), size + min(last, 0)) for first, last, size in ends)]
+
+    channels, count, *kernel = w.shape
+    filters = w.reshape([group, channels // group, count, *kernel]).move_axis(2, 1)
+    filters = filters.reshape([group * count, channels // group, *kernel])
+    filters = reduce(Tensor.flip, range(2, w.rank), filters)
+    return conv(node, spread, filters, bias, group=group, dilations=window.dilations)
+
+
+def _windows(x: Tensor, window: Window, filler: float = 0) -> Tensor:
+    """Each window's elements along the last axis."""
+    window.positions(x.shape)
+    windows = x.pad(window.before, window.after, filler).apply(WindowsOp, window)
+    return windows.reshape([*windows.shape[: x.rank], prod(window.kernel)])
+
+
+@operators.define("MaxPool")
+def max_pool(
+    node: Node, x: Tensor, *, ceil_mode: int = 0, storage_order: int = 0, **geometry: Any
+) -> tuple[Tensor, ...]:
+    window = make_window(x.shape, **geometry)
+    window = _rounded_up(window, x.shape) if ceil_mode else window
+    if not node.wants(1):
+        return (x.apply(MaxPoolOp, window),)
+    numbers = np.arange(x.size).reshape(x.shape)
+    if storage_order:
+        numbers = numbers.reshape(*x.shape[:2], *x.shape[:1:-1])
+        numbers = numbers.transpose(0, 1, *range(x.rank - 1, 1, -1))
+    places = _windows(node.constant(numbers), window, -1)
+    values = _windows(x, window, lowest(x.dtype))
+    best = (values.equal(values.max(-1, keepdims=True)) & (places >= 0)).argmax(-1, keepdims=True)
+    return x.apply(MaxPoolOp, window), gather_elements(node, places, best, axis=-1).squeeze(-1)
+
+
+def _window_sums(x: Tensor, window: Window) -> Tensor:
+    sums = x.windows(window.kernel, window.strides, window.pads, window.dilations)
+    return sums.sum(range(x.rank, sums.rank))
+
+
+@operators.define("AveragePool")
+def average_pool(
+    node: Node, x: Tensor, *, ceil_mode: int = 0, count_include_pad: int = 0, **geometry: Any
+) -> Tensor:
+    given = make_window(x.shape, **geometry)
+    window = _rounded_up(given, x.shape) if ceil_mode else given
+    sums = _window_sums(x.cast(working_type(x.dtype)), window)
+    # The padding that `ceil_mode` adds is never counted.
+    counts: Array = np.ones((), int)
+    for axis, (size, stride, gap) in enumerate(
+        zip(window.kernel, window.strides, window.dilations, strict=True), 2
+    ):
+        taps = np.arange(sums.shape[axis])[:, None] * stride + np.arange(size) * gap
+        first, end = given.before[axis], given.before[axis] + x.shape[axis]
+        first, end = (0, end + given.after[axis]) if count_include_pad else (first, end)
+        if count_include_pad and gap > 1 and (taps >= end).any():
+            raise DescantError(
+                "with dilations, ceil_mode and count_include_pad, ONNX's tests and onnxruntime "
+                "disagree on what a window past the end is divided by"
+            )
+        counts = np.multiply.outer(counts, ((taps >= first) & (taps < end)).sum(1))
+    uniform = splat_value(counts)
+    return (sums / sums.like(counts if uniform is None else uniform)).cast(x.dtype)
+
+
+def _root(x: Tensor, p: int) -> Tensor:
+    return x.sqrt() if p == 2 else x ** (1 / p)
+
+
+@operators.define("LpPool")
+def lp_pool(node: Node, x: Tensor, *, ceil_mode: int = 0, p: int = 2, **geometry: Any) -> Tensor:
+    window = make_window(x.shape, **geometry)
+    window = _rounded_up(window, x.shape) if ceil_mode else window
+    return _root(_window_sums(abs(x.cast(working_type(x.dtype))) ** p, window), p).cast(x.dtype)
+
+
+@operators.define("GlobalAveragePool")
+def global_average_pool(node: Node, x: Tensor) -> Tensor:
+    return x.mean(range(2, x.rank), keepdims=True)
+
+
+@operators.define("GlobalMaxPool")
+def global_max_pool(node: Node, x: Tensor) -> Tensor:
+    return x.max(range(2, x.rank), keepdims=True)
+
+
+@operators.define("GlobalLpPool")
+def global_lp_pool(node: Node, x: Tensor, *, p: int = 2) -> Tensor:
+    powers = abs(x.cast(working_type(x.dtype))) ** p
+    return _root(powers.sum(range(2, x.rank), keepdims=True), p).cast(x.dtype)
+
+
+@operators.define("MaxUnpool")
+def max_unpool(
+    node: Node,
+    x: Tensor,
+    positions: Tensor,
+    output_shape: Tensor | None = None,
+    *,
+    kernel_shape: Ints,
+    pads: Ints = (),
+    strides: Ints = (),
+) -> Tensor:
+    window = _plain_window(kernel_shape, strides, (), pads)
+    axes = x.shape[2:], window.strides, window.kernel, window.before[2:], window.after[2:]
+    shape = (*x.shape[:2], *((n - 1) * s + k - a - b for n, s, k, a, b in zip(*axes, strict=True)))
+    wanted = shape if output_shape is None else node.ints(output_shape)
+    return node.full((prod(wanted),), 0, x.dtype).scatter(positions, x).reshape(wanted)
+
+
+@operators.define("Col2Im")
+def col2im(
+    node: Node, x: Tensor, image_shape: Tensor, block_shape: Tensor, **geometry: Any
+) -> Tensor:
+    image, block = node.ints(image_shape), node.ints(block_shape)
+    shape = (x.shape[0], x.shape[1] // prod(block), *image)
+    window = make_window(shape, block, **geometry)
+    # What falls in the padding goes to one spare element.
+    places = _windows(node.arange(prod(shape)).reshape(shape), window, prod(shape))
+    places = places.move_axis(-1, 2).reshape(x.shape)
+    total = node.full((prod(shape) + 1,), 0, x.dtype).scatter(places, x, "sum")
+    return total[:-1].reshape(shape)

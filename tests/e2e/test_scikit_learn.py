@@ -1,0 +1,67 @@
+import warnings
+
+import numpy as np
+import pytest
+from skl2onnx import to_onnx
+from sklearn import linear_model, svm
+from sklearn.datasets import load_iris
+from sklearn.decomposition import PCA
+from sklearn.impute import SimpleImputer
+from sklearn.neural_network import MLPClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import MinMaxScaler, Normalizer, StandardScaler
+from support import oracles
+from support.levels import as_arrays, check_import_and_export, through_file
+
+import descant
+
+X, Y = load_iris(return_X_y=True)
+X = X.astype(np.float32)
+TARGETS = {"three": Y, "two": Y > 1, "odd": Y * 5 - 3, "named": np.array(["a", "b", "ç"])[Y]}
+TARGETS |= {"two": TARGETS["two"].astype(int), "real": X @ [1, -2, 0.5, 3]}
+LINEAR = [
+    ([StandardScaler(), linear_model.LogisticRegression()], "three"),
+    ([MinMaxScaler(), linear_model.LogisticRegression()], "two"),
+    ([linear_model.LogisticRegression()], "named"),
+    ([linear_model.RidgeClassifier()], "odd"),
+    ([Normalizer(), linear_model.LinearRegression()], "real"),
+    ([PCA(2), linear_model.Ridge()], "real"),
+    ([svm.LinearSVC()], "three"),
+    ([svm.LinearSVR()], "real"),
+    ([svm.SVR(kernel="linear")], "real"),
+    ([svm.SVC(kernel="linear")], "two"),
+]
+OTHERS = [
+    ([StandardScaler(), svm.SVC()], "three"),
+    ([svm.SVC(kernel="poly", decision_function_shape="ovo")], "named"),
+    ([StandardScaler(), svm.SVC(kernel="sigmoid")], "two"),
+    ([svm.SVC(probability=True, random_state=0)], "odd"),
+    ([svm.SVC(probability=True, random_state=0)], "two"),
+    ([SimpleImputer(), svm.SVR()], "real"),
+    ([svm.OneClassSVM()], "real"),
+    ([StandardScaler(), MLPClassifier(8, random_state=0)], "named"),
+    ([Normalizer("max"), MLPClassifier(8, random_state=0)], "two"),
+]
+
+
+def exported(steps, target):
+    with warnings.catch_warnings(action="ignore"):
+        estimator = make_pipeline(*steps) if len(steps) > 1 else steps[0]
+        return to_onnx(estimator.fit(X, TARGETS[target]), X[:1])
+
+
+@pytest.mark.parametrize(("steps", "target"), LINEAR + OTHERS, ids=str)
+def test_pipeline_matches_onnxruntime(steps, target, tmp_path):
+    check_import_and_export(exported(steps, target), {"X": X[::7]}, tmp_path)
+
+
+@pytest.mark.parametrize(("steps", "target"), LINEAR, ids=str)
+def test_linear_pipeline_reaches_tabla(steps, target, tmp_path):
+    proto, inputs = exported(steps, target), {"X": X[::30]}
+    model = through_file(descant.load(proto, {"X": (5, 4)}), tmp_path / "m.json")
+    results = descant.compile(model)(inputs)
+    for name, expected in as_arrays(oracles.run_onnxruntime(proto, inputs)).items():
+        if expected.dtype.kind == "f":
+            np.testing.assert_allclose(results[name], expected, 1e-4, 1e-4)
+        else:
+            assert results[name].tolist() == expected.tolist()
