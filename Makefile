@@ -36,6 +36,7 @@ bench: install
 	$(BIN)/python benchmarks/tabla_json.py
 	$(BIN)/python benchmarks/language.py
 	$(BIN)/python benchmarks/onnx_models.py
+	$(BIN)/python benchmarks/quantization.py
 
 clean:
 	rm -rf $(VENV) build

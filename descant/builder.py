@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Sequence
+from numbers import Integral
 from pathlib import Path
 
 import numpy as np
@@ -37,7 +38,10 @@ class _LineBuilder(Builder):
 
 def _array(value: ArrayLike, dtype: DTypeLike | None) -> Array:
     """A copy. Python's floats become float32, as most models want."""
-    array = np.array(value, dtype)
+    try:
+        array = np.array(value, dtype)
+    except ValueError:
+        raise DescantError("the value is not a rectangular array of numbers") from None
     is_plain = dtype is None and not isinstance(value, np.ndarray | np.generic)
     return array.astype(np.float32) if is_plain and array.dtype.kind == "f" else array
 
@@ -58,6 +62,8 @@ class Graph:
         self._names.add(name)
 
     def _argument(self, port: Port) -> Tensor:
+        if not all(isinstance(size, Integral) for size in port.shape):
+            raise DescantError(f"the sizes of {port.name!r} must be integers, not {port.shape}")
         type = tensor_type(port.shape, port.dtype)
         self._claim(port.name)
         argument = self._block.insert_arg(type, len(self._arguments))
@@ -91,6 +97,8 @@ class Graph:
 
     def output(self, name: str, tensor: Tensor) -> None:
         """Return a tensor under a name."""
+        if type(tensor) is not Tensor:
+            raise DescantError(f"the output {name!r} must be a tensor, not {tensor!r:.40}")
         self._result(Port(name, Role.OUTPUT, tensor.shape, tensor.dtype), tensor)
 
     def update(self, state: Tensor, value: Tensor) -> None:

@@ -7,7 +7,9 @@ import numpy as np
 import onnx
 from onnx.backend.base import Backend, BackendRep, namedtupledict
 
-from descant.api import DescantError, compile, load
+from descant.api.compiling import compile
+from descant.api.loading import load
+from descant.support.errors import DescantError
 
 __all__ = ["is_compatible", "prepare", "run_model", "run_node", "supports_device"]
 
@@ -58,6 +60,8 @@ class _Backend(Backend):
 
     @classmethod
     def prepare(cls, model: onnx.ModelProto, device: str = "CPU", **kwargs: Any) -> BackendRep:
+        if not isinstance(model, onnx.ModelProto):  # pyright: ignore[reportUnnecessaryIsInstance]
+            raise DescantError(f"expected an onnx.ModelProto, not a {type(model).__name__}")
         if not cls.supports_device(device):
             raise DescantError(f"the device {device!r} is not supported")
         return _Prepared(model, kwargs.get("backend", "interpreter"))
@@ -72,6 +76,8 @@ class _Backend(Backend):
         **kwargs: Any,
     ) -> tuple[Any, ...]:
         names = [name for name in node.input if name]
+        if not isinstance(inputs, Mapping) and len(inputs) != len(names):
+            raise DescantError(f"the node has {len(names)} inputs, not {len(inputs)}")
         given = inputs if isinstance(inputs, Mapping) else dict(zip(names, inputs, strict=True))
         arrays = {name: np.asarray(_array(value)) for name, value in given.items()}
         declared = [

@@ -8,6 +8,7 @@ from descant.backends.executable import Compiled, Executable
 from descant.backends.tabla import driver
 from descant.dialects.core.signature import Signature
 from descant.dialects.tabla.limits import MAX_NODES
+from descant.passes.pipelines import to_integers
 from descant.support.errors import DescantError, blaming, listing
 
 BACKENDS = ("interpreter", "tabla")
@@ -20,11 +21,13 @@ def compile(
     *,
     max_nodes: int = MAX_NODES,
     optimize: int = 1,
+    divider: bool = False,
 ) -> Executable:
     """Make a model callable with a dict of arrays.
 
     The "interpreter" runs the IR as it is, with numpy. "tabla" lowers it to a graph of at most
-    `max_nodes` scalar nodes, at the level `optimize`, and evaluates those. Neither starts threads.
+    `max_nodes` scalar nodes, at the level `optimize`, and evaluates those. A quantized
+    model runs there with the hardware's arithmetic, and a `divider` if that has one.
     """
     expect_model(model)
     if backend not in BACKENDS:
@@ -36,6 +39,7 @@ def compile(
     def compiled(concrete: Model) -> Compiled:
         with blaming(model.source):
             if backend == "tabla":
+                concrete = concrete.with_module(to_integers(concrete.module, "tabla", divider))
                 kernel = driver.compile_kernel(concrete.module, max_nodes, optimize)
             else:
                 kernel = interpreter.compile_kernel(concrete.module)

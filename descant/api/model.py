@@ -11,6 +11,7 @@ from xdsl.dialects.builtin import ModuleOp
 from descant.dialects.core.signature import Port, Signature, main_function
 from descant.passes import pipelines
 from descant.passes.pipelines import Stage
+from descant.quantization.report import Report
 from descant.support.arrays import show_shape
 from descant.support.errors import DescantError, blaming
 
@@ -21,6 +22,9 @@ CACHED_SPECIALISATIONS = 32
 
 class Model:
     """A module of IR with named inputs and outputs. Nothing in Descant changes one."""
+
+    report: Report | None = None
+    """What `descant.quantize` did to make it."""
 
     def __init__(self, module: ModuleOp, source: str | None = None):
         self._module = module

@@ -15,7 +15,7 @@ from descant.api.model import CACHED_SPECIALISATIONS, Inputs, Model, OpenModel
 from descant.backends.executable import check_names, convert_input
 from descant.dialects.core.signature import Signature
 from descant.frontends.onnx.importer import OnnxModel
-from descant.frontends.onnx.inputs import NeedsInputs, is_symbolic, with_shapes
+from descant.frontends.onnx.inputs import NeedsInputs, is_symbolic
 from descant.frontends.onnx.protos import read_model
 from descant.support.arrays import Array, Shape
 from descant.support.errors import DescantError
@@ -34,7 +34,7 @@ class _Specializer:
         source: str | None,
     ):
         self.imported = imported
-        self.ports = imported.inputs = with_shapes(imported.inputs, shapes)
+        self.ports = imported.inputs = imported.inputs_for(shapes)
         self.finish = finish
         self.source = source
         self._cache: list[tuple[dict[str, Shape], dict[str, bytes], Model]] = []
@@ -42,9 +42,10 @@ class _Specializer:
 
     def __call__(self, inputs: Inputs) -> Model:
         check_names(self.ports, inputs)
-        open_ports = [port for port in self.ports if is_symbolic(port)]
+        resized = self.imported.resizable.keys() & inputs.keys()
+        open_ports = [port for port in self.ports if is_symbolic(port) or port.name in resized]
         shapes = {port.name: _shape_of(port.name, inputs[port.name]) for port in open_ports}
-        ports = with_shapes(self.ports, shapes)
+        ports = self.imported.inputs_for(shapes)
         values = {p.name: convert_input(p, inputs[p.name]) for p in ports if p.name in inputs}
         return self.model_for(shapes, values)
 
@@ -81,7 +82,7 @@ def load_onnx(
     specializer = _Specializer(imported, shapes, finish, name)
     try:
         usual = specializer.model_for({}, {})
-        if not usual.baked:
+        if not usual.baked and not imported.resizable:
             return usual
     except NeedsInputs as need:
         usual = str(need)

@@ -10,7 +10,7 @@ from descant.backends.tabla.driver import json_writer, lower_to_table
 from descant.backends.tabla.json_writer import JsonDialect
 from descant.backends.tabla.table import NodeTable
 from descant.dialects.tabla.limits import MAX_NODES
-from descant.passes.pipelines import Stage
+from descant.passes.pipelines import Stage, is_quantized, to_integers
 from descant.support.errors import DescantError, blaming, listing, warn
 from descant.support.files import PathLike, writing
 
@@ -26,16 +26,17 @@ def save(
     dialect: JsonDialect = "current",
     max_nodes: int = MAX_NODES,
     optimize: int = 1,
+    divider: bool = False,
 ) -> None:
     """Write what the suffix says: a TABLA graph (`.json`), IR (`.mlir`), `.onnx` or `.srdfg`.
 
     IR is lowered to `stage` first, and an `.srdfg` is of scalars if that is "tabla". `optimize` is
     the level of any lowering. In JSON, `inputs` are embedded with the value of every node, and
     `dialect` may be "legacy". `max_nodes` limits a graph of scalars. A model with symbolic sizes
-    is written for the shapes of `inputs`.
+    is written for the shapes of `inputs`. `divider` lets a quantized TABLA graph divide.
     """
     expect_model(model)
-    write_model(model, path, stage, inputs, dialect, max_nodes, optimize)
+    write_model(model, path, stage, inputs, dialect, max_nodes, optimize, divider)
 
 
 def write_model(
@@ -46,6 +47,7 @@ def write_model(
     dialect: JsonDialect,
     max_nodes: int,
     optimize: int,
+    divider: bool,
 ) -> NodeTable | Model:
     """Save, and return what was written."""
     suffix = Path(path).suffix.lower()
@@ -65,6 +67,13 @@ def write_model(
             warn(f"the values of {listing(baked)} decide shapes, so they are saved as constants")
         inputs = {name: value for name, value in inputs.items() if name not in baked}
     with blaming(model.source):
+        scaled = any(port.quantized for port in (*model.inputs, *model.outputs))
+        if suffix == ".srdfg" and (scaled or is_quantized(model.module)):
+            raise DescantError("an .srdfg cannot record the scales of a quantized model")
+        if suffix == ".onnx" and scaled:
+            raise DescantError("ONNX has no scales on ports; export the model before lowering it")
+        if suffix == ".json" or stage == "tabla":
+            model = model.with_module(to_integers(model.module, "tabla", divider))
         if suffix == ".onnx":
             from descant.backends.onnx_export.exporter import write_onnx
 

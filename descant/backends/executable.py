@@ -1,13 +1,13 @@
 """What every back end returns: a function from named arrays to named arrays."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from descant.dialects.core.signature import Port, Role, Signature
-from descant.support.arrays import Array, kind_of, show_shape, widen
+from descant.support.arrays import FLOAT32, Array, kind_of, show_shape, widen
 from descant.support.errors import DescantError, blaming, listing, warn
 
 Kernel = Callable[..., Sequence[Array]]
@@ -27,6 +27,11 @@ def convert_input(port: Port, given: ArrayLike) -> Array:
             f"the input {port.name!r} must have shape {show_shape(port.shape)}, "
             f"not {show_shape(array.shape)}"
         )
+    if port.quantized is not None:
+        real = convert_input(replace(port, dtype=FLOAT32, quantized=None), array)
+        if np.isnan(real).any():
+            raise DescantError(f"the input {port.name!r} holds NaN, which has no quantized value")
+        return port.quantized.quantize(real).astype(port.dtype)
     if array.dtype == port.dtype:
         return array
     wanted = kind_of(port.dtype)
@@ -92,7 +97,7 @@ class Executable:
         self.state: dict[str, Array] = {
             port.name: port.default
             for port in ports
-            if port.role is Role.STATE and port.default is not None
+            if port.role is Role.STATE and port.default is not None and port.quantized is None
         }
         """The states that have an initial value. Each call reads them and stores their updates."""
 
@@ -119,6 +124,8 @@ class Executable:
 
 
 def _result(port: Port, array: Array) -> Array:
+    if port.quantized is not None:
+        return port.quantized.dequantize(array)
     if port.labels is None:
         # A result may be a view of an input or a weight, and the caller may write to it.
         return np.array(array, order="C")

@@ -1,4 +1,4 @@
-"""The dialects: `graph`, `dataflow` and `tabla`, over what they share in `core`."""
+"""The dialects: `graph`, `quant`, `dataflow` and `tabla`, over what they share in `core`."""
 
 from collections.abc import Callable
 from importlib import import_module
@@ -14,6 +14,7 @@ def _lazily(module: str, name: str) -> Callable[[], Dialect]:
 DIALECTS: dict[str, Callable[[], Dialect]] = {
     "descant": _lazily("descant.dialects.core.array_attr", "Descant"),
     "graph": _lazily("descant.dialects.graph", "Graph"),
+    "quant": _lazily("descant.dialects.quant", "Quant"),
     "dataflow": _lazily("descant.dialects.dataflow", "Dataflow"),
     "tabla": _lazily("descant.dialects.tabla", "Tabla"),
 }

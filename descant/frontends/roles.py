@@ -11,7 +11,7 @@ from descant.dialects import dataflow, tabla
 from descant.dialects.core.op import ConstantBase
 from descant.dialects.core.signature import Port, Role, Signature, main_function, returned_values
 from descant.dialects.graph.elementwise import SubOp
-from descant.support.errors import DescantError, listing
+from descant.support.errors import DescantError, listing, warn
 
 
 def assign_roles(
@@ -55,6 +55,11 @@ def assign_roles(
             if _is_step_from(argument, value) and output not in updates.values()
         ]
         if guess and port.role is not Role.PARAM and len(steps) == 1:
+            if port.name not in roles and port.default is not None:
+                warn(
+                    f"{steps[0]!r} is taken as the new value of {port.name!r}, which each call "
+                    "then keeps; name it with --state to say so, or give --no-guess-state"
+                )
             roles.setdefault(port.name, Role.STATE)
         if roles.get(port.name) is Role.STATE and len(steps) == 1:
             updates.setdefault(port.name, steps[0])

@@ -12,10 +12,12 @@ from xdsl.ir import SSAValue
 from descant.dialects import dataflow
 from descant.dialects.core.builder import Builder, Replacement
 from descant.dialects.core.op import is_filled_with, known_value
+from descant.dialects.core.signature import enclosing_function
 from descant.dialects.core.subscripts import Read, indices, narrow
 from descant.dialects.core.types import dtype_of, shape_of, size_of, tensor_type, type_of
 from descant.dialects.tabla import nodes, opcodes, wiring
 from descant.dialects.tabla.limits import MAX_NODES
+from descant.dialects.tabla.machine import machine_of
 from descant.dialects.tabla.opcodes import Opcode
 from descant.passes.patterns import Refusal, make_pass, pattern
 from descant.support.arrays import (
@@ -174,7 +176,9 @@ def _lower_position(emit: Emitter, op: dataflow.ReduceOp, term: Read) -> Replace
     build, rank, count = emit.builder.emit, len(op.shape), prod(op.over)
     extreme = build(nodes.TreeOp(op.shape, op.combiner.data.removeprefix("arg"), op.over, term))
     # Count in the terms' own type where that is exact, since a graph has only one.
-    emit.dtype = emit.dtype if emit.dtype in (FLOAT32, FLOAT64) and count < 2**23 else op.dtype
+    emit.dtype = (
+        emit.dtype if emit.dtype in (FLOAT32, FLOAT64, INT32) and count < 2**23 else op.dtype
+    )
     penalty = emit(Opcode.MUL, emit(Opcode.NE, term, Read.whole(extreme)), emit.literal(count))
     positions = build(wiring.ConstantOp(np.arange(count, dtype=emit.dtype).reshape(op.over)))
     ranked = emit(Opcode.ADD, penalty, Read(positions, indices(len(op.over), rank)))
@@ -186,7 +190,8 @@ def _lower_term(emit: Emitter, op: dataflow.TermOp) -> Read:
     function, reads = op.function, [_fixed(emit, read) for read in op.reads]
     if function is None:
         return reads[0]
-    _check_type(function, emit.dtype)
+    if function != "div" or machine_of(enclosing_function(op)) != "divider":
+        _check_type(function, emit.dtype)
     if function in _RECIPES:
         return _RECIPES[function](emit, *reads)
     if function in _OPCODES:

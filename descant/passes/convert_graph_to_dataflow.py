@@ -6,9 +6,10 @@ from xdsl.ir import SSAValue
 from descant.dialects import dataflow
 from descant.dialects.core.builder import Builder, Replacement
 from descant.dialects.core.op import known_value
+from descant.dialects.core.origin import describe
 from descant.dialects.core.subscripts import Read, indices
 from descant.dialects.core.types import shape_of
-from descant.dialects.graph.base import CompositeOp, ConstantOp
+from descant.dialects.graph.base import CompositeOp, ConstantOp, GraphOp
 from descant.dialects.graph.elementwise import ElementwiseOp
 from descant.dialects.graph.indexing import ArgSortOp, GatherOp, ScatterOp
 from descant.dialects.graph.linear_algebra import MatMulOp
@@ -18,6 +19,13 @@ from descant.dialects.graph.tensor import Tensor
 from descant.dialects.graph.windows import ConvOp, PadOp
 from descant.passes.patterns import Refusal, make_pass, pattern
 from descant.support.arrays import INT64, convert
+from descant.support.errors import DescantError
+
+
+@pattern
+def refuse_quantized(op: GraphOp, builder: Builder) -> Replacement:
+    if op.is_quantized():
+        raise DescantError(f"{describe(op)}: it is quantized; run convert-quant-to-integer first")
 
 
 @pattern
@@ -138,6 +146,7 @@ def lower_concat(op: ConcatOp, builder: Builder) -> Replacement:
 
 ConvertGraphToDataflow = make_pass(
     "convert-graph-to-dataflow",
+    refuse_quantized,
     expand_composite,
     lower_constant,
     lower_elementwise,

@@ -3,11 +3,13 @@
 from typing import Literal, get_args
 
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp
 from xdsl.passes import ModulePass
 from xdsl.transforms.canonicalize import CanonicalizePass
 from xdsl.transforms.common_subexpression_elimination import CommonSubexpressionElimination
 
 from descant.dialects import new_context
+from descant.dialects.tabla.machine import machine_of
 from descant.passes.convert_dataflow_to_tabla import ConvertDataflowToTabla
 from descant.passes.convert_graph_to_dataflow import ConvertGraphToDataflow
 from descant.passes.dataflow_hoist import DataflowHoist
@@ -36,6 +38,25 @@ def pipeline(stage: Stage, optimize: int) -> list[ModulePass]:
     return [each for level, each in levels if level <= optimize]
 
 
+def is_quantized(module: ModuleOp) -> bool:
+    return any(op.dialect_name() == "quant" for op in module.walk())
+
+
+def to_integers(module: ModuleOp, stage: Stage, divider: bool = False) -> ModuleOp:
+    """A quantized module in the integer arithmetic that suits a stage. Others are kept."""
+    if stage == "graph" or not is_quantized(module):
+        return module
+    from descant.passes.convert_graph_to_quant import ConvertGraphToQuant
+    from descant.passes.convert_quant_to_integer import ConvertQuantToInteger
+    from descant.passes.convert_quant_to_machine import ConvertQuantToMachine
+
+    for_machine = ConvertGraphToQuant(integer_softmax=True), ConvertQuantToMachine(divider)
+    module = module.clone()
+    for each in for_machine if stage == "tabla" else [ConvertQuantToInteger()]:
+        each.apply(new_context(), module)
+    return module
+
+
 def lower(module: ModuleOp, stage: Stage, optimize: int = 1) -> ModuleOp:
     """A copy of the module at a stage."""
     if stage not in STAGES:
@@ -43,8 +64,11 @@ def lower(module: ModuleOp, stage: Stage, optimize: int = 1) -> ModuleOp:
     present = {op.dialect_name() for op in module.walk()}
     if lower_ones := present.intersection(STAGES[STAGES.index(stage) + 1 :]):
         raise DescantError(f"the model is already lowered to {min(lower_ones)}, past {stage}")
-    lowered, context = module.clone(), new_context()
+    passes, context = pipeline(stage, optimize), new_context()
     with blaming(None):
-        for each in pipeline(stage, optimize):
+        lowered = to_integers(module, stage).clone()
+        if any(isinstance(op, FuncOp) and machine_of(op) for op in lowered.ops):
+            passes = pipeline(stage, 0)
+        for each in passes:
             each.apply(context, lowered)
     return lowered

@@ -13,6 +13,12 @@ PassFactory = Callable[[], type[ModulePass]]
 _NAMES = (
     "convert-graph-to-dataflow",
     "convert-dataflow-to-tabla",
+    "convert-graph-to-quant",
+    "convert-quant-to-integer",
+    "convert-quant-to-machine",
+    "convert-quant-to-qdq",
+    "convert-to-fp16",
+    "graph-fold-affine",
     "dataflow-hoist",
     "dataflow-reassociate",
     "dataflow-simplify",

@@ -38,6 +38,21 @@ def widen(array: Array) -> Array:
     return array.astype(working_type(array.dtype), copy=False)
 
 
+def as_factors(lhs: Array, rhs: Array, terms: int) -> tuple[Array, Array]:
+    """The operands of a sum of products, in the type that gives the exact result fastest.
+
+    numpy multiplies integer matrices without BLAS. Floats give the same bits where they hold every
+    partial sum as a whole number.
+    """
+    lhs, rhs = widen(lhs), widen(rhs)
+    if lhs.dtype.kind in "iu" and lhs.size and rhs.size:
+        left, right = (max(-int(each.min()), int(each.max())) for each in (lhs, rhs))
+        if (bound := left * right * terms) <= min(2**53, highest(lhs.dtype)):
+            exact = FLOAT32 if bound <= 2**24 else FLOAT64
+            return lhs.astype(exact), rhs.astype(exact)
+    return lhs, rhs
+
+
 def bit_width(dtype: DType) -> int:
     kind = kind_of(dtype)
     return 8 if kind == "b" else (ml_dtypes.finfo if kind == "f" else ml_dtypes.iinfo)(dtype).bits

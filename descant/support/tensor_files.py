@@ -2,7 +2,7 @@
 
 import zipfile
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from tokenize import TokenError
 
@@ -42,6 +42,24 @@ def read_tensors(arguments: Iterable[str]) -> dict[str, Array]:
                     raise DescantError(f"{key!r} is given twice")
                 tensors[key] = array
     return tensors
+
+
+class BatchFiles:
+    """A batch for each file, read when it is needed. `NAME=FILE`s join until a name repeats."""
+
+    def __init__(self, arguments: Iterable[str]):
+        self._groups: list[dict[str | None, str]] = []
+        for argument in arguments:
+            name, last = _split(argument)[0], self._groups[-1] if self._groups else {None: ""}
+            if name is None or name in last or None in last:
+                self._groups.append({})
+            self._groups[-1][name] = argument
+
+    def __len__(self) -> int:
+        return len(self._groups)
+
+    def __iter__(self) -> Iterator[dict[str, Array]]:
+        return (read_tensors(group.values()) for group in self._groups)
 
 
 def _split(argument: str) -> tuple[str | None, Path]:

@@ -13,6 +13,7 @@ from descant.dialects.core.op import TensorOp
 from descant.passes.pipelines import Stage
 from descant.support.tensor_files import read_tensors
 from descant.tools.options import (
+    divider_option,
     inputs_option,
     max_nodes_option,
     model_argument,
@@ -36,6 +37,7 @@ from descant.tools.options import (
 )
 @max_nodes_option
 @optimize_option
+@divider_option
 def command(
     load: Callable[..., Model],
     output: str,
@@ -44,6 +46,7 @@ def command(
     dialect: JsonDialect,
     max_nodes: int,
     optimize: int,
+    divider: bool,
 ) -> None:
     """Write MODEL as a TABLA graph (.json), as IR (.mlir), as .onnx or as .srdfg.
 
@@ -56,7 +59,7 @@ def command(
     """
     values = read_tensors(inputs) if inputs else None
     model = load(examples=values)
-    written = write_model(model, output, stage, values, dialect, max_nodes, optimize)
+    written = write_model(model, output, stage, values, dialect, max_nodes, optimize, divider)
     summary = _table_summary(written) if isinstance(written, NodeTable) else _ir_summary(written)
     click.echo(f"{output}: {summary}")
 

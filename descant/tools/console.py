@@ -29,7 +29,7 @@ class _ProgressBar:
         self._bar: Progress | None = None
         self._tasks: dict[str, TaskID] = {}
 
-    def __call__(self, task: str, done: int, total: int) -> None:
+    def __call__(self, task: str, done: int, total: int | None) -> None:
         if self._bar is None:
             if time.monotonic() - self._started < _PATIENCE_SECONDS:
                 return
@@ -41,7 +41,7 @@ class _ProgressBar:
         if task not in self._tasks:
             self._tasks[task] = self._bar.add_task(task, total=total)
         self._bar.update(self._tasks[task], completed=done)
-        if done >= total:
+        if total is not None and done >= total:
             self._stack.close()
             self._bar, self._tasks = None, {}
 

@@ -7,7 +7,7 @@ import click
 
 from descant.tools.console import command_line
 
-_COMMANDS = ("compile", "run")
+_COMMANDS = ("compile", "run", "profile", "quantize")
 
 
 class _Commands(click.Group):

@@ -11,6 +11,7 @@ from descant.api.loading import load_for
 from descant.dialects.tabla.limits import MAX_NODES
 from descant.passes.pipelines import STAGES
 from descant.support.arrays import Shape
+from descant.support.tensor_files import BatchFiles
 
 
 def _shapes(
@@ -83,6 +84,24 @@ def inputs_option(help: str) -> Callable[[Callable[..., None]], Callable[..., No
     formats = "FILE is .npz, .safetensors, .pb, or NAME=FILE.npy; repeat the option for several."
     return click.option("--inputs", multiple=True, metavar="FILE", help=f"{help} {formats}")
 
+
+def batches_option(command: Callable[..., None]) -> Callable[..., None]:
+    """`--inputs FILE...`, so that a shell's `*.npz` works."""
+
+    @inputs_option("Sample data; each file is a batch, and more files may follow the first.")
+    @click.argument("more", nargs=-1, metavar="")
+    @wraps(command)
+    def with_batches(
+        *load: Any, inputs: tuple[str, ...], more: tuple[str, ...], **rest: Any
+    ) -> None:
+        command(*load, batches=BatchFiles([*inputs, *more]), **rest)
+
+    return with_batches
+
+
+divider_option = click.option(
+    "--divider", is_flag=True, help="The machine has a divider, which a quantized graph may use."
+)
 
 stage_option = click.option(
     "--stage", type=click.Choice(STAGES), help="Lower the IR to this dialect first."

@@ -11,6 +11,7 @@ from descant.passes.pipelines import Stage
 from descant.support.arrays import show_shape
 from descant.support.tensor_files import read_tensors, write_tensors
 from descant.tools.options import (
+    divider_option,
     inputs_option,
     max_nodes_option,
     model_argument,
@@ -32,6 +33,7 @@ from descant.tools.options import (
 @stage_option
 @max_nodes_option
 @optimize_option
+@divider_option
 def command(
     load: Callable[..., Model],
     inputs: tuple[str, ...],
@@ -40,6 +42,7 @@ def command(
     stage: Stage | None,
     max_nodes: int,
     optimize: int,
+    divider: bool,
 ) -> None:
     """Run MODEL, and show or save its results.
 
@@ -50,7 +53,9 @@ def command(
     arrays = read_tensors(inputs)
     model = load(examples=arrays)
     lowered = model if stage is None else model.lower(stage, optimize)
-    results = compile(lowered, backend, max_nodes=max_nodes, optimize=optimize)(arrays)
+    results = compile(lowered, backend, max_nodes=max_nodes, optimize=optimize, divider=divider)(
+        arrays
+    )
     if output is not None:
         write_tensors(output, results)
     for name, array in results.items():

@@ -3,10 +3,12 @@
 import numpy as np
 import onnx
 from support import oracles
+from xdsl.transforms.canonicalize import CanonicalizePass
 
 import descant
 from descant.dialects import new_context
 from descant.dialects.core.signature import verify_module
+from descant.passes.registry import PASSES
 from descant.passes.tabla_scalarize import TablaScalarize
 
 
@@ -30,7 +32,8 @@ def assert_same(actual, expected, what="", tolerance=1e-5):
 def after(model, *passes):
     module = model.module.clone()
     for each in passes:
-        each.apply(new_context(), module)
+        known = PASSES | {"canonicalize": lambda: CanonicalizePass}
+        (known[each]()() if isinstance(each, str) else each).apply(new_context(), module)
         verify_module(module)
     return descant.Model(module)
 

@@ -173,3 +173,46 @@ def test_mistakes_in_the_builder():
     ]:
         with pytest.raises(descant.DescantError, match=message):
             mistake()
+
+
+def test_an_initialiser_can_be_given_in_its_declared_symbolic_shape():
+    proto = parse_onnx(
+        "(float[N,2] x, float[N,2] h) => (float[N,2] y) <float[1,2] h = {1, 2}> { y = Add(x, h) }"
+    )
+    run, x = descant.compile(descant.load(proto)), np.ones((3, 2))
+    assert run({"x": x})["y"].tolist() == [[2, 3]] * 3
+    assert run({"x": x, "h": 5 * x})["y"].tolist() == [[6, 6]] * 3
+
+
+def test_a_guessed_state_that_persists_is_announced():
+    proto = parse_onnx(
+        "(float[2] x, float[2] w) => (float[2] y) <float[2] w = {1, 1}> { y = Sub(w, x) }"
+    )
+    with pytest.warns(descant.DescantWarning, match="'y' is taken as the new value of 'w'"):
+        descant.load(proto)
+
+
+def test_a_loop_of_no_iterations_collects_nothing():
+    proto = parse_onnx("""(float[2] x) => (float[2] y, float[?,2] every) <int64 n = {0}> {
+        y, every = Loop(n, , x) <body = body (int64 i, bool c, float[2] a)
+            => (bool d, float[2] b, float[2] e) { d = Identity(c) b = Neg(a) e = Abs(a) }>
+    }""")
+    assert descant.compile(descant.load(proto))({"x": [1, 2]})["every"].shape == (0, 2)
+
+
+@pytest.mark.parametrize(
+    "mistake",
+    [
+        lambda g, x: x + None,
+        lambda g, x: (x == 1) * x,
+        lambda g, x: x.gather([0.7]),
+        lambda g, x: x[::0],
+        lambda g, x: g.input("z", ("N", 3)),
+        lambda g, x: g.weight("w", [[1], [1, 2]]),
+        lambda g, x: g.output("y", 3.0),
+    ],
+)
+def test_the_builder_refuses_what_would_be_wrong(mistake):
+    g = Graph()
+    with pytest.raises(descant.DescantError):
+        mistake(g, g.input("x", [3]))

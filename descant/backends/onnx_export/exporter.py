@@ -11,13 +11,14 @@ from xdsl.ir import SSAValue
 
 from descant.backends.onnx_export.ops import export_op, needs_decomposing, runtime_type
 from descant.backends.onnx_export.writer import Writer
-from descant.dialects import graph
+from descant.dialects import graph, new_context
 from descant.dialects.core.builder import Builder, Replacement
 from descant.dialects.core.op import TensorOp
 from descant.dialects.core.origin import Origin, describe
 from descant.dialects.core.signature import Port, Signature, main_function, returned_values
 from descant.dialects.core.types import dtype_of, shape_of, size_of
 from descant.dialects.graph.tensor import Tensor
+from descant.passes.convert_quant_to_qdq import ConvertQuantToQdq
 from descant.passes.patterns import apply_patterns, pattern
 from descant.support.arrays import BOOL, FLOAT32, Array, kind_of, without_repeats
 from descant.support.errors import DescantError
@@ -73,6 +74,8 @@ def _export_constant(op: graph.ConstantOp, w: Writer) -> str:
 
 
 def _export(op: TensorOp, w: Writer, names: Mapping[SSAValue, str]) -> str:
+    if op.is_quantized():
+        return export_op(op, w, *(names[operand] for operand in op.operands))
     dtypes = [dtype_of(operand) for operand in op.operands]
     wide = [runtime_type(op, dtype) for dtype in dtypes]
     if isinstance(op, graph.SelectOp):
@@ -86,6 +89,7 @@ def _export(op: TensorOp, w: Writer, names: Mapping[SSAValue, str]) -> str:
 def to_onnx(module: ModuleOp) -> tuple[onnx.ModelProto, dict[str, Array]]:
     """The model without its initialisers, and their arrays."""
     module = module.clone()
+    ConvertQuantToQdq().apply(new_context(), module)
     apply_patterns(module, [_decompose, _convolve_by_products, _reduce_nothing])
     function = main_function(module)
     signature, returned = Signature.of(function), returned_values(function)

@@ -6,9 +6,9 @@ import numpy as np
 import onnx
 
 from descant.backends.onnx_export.writer import Writer
-from descant.dialects import graph
+from descant.dialects import graph, quant
 from descant.dialects.core.op import TensorOp
-from descant.dialects.core.types import dtype_of, shape_of
+from descant.dialects.core.types import dtype_of, shape_of, uniform_of
 from descant.dialects.graph.windows import Window
 from descant.support.arrays import BOOL, FLOAT32, INT32, INT64, DType, kind_of
 from descant.support.errors import DescantError
@@ -190,6 +190,21 @@ def _(op: graph.ConvOp, w: Writer, x: str, filters: str) -> str:
 @export_op.register
 def _(op: graph.MaxPoolOp, w: Writer, x: str) -> str:
     return w.node("MaxPool", x, **_geometry(op.window))
+
+
+@export_op.register
+def _(op: quant.QuantizeOp | quant.DequantizeOp, w: Writer, x: str) -> str:
+    is_quantize = isinstance(op, quant.QuantizeOp)
+    uniform = uniform_of(op.result if is_quantize else op.input)
+    shape, axis = ((), {}) if uniform.axis is None else (-1, {"axis": uniform.axis})
+    scale = w.literal(np.reshape(uniform.scales, shape), FLOAT32)
+    zero = w.literal(np.reshape(uniform.zero_points, shape), uniform.storage)
+    return w.node("QuantizeLinear" if is_quantize else "DequantizeLinear", x, scale, zero, **axis)
+
+
+@export_op.register
+def _(op: quant.StorageCastOp, w: Writer, x: str) -> str:
+    return x
 
 
 def needs_decomposing(op: graph.CompositeOp) -> bool:

@@ -17,6 +17,7 @@ from descant.dialects.core.origin import Origin, describe
 from descant.dialects.core.signature import Port, Role, Signature, returned_values
 from descant.dialects.core.types import dtype_of
 from descant.dialects.tabla.limits import MAX_NODES, check_node_count, check_size
+from descant.dialects.tabla.machine import machine_of
 from descant.dialects.tabla.nodes import ALU_OPS, NodesOp, TreeOp
 from descant.dialects.tabla.opcodes import Opcode
 from descant.dialects.tabla.wiring import WireOp
@@ -85,6 +86,7 @@ def build_table(
         ],
         graph.parents(),
         graph.results,
+        machine_of(function),
     )
 
 

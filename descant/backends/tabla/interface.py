@@ -15,6 +15,7 @@ import numpy as np
 from descant.backends.tabla.json_writer import VERSION
 from descant.backends.tabla.names import has_bare_name, split_element
 from descant.backends.tabla.node_list import Leaf, NodeList
+from descant.dialects.core.quantized import Uniform
 from descant.dialects.core.signature import Port, Role
 from descant.dialects.core.types import DTYPES, MAX_RANK
 from descant.dialects.tabla.limits import LARGEST_ID, MAX_NODES
@@ -125,7 +126,10 @@ def _read_header(header: Any) -> tuple[DType, list[Port], list[Port], set[str]]:
             raise ValueError
         labels = tuple(map(str, entry["labels"])) if "labels" in entry else None
         role, dtype = Role(entry["role"]), DTYPES[entry["type"]]
-        return Port(name, role, shape, dtype, updates=updates, labels=labels)
+        if (scaled := entry.get("quantized")) is not None:
+            numbers = scaled["scales"], scaled["zero_points"], scaled["axis"]
+            scaled = Uniform.of(DTYPES[scaled["storage"]], *numbers)
+        return Port(name, role, shape, dtype, updates=updates, labels=labels, quantized=scaled)
 
     try:
         check_version(header["version"], VERSION, "Descant's TABLA header")

@@ -10,6 +10,8 @@ from xdsl.dialects.builtin import ModuleOp
 
 from descant.backends.tabla.node_list import NodeList
 from descant.backends.tabla.raise_to_ir import raise_to_ir
+from descant.dialects.core.signature import main_function
+from descant.dialects.tabla.machine import set_machine
 from descant.support import progress
 from descant.support.errors import DescantError
 from descant.support.files import PathLike, reading_text
@@ -23,7 +25,10 @@ def read_json(path: PathLike) -> ModuleOp:
         nodes = NodeList()
         for block in _blocks(stream, Path(path).stat().st_size):
             nodes.extend(block)
-        return raise_to_ir(nodes)
+        module = raise_to_ir(nodes)
+        if nodes.header is not None and "machine" in nodes.header:
+            set_machine(main_function(module), str(nodes.header["machine"]))
+        return module
 
 
 def _blocks(stream: IO[str], size: int) -> Iterator[list[Any]]:

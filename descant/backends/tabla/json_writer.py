@@ -16,6 +16,7 @@ from descant.backends.tabla.text_columns import (
     render,
     side_by_side,
 )
+from descant.dialects.core.quantized import Uniform
 from descant.dialects.core.signature import Port, Role
 from descant.support import progress
 from descant.support.arrays import Array
@@ -43,6 +44,11 @@ def _escape(name: str) -> bytes:
     return orjson.dumps(name)[1:-1]
 
 
+def _scales(uniform: Uniform) -> dict[str, Any]:
+    numbers = {"scales": uniform.scales, "zero_points": uniform.zero_points}
+    return {"storage": uniform.storage.name, **numbers, "axis": uniform.axis}
+
+
 def truncate(values: Array) -> Array:
     """`computed`: the value cut toward zero, as the integer machine holds it."""
     if values.dtype.kind != "f":
@@ -60,6 +66,10 @@ class JsonWriter:
         """With `inputs`, an array for each argument, every node carries its value."""
         if dialect not in DIALECTS:
             raise DescantError(f"there is no dialect {dialect!r}; there are {listing(DIALECTS)}")
+        if dialect == "legacy" and any(
+            port.quantized for port in (*table.operands, *table.results)
+        ):
+            raise DescantError("the legacy dialect has no header to record the scales in")
         self.table = table
         self.legacy = dialect == "legacy"
         self.values = np.zeros(len(table), table.dtype)
@@ -124,11 +134,13 @@ class JsonWriter:
                 **({} if port.default is None else {"default": True}),
                 **({} if port.updates is None else {"updates": port.updates}),
                 **({} if port.labels is None else {"labels": port.labels}),
+                **({} if port.quantized is None else {"quantized": _scales(port.quantized)}),
             }
 
         return {
             "version": VERSION,
             "arithmetic": "real" if self.table.dtype.kind == "f" else "integer",
+            **({} if self.table.machine is None else {"machine": self.table.machine}),
             "type": self.table.dtype.name,
             "operands": [entry(port) for port in self.table.operands],
             "results": [entry(port) for port in self.table.results],

@@ -116,7 +116,7 @@ def raise_to_ir(nodes: NodeList) -> ModuleOp:
         homes.add(literals, rows.of(interface.literal_ids))
 
     for opcode, group in rows.groups():
-        if opcode.needs_reals and interface.dtype.kind != "f":
+        if not opcode.can_give(interface.dtype):
             raise DescantError(f"node {rows.ids[group[0]]}: integers have no {opcode.spelling!r}")
         type = tensor_type(group.shape, interface.dtype)
         reads = [

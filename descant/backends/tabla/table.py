@@ -10,6 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from descant.dialects.core.signature import Port
+from descant.dialects.tabla.machine import compute, in_memory
 from descant.dialects.tabla.opcodes import Opcode
 from descant.support.arrays import Array, DType, Shape, widen
 
@@ -86,6 +87,8 @@ class NodeTable:
     """Two rows: each node's left and right operand, or `SOURCE` where it has none."""
     result_ids: Sequence[Array]
     """For each result, its nodes in row-major order."""
+    machine: str | None = None
+    """The hardware whose arithmetic it follows, if it was made for one."""
 
     def __len__(self) -> int:
         return self.parents.shape[1]
@@ -115,6 +118,8 @@ class NodeTable:
 
     def evaluate(self, arrays: Sequence[Array]) -> Array:
         """The value of every node."""
+        if self.machine is not None:
+            return self._evaluate_on(self.machine, arrays)
         values = np.zeros(len(self), self.dtype)
         with np.errstate(all="ignore"):
             for segment in self.segments:
@@ -123,6 +128,18 @@ class NodeTable:
                 else:
                     operands = values[self.parents[: segment.opcode.arity, segment.ids]]
                     values[segment.ids] = segment.opcode.compute(*operands)
+        return values
+
+    def _evaluate_on(self, machine: str, arrays: Sequence[Array]) -> Array:
+        values = np.zeros(len(self), np.int32)
+        with np.errstate(all="ignore"):
+            for segment in self.segments:
+                if segment.opcode is None:
+                    values[segment.ids] = in_memory(np.asarray(self.leaf_values(segment, arrays)))
+                else:
+                    operands = values[self.parents[: segment.opcode.arity, segment.ids]]
+                    values[segment.ids] = compute(machine, segment.opcode, *operands)
+        values[self.sink_parents] = in_memory(values[self.sink_parents])
         return values
 
     def first_not_finite(self, values: Array) -> str | None:

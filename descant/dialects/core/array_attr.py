@@ -24,7 +24,14 @@ from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 
-from descant.dialects.core.types import check_type, dtype_of, shape_of, size_of, tensor_type
+from descant.dialects.core.types import (
+    check_type,
+    dtype_of,
+    quantization_of,
+    shape_of,
+    size_of,
+    tensor_type,
+)
 from descant.dialects.core.weights import load_stored
 from descant.support.arrays import Array, DType, kind_of, splat_value, widen, without_repeats
 from descant.support.errors import DescantError, InvalidOp
@@ -156,6 +163,8 @@ def parse_contents(parser: AttrParser) -> Contents:
     try:
         check_type(type)
         assert isinstance(type, TensorType)
+        if quantization_of(type) is not None:
+            raise InvalidOp("an array holds plain numbers; give them a scale with quant.scast")
         if form == "dense":
             return Contents.of(_to_array(numbers, type))
     except VerifyException as error:

@@ -38,7 +38,9 @@ class Evaluator:
     def of(function: FuncOp) -> "Evaluator":
         return Evaluator(function.args, list(function.body.ops)[:-1], returned_values(function))
 
-    def __call__(self, *arrays: Array) -> list[Array]:
+    def __call__(
+        self, *arrays: Array, observe: Callable[[SSAValue, Array], None] | None = None
+    ) -> list[Array]:
         values = dict(zip(self._arguments, arrays, strict=True))
         with np.errstate(all="ignore"):
             for op, kernel, operands, last_uses in self._steps:
@@ -50,6 +52,8 @@ class Evaluator:
                     ) from None
                 except DescantError as error:
                     raise DescantError(f"{describe(op)}: {error}") from None
+                if observe is not None:
+                    observe(op.result, values[op.result])
                 for operand in last_uses:
                     del values[operand]
         return [values[result] for result in self._results]

@@ -32,7 +32,15 @@ from xdsl.utils.exceptions import VerifyException
 
 from descant.dialects.core.array_attr import ArrayData, parse_contents, print_contents
 from descant.dialects.core.origin import describe
-from descant.dialects.core.types import check_type, dtype_of, shape_of, size_of, tensor_type
+from descant.dialects.core.types import (
+    check_type,
+    dtype_of,
+    quantization_of,
+    shape_of,
+    size_of,
+    storage_of,
+    tensor_type,
+)
 from descant.support.arrays import Array, DType, Shape, convert, show_shape, splat_value
 from descant.support.errors import DescantError, InvalidOp
 
@@ -89,7 +97,7 @@ class TensorOp(IRDLOperation, HasFolderInterface, HasCanonicalizationPatternsInt
             properties={name: _to_attribute(value) for name, value in properties.items()},
         )
         try:
-            Rewriter.replace_value_with_new_type(self.result, self.infer_type())
+            Rewriter.replace_value_with_new_type(self.result, self.checked_type())
         except VerifyException:
             self.drop_all_references()
             raise
@@ -105,6 +113,14 @@ class TensorOp(IRDLOperation, HasFolderInterface, HasCanonicalizationPatternsInt
     @abstractmethod
     def infer_type(self) -> TensorType:
         """Check the operands and return the result's type, or raise `VerifyException`."""
+
+    def is_quantized(self) -> bool:
+        return any(quantization_of(value) is not None for value in (*self.operands, self.result))
+
+    def checked_type(self) -> TensorType:
+        """`infer_type`, which may take no notice of quantized types, and then a look at those."""
+        require(not any(map(quantization_of, self.operands)), "it cannot take quantized numbers")
+        return self.infer_type()
 
     @abstractmethod
     def evaluate(self, *arrays: Array) -> Array:
@@ -127,7 +143,7 @@ class TensorOp(IRDLOperation, HasFolderInterface, HasCanonicalizationPatternsInt
         return max(map(size_of, (self.result, *self.operands)))
 
     def run(self, *arrays: Array) -> Array:
-        return convert(np.asarray(self.evaluate(*arrays)), self.dtype)
+        return convert(np.asarray(self.evaluate(*arrays)), storage_of(self.result))
 
     def prepared(self) -> Callable[..., Array]:
         """`run`, prepared for being called many times."""
@@ -137,7 +153,7 @@ class TensorOp(IRDLOperation, HasFolderInterface, HasCanonicalizationPatternsInt
         try:
             for type in (*self.operand_types, self.result.type):
                 check_type(type)
-            inferred = self.infer_type()
+            inferred = self.checked_type()
             if inferred != self.result.type:
                 raise InvalidOp(f"the result must be {inferred}, not {self.result.type}")
         except VerifyException as error:
@@ -151,7 +167,7 @@ class TensorOp(IRDLOperation, HasFolderInterface, HasCanonicalizationPatternsInt
             if (array := literal_value(operand)) is None:
                 return None
             arrays.append(array)
-        if self.steps() > FOLD_LIMIT:
+        if self.steps() > FOLD_LIMIT or self.is_quantized():
             return None
         try:
             with np.errstate(all="ignore"):

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from math import prod
 
+import numpy as np
 from xdsl.dialects.builtin import (
     ArrayAttr,
     BytesAttr,
@@ -24,7 +25,8 @@ from xdsl.utils.hints import isa
 
 from descant.dialects.core.array_attr import ArrayData
 from descant.dialects.core.origin import describe, hint_name
-from descant.dialects.core.types import check_type, dtype_of, shape_of
+from descant.dialects.core.quantized import Uniform, UniformType
+from descant.dialects.core.types import check_type, dtype_of, quantization_of, shape_of
 from descant.support.arrays import Array, DType, Shape
 from descant.support.errors import DescantError, check_version, listing
 
@@ -58,6 +60,14 @@ class Port:
     """The state whose new value a result is."""
     labels: tuple[str, ...] | None = None
     """The texts that the integers of a result stand for, such as the names of classes."""
+    quantized: Uniform | None = None
+    """The real numbers that its integers stand for. The caller gives and gets those."""
+
+    def __post_init__(self) -> None:
+        if self.quantized is not None:
+            self.quantized.check_shape(self.shape)
+            if not np.can_cast(self.quantized.storage, self.dtype) or self.dtype.kind not in "iu":
+                raise DescantError(f"{self.name!r} is {self.dtype}, which does not suit its scale")
 
     @property
     def size(self) -> int:
@@ -76,6 +86,8 @@ class Port:
             entries["descant.example"] = ArrayData.of(self.example)
         if self.labels is not None:
             entries["descant.labels"] = ArrayAttr(map(StringAttr, self.labels))
+        if self.quantized is not None:
+            entries["descant.quantized"] = UniformType(self.quantized)
         return DictionaryAttr(entries)
 
     @staticmethod
@@ -105,12 +117,19 @@ class Port:
         except (VerifyException, ValueError) as error:
             raise DescantError(f"{name!r}: {error}") from None
         shape, dtype = shape_of(type), dtype_of(type)
+        if quantization_of(type) is not None:
+            raise DescantError(f"{name!r} cannot have a quantized type; cast it inside the model")
+        scaled = entries.get("descant.quantized")
+        if scaled is not None and not isinstance(scaled, UniformType):
+            raise DescantError(f"descant.quantized of {name!r} must be a !quant.uniform")
         labels = entries.get("descant.labels")
         if labels is not None and not isa(labels, ArrayAttr[StringAttr]):
             raise DescantError(f"descant.labels of {name!r} must be a list of strings")
         values = array("default"), array("example"), text("updates")
         texts = None if labels is None else tuple(label.data for label in labels)
-        return Port(name, role, shape, dtype, *values, texts)
+        return Port(
+            name, role, shape, dtype, *values, texts, None if scaled is None else scaled.data
+        )
 
 
 @dataclass(frozen=True)

@@ -166,11 +166,11 @@ def scatter(
     data: Array, positions: tuple[Array, ...], values: Array, combiner: str | None
 ) -> Array:
     """A copy with values written at positions, in order."""
-    result = np.array(data if combiner is None else widen(data), order="C")
+    result = np.array(data, order="C")
     if combiner is None:
         result[positions] = values
     else:
-        UPDATES[combiner].at(result, positions, widen(values))
+        UPDATES[combiner].at(result, positions, values)
     return result
 
 

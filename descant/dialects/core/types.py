@@ -12,7 +12,8 @@ from xdsl.dialects import builtin
 from xdsl.dialects.builtin import IntegerType, Signedness, TensorType
 from xdsl.ir import Attribute, SSAValue
 
-from descant.support.arrays import DType, Shape
+from descant.dialects.core.quantized import FusedRowsType, Quantization, Uniform, UniformType
+from descant.support.arrays import FLOAT32, DType, Shape
 from descant.support.errors import InvalidOp
 
 MAX_RANK = 32
@@ -59,7 +60,9 @@ def check_type(type: Attribute) -> None:
     if not isinstance(type, TensorType):
         raise InvalidOp(f"expected a tensor, not {type}")
     shape = type.get_shape()
-    if type.element_type not in _DTYPES:
+    if (quantization := quantization_of(type)) is not None:
+        quantization.check_shape(shape)
+    elif type.element_type not in _DTYPES:
         raise InvalidOp(f"tensors cannot hold {type.element_type}")
     if any(size < 0 for size in shape):
         raise InvalidOp(f"{type} must have a static shape with no negative size")
@@ -80,4 +83,33 @@ def size_of(value: SSAValue | Attribute) -> int:
 
 
 def dtype_of(value: SSAValue | Attribute) -> DType:
-    return _DTYPES[type_of(value).element_type]
+    """For quantized numbers, the float type that they stand for."""
+    element = type_of(value).element_type
+    return FLOAT32 if isinstance(element, UniformType | FusedRowsType) else _DTYPES[element]
+
+
+def quantization_of(value: SSAValue | Attribute) -> Quantization | None:
+    element = getattr(type_of(value), "element_type", None)
+    return element.data if isinstance(element, UniformType | FusedRowsType) else None
+
+
+def uniform_of(value: SSAValue | Attribute) -> Uniform:
+    if not isinstance(found := quantization_of(value), Uniform):
+        raise InvalidOp(f"expected a tensor of !quant.uniform, not {type_of(value)}")
+    return found
+
+
+def quantized_type(shape: Shape, quantization: Quantization) -> TensorType:
+    quantization.check_shape(shape)
+    if isinstance(quantization, Uniform):
+        return TensorType(UniformType(quantization), shape)
+    return TensorType(FusedRowsType(quantization), shape)
+
+
+def storage_of(value: SSAValue | Attribute) -> DType:
+    """The type of the array that holds a value."""
+    return dtype_of(value) if (found := quantization_of(value)) is None else found.storage
+
+
+def stored_type(value: SSAValue | Attribute) -> TensorType:
+    return tensor_type(shape_of(value), storage_of(value))

@@ -6,6 +6,7 @@ from descant.dialects.core.op import Materializer, ops_defined_in
 from descant.dialects.graph import (
     base,
     elementwise,
+    embedding,
     functions,
     indexing,
     layers,
@@ -16,6 +17,7 @@ from descant.dialects.graph import (
 )
 from descant.dialects.graph.base import *  # noqa: F403
 from descant.dialects.graph.elementwise import *  # noqa: F403
+from descant.dialects.graph.embedding import *  # noqa: F403
 from descant.dialects.graph.functions import *  # noqa: F403
 from descant.dialects.graph.indexing import *  # noqa: F403
 from descant.dialects.graph.layers import *  # noqa: F403
@@ -25,7 +27,16 @@ from descant.dialects.graph.reduction import *  # noqa: F403
 from descant.dialects.graph.windows import *  # noqa: F403
 
 OPS = ops_defined_in(
-    base, elementwise, functions, indexing, layers, linear_algebra, movement, reduction, windows
+    base,
+    elementwise,
+    embedding,
+    functions,
+    indexing,
+    layers,
+    linear_algebra,
+    movement,
+    reduction,
+    windows,
 )
 
 Graph = Dialect("graph", [*OPS], [], [Materializer(base.ConstantOp)])

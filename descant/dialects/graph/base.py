@@ -4,17 +4,26 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 from xdsl.dialects.builtin import TensorType
-from xdsl.ir import Block
+from xdsl.ir import Attribute, Block
 from xdsl.irdl import ParsePropInAttrDict, irdl_op_definition
+from xdsl.rewriter import Rewriter
 
 from descant.dialects.core.builder import Builder
 from descant.dialects.core.evaluate import Evaluator
 from descant.dialects.core.op import FUNCTIONAL_FORMAT, ConstantBase, TensorOp, require
-from descant.dialects.core.types import type_of
+from descant.dialects.core.types import (
+    dtype_of,
+    quantization_of,
+    shape_of,
+    stored_type,
+    tensor_type,
+    type_of,
+)
+from descant.dialects.graph.scaling import Scaling
 from descant.support.arrays import Array, DType, Shape, kind_of, show_shape
 from descant.support.errors import InvalidOp
 
@@ -38,6 +47,73 @@ class GraphOp(TensorOp, ABC):
     irdl_options = (ParsePropInAttrDict(),)
     assembly_format = FUNCTIONAL_FORMAT
 
+    SCALING: ClassVar[Scaling | None] = None
+    """What it means on quantized operands, if it takes them."""
+
+    def moved_axis(self, axis: int) -> int | None:
+        """Where an axis of the input ends up whole, so that its scales can follow it."""
+        return None
+
+    def channel_axis(self, operand: int, axis: int) -> int | None:
+        """The axis of a product that follows this axis of a factor, unless it is summed over."""
+        return None
+
+    def terms(self) -> int:
+        """How many products are summed for each element."""
+        return 1
+
+    def takes_whole_rows(self) -> bool:
+        return False
+
+    def checked_type(self) -> TensorType:
+        if self.SCALING is None or not any(map(quantization_of, self.operands)):
+            return super().checked_type()
+        return self.SCALING.result_type(self, self.infer_type())
+
+    def applied_to(self, *operands: Tensor) -> Tensor:
+        """Build the same op on operands of other element types."""
+        from descant.dialects.graph.tensor import build
+
+        op = type(self).create(
+            operands=[x.value for x in operands],
+            result_types=[tensor_type(self.shape, self.dtype)],
+            properties=dict(self.properties),
+        )
+        Rewriter.replace_value_with_new_type(op.result, op.checked_type())
+        return build(operands[0].builder, op)
+
+    def on_integers(self, *stored: Tensor) -> Tensor:
+        """For a quantized op: its stored result, from its operands as they are stored."""
+        assert self.SCALING is not None
+        return self.SCALING.on_integers(self, *stored)
+
+    def _apart(
+        self, types: Sequence[Attribute], body: Callable[..., Tensor]
+    ) -> tuple[Block, Tensor]:
+        from descant.dialects.graph.tensor import Tensor
+
+        block, builder = Block(arg_types=types), Builder(self.location)
+        return block, body(*(Tensor(builder, argument) for argument in block.args))
+
+    def kernel_of(
+        self, types: Sequence[Attribute], body: Callable[..., Tensor]
+    ) -> Callable[..., Array]:
+        block, result = self._apart(types, body)
+        run = Evaluator(block.args, result.builder.ops, [result.value])
+        return lambda *arrays: run(*arrays)[0]
+
+    def integer_kernel(self) -> Callable[..., Array]:
+        return self.kernel_of([*map(stored_type, self.operands)], self.on_integers)
+
+    def _runs_on_integers(self) -> bool:
+        return self.SCALING is not None and self.is_quantized()
+
+    def run(self, *arrays: Array) -> Array:
+        return self.integer_kernel()(*arrays) if self._runs_on_integers() else super().run(*arrays)
+
+    def prepared(self) -> Callable[..., Array]:
+        return self.integer_kernel() if self._runs_on_integers() else super().run
+
 
 @irdl_op_definition
 class ConstantOp(ConstantBase):
@@ -55,26 +131,20 @@ class CompositeOp(GraphOp, ABC):
 
         return self.decompose(*(Tensor(builder, operand) for operand in self.operands))
 
-    def _expand_apart(self) -> tuple[Block, Tensor]:
-        from descant.dialects.graph.tensor import Tensor
-
-        block, builder = Block(arg_types=self.operand_types), Builder(self.location)
-        return block, self.decompose(*(Tensor(builder, argument) for argument in block.args))
-
     def infer_type(self) -> TensorType:
-        return type_of(self._expand_apart()[1].value)
+        types = self.operand_types
+        if self.SCALING is not None:
+            types = [tensor_type(shape_of(type), dtype_of(type)) for type in types]
+        return type_of(self._apart(types, self.decompose)[1].value)
 
     def evaluate(self, *arrays: Array) -> Array:
-        return self._expanded_kernel()(*arrays)
-
-    def _expanded_kernel(self) -> Callable[..., Array]:
-        block, result = self._expand_apart()
-        run = Evaluator(block.args, result.builder.ops, [result.value])
-        return lambda *arrays: run(*arrays)[0]
+        return self.kernel_of(self.operand_types, self.decompose)(*arrays)
 
     def prepared(self) -> Callable[..., Array]:
         has_shortcut = type(self).evaluate is not CompositeOp.evaluate
-        return self.run if has_shortcut else self._expanded_kernel()
+        if has_shortcut or self._runs_on_integers():
+            return super().prepared()
+        return self.kernel_of(self.operand_types, self.decompose)
 
 
 def common_type(dtypes: Sequence[DType], kinds: str) -> DType:

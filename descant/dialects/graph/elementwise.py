@@ -26,6 +26,7 @@ from descant.dialects.graph.base import (
     broadcast_shapes,
     common_type,
 )
+from descant.dialects.graph.scaling import ADDS, KEEPS, MULTIPLIES
 from descant.support.arrays import BOOL, Array, DType, bit_width, widen
 
 
@@ -102,6 +103,7 @@ class LogicalOp(BinaryOp, ABC):
 @irdl_op_definition
 class AddOp(BinaryOp):
     name = "graph.add"
+    SCALING: ClassVar = ADDS
     COMPUTE: ClassVar = np.add
     COMMUTES: ClassVar = True
     IDENTITY: ClassVar = -0.0
@@ -110,6 +112,7 @@ class AddOp(BinaryOp):
 @irdl_op_definition
 class SubOp(BinaryOp):
     name = "graph.sub"
+    SCALING: ClassVar = ADDS
     COMPUTE: ClassVar = np.subtract
     IDENTITY: ClassVar = 0.0
 
@@ -117,9 +120,14 @@ class SubOp(BinaryOp):
 @irdl_op_definition
 class MulOp(BinaryOp):
     name = "graph.mul"
+    SCALING: ClassVar = MULTIPLIES
     COMPUTE: ClassVar = np.multiply
     COMMUTES: ClassVar = True
     IDENTITY: ClassVar = 1.0
+
+    def channel_axis(self, operand: int, axis: int) -> int | None:
+        ranks = [len(shape_of(each)) for each in self.operands]
+        return axis + max(ranks) - ranks[operand]
 
 
 def _divide(lhs: Array, rhs: Array) -> Array:
@@ -168,6 +176,7 @@ class PowOp(BinaryOp):
 @irdl_op_definition
 class MaxOp(BinaryOp):
     name = "graph.max"
+    SCALING: ClassVar = KEEPS
     COMPUTE: ClassVar = np.maximum
     COMMUTES: ClassVar = True
 
@@ -175,6 +184,7 @@ class MaxOp(BinaryOp):
 @irdl_op_definition
 class MinOp(BinaryOp):
     name = "graph.min"
+    SCALING: ClassVar = KEEPS
     COMPUTE: ClassVar = np.minimum
     COMMUTES: ClassVar = True
 
@@ -287,6 +297,7 @@ class ShrOp(BinaryOp):
 @irdl_op_definition
 class SelectOp(ElementwiseOp):
     name = "graph.select"
+    SCALING: ClassVar = KEEPS
     ARITY: ClassVar = 3
     COMPUTE: ClassVar = np.where
 

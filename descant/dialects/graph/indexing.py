@@ -1,5 +1,7 @@
 """Ops whose positions come from data. A negative index counts from the end."""
 
+from typing import ClassVar
+
 import numpy as np
 from xdsl.dialects.builtin import I64, IntegerAttr, StringAttr, TensorType
 from xdsl.ir import SSAValue
@@ -9,6 +11,7 @@ from descant.dialects.core.op import require
 from descant.dialects.core.subscripts import UPDATES, scatter
 from descant.dialects.core.types import dtype_of, shape_of, tensor_type, type_of
 from descant.dialects.graph.base import ANYTHING, INTEGERS, GraphOp, common_type
+from descant.dialects.graph.scaling import KEEPS
 from descant.support.arrays import INT64, Array, show_shape, widen
 from descant.support.errors import DescantError
 
@@ -26,6 +29,7 @@ class GatherOp(GraphOp):
     """numpy's `take`: the axes of the indices replace one axis of the data."""
 
     name = "graph.gather"
+    SCALING: ClassVar = KEEPS
 
     input = operand_def(TensorType)
     indices = operand_def(TensorType)
@@ -40,6 +44,14 @@ class GatherOp(GraphOp):
         common_type([dtype_of(self.indices)], INTEGERS)
         gathered = (*shape[:axis], *shape_of(self.indices), *shape[axis + 1 :])
         return tensor_type(gathered, dtype_of(self.input))
+
+    def moved_axis(self, axis: int) -> int | None:
+        if axis == self.axis.value.data:
+            return None
+        return axis if axis < self.axis.value.data else axis + len(shape_of(self.indices)) - 1
+
+    def takes_whole_rows(self) -> bool:
+        return self.axis.value.data < len(shape_of(self.input)) - 1
 
     def evaluate(self, *arrays: Array) -> Array:
         data, indices = arrays

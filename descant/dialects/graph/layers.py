@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from abc import ABC
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 from xdsl.dialects.builtin import I64, Float64Type, FloatAttr, IntegerAttr, TensorType
 from xdsl.ir import SSAValue
 from xdsl.irdl import irdl_op_definition, operand_def, prop_def
 
 from descant.dialects.core.op import require
+from descant.dialects.core.types import uniform_of
 from descant.dialects.graph.base import FLOATS, CompositeOp, common_type
+from descant.dialects.graph.scaling import KEEPS
 from descant.support.arrays import working_type
 
 if TYPE_CHECKING:
@@ -20,6 +22,7 @@ if TYPE_CHECKING:
 @irdl_op_definition
 class ReluOp(CompositeOp):
     name = "graph.relu"
+    SCALING: ClassVar = KEEPS
 
     input = operand_def(TensorType)
 
@@ -28,6 +31,13 @@ class ReluOp(CompositeOp):
 
     def decompose(self, *operands: Tensor) -> Tensor:
         return operands[0].maximum(0)
+
+    def moved_axis(self, axis: int) -> int | None:
+        return axis
+
+    def on_integers(self, *stored: Tensor) -> Tensor:
+        (x,) = stored
+        return x.maximum(x.like(uniform_of(self.input).zero_point(x.rank)))
 
 
 class AlongAxisOp(CompositeOp, ABC):

@@ -1,6 +1,6 @@
 """Sums of products."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 from xdsl.dialects.builtin import BoolAttr, TensorType
@@ -17,7 +17,8 @@ from descant.dialects.graph.base import (
     broadcast_shapes,
     common_type,
 )
-from descant.support.arrays import Array, show_shape, widen, working_type
+from descant.dialects.graph.scaling import MULTIPLIES
+from descant.support.arrays import Array, as_factors, show_shape, widen, working_type
 
 if TYPE_CHECKING:
     from descant.dialects.graph.tensor import Tensor
@@ -28,6 +29,7 @@ class MatMulOp(GraphOp):
     """The matrix product over the last two axes. The axes before those broadcast."""
 
     name = "graph.matmul"
+    SCALING: ClassVar = MULTIPLIES
 
     lhs = operand_def(TensorType)
     rhs = operand_def(TensorType)
@@ -44,8 +46,15 @@ class MatMulOp(GraphOp):
         shape = (*broadcast_shapes(left[:-2], right[:-2]), *left[-2:-1], *right[-1:])
         return tensor_type(shape, common_type([dtype_of(self.lhs), dtype_of(self.rhs)], NUMBERS))
 
+    def channel_axis(self, operand: int, axis: int) -> int | None:
+        ranks = [len(shape_of(each)) for each in self.operands]
+        return None if axis == ranks[operand] - 1 - operand else axis + max(ranks) - ranks[operand]
+
+    def terms(self) -> int:
+        return shape_of(self.lhs)[-1]
+
     def evaluate(self, *arrays: Array) -> Array:
-        lhs, rhs = map(widen, arrays)
+        lhs, rhs = as_factors(arrays[0], arrays[1], self.terms())
         if rhs.ndim == 2 and lhs.size:
             # One tall product is faster than a batch of short ones.
             return (lhs.reshape(-1, lhs.shape[-1]) @ rhs).reshape(self.shape)

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from typing import ClassVar
 
 import numpy as np
 from xdsl.dialects.builtin import I64, DenseArrayBase, IntegerAttr, TensorType
@@ -13,16 +14,20 @@ from descant.dialects.core.op import MovesElements, ReshapeBase, require
 from descant.dialects.core.subscripts import Read, indices
 from descant.dialects.core.types import dtype_of, shape_of, size_of, tensor_type
 from descant.dialects.graph.base import ANYTHING, GraphOp, broadcast_shapes, common_type
+from descant.dialects.graph.scaling import KEEPS
 from descant.support.arrays import Array, show_shape
 
 
 @irdl_op_definition
 class ReshapeOp(ReshapeBase, GraphOp):
     name = "graph.reshape"
+    SCALING: ClassVar = KEEPS
 
 
 class ViewOp(GraphOp, MovesElements, ABC):
     """An op whose result is one read of its input. That read is its meaning and its lowering."""
+
+    SCALING: ClassVar = KEEPS
 
     input = operand_def(TensorType)
 
@@ -60,6 +65,9 @@ class TransposeOp(ViewOp):
         perm = self.perm.get_values()
         index = indices(len(perm))
         return Read(self.input, tuple(index[perm.index(axis)] for axis in range(len(perm))))
+
+    def moved_axis(self, axis: int) -> int | None:
+        return self.perm.get_values().index(axis)
 
     def canonicalize(self, builder: Builder) -> Replacement:
         if isinstance(inner := self.input.owner, TransposeOp):
@@ -130,6 +138,7 @@ class SliceOp(ViewOp):
 @irdl_op_definition
 class ConcatOp(GraphOp, MovesElements):
     name = "graph.concat"
+    SCALING: ClassVar = KEEPS
 
     inputs = var_operand_def(TensorType)
     axis = prop_def(IntegerAttr[I64])

@@ -16,6 +16,7 @@ from xdsl.irdl import irdl_op_definition, operand_def, prop_def
 from descant.dialects.core.op import require
 from descant.dialects.core.types import dtype_of, shape_of, tensor_type, type_of
 from descant.dialects.graph.base import ANYTHING, NUMBERS, GraphOp, common_type
+from descant.dialects.graph.scaling import KEEPS, MULTIPLIES
 from descant.support.arrays import INT64, Array, DType, highest, lowest, widen
 
 
@@ -46,9 +47,11 @@ class ReductionOp(GraphOp, ABC):
             axes == sorted(set(axes) & set(range(len(shape)))),
             f"the axes {axes} must ascend, and be axes of {self.input.type}",
         )
-        terms = prod(shape[axis] for axis in axes)
         kept = [size for axis, size in enumerate(shape) if axis not in axes]
-        return tensor_type(kept, self.result_dtype(dtype_of(self.input), terms))
+        return tensor_type(kept, self.result_dtype(dtype_of(self.input), self.terms()))
+
+    def terms(self) -> int:
+        return prod(shape_of(self.input)[axis] for axis in self.axes.get_values())
 
     def evaluate(self, *arrays: Array) -> Array:
         return self.combine(arrays[0], tuple(self.axes.get_values()))
@@ -60,6 +63,7 @@ class ReductionOp(GraphOp, ABC):
 @irdl_op_definition
 class ReduceSumOp(ReductionOp):
     name = "graph.reduce_sum"
+    SCALING: ClassVar = MULTIPLIES
 
     @classmethod
     def combine(cls, array: Array, axes: tuple[int, ...]) -> Array:
@@ -78,6 +82,7 @@ class ReduceProdOp(ReductionOp):
 @irdl_op_definition
 class ReduceMaxOp(ReductionOp):
     name = "graph.reduce_max"
+    SCALING: ClassVar = KEEPS
     KINDS: ClassVar = ANYTHING
 
     @classmethod
@@ -89,6 +94,7 @@ class ReduceMaxOp(ReductionOp):
 @irdl_op_definition
 class ReduceMinOp(ReductionOp):
     name = "graph.reduce_min"
+    SCALING: ClassVar = KEEPS
     KINDS: ClassVar = ANYTHING
 
     @classmethod
@@ -120,12 +126,14 @@ class PositionOp(ReductionOp, ABC):
 @irdl_op_definition
 class ArgMaxOp(PositionOp):
     name = "graph.argmax"
+    SCALING: ClassVar = KEEPS
     FIND: ClassVar = np.argmax
 
 
 @irdl_op_definition
 class ArgMinOp(PositionOp):
     name = "graph.argmin"
+    SCALING: ClassVar = KEEPS
     FIND: ClassVar = np.argmin
 
 

@@ -17,6 +17,7 @@ from descant.dialects.core.op import TensorOp, require
 from descant.dialects.core.types import dtype_of, shape_of
 from descant.dialects.graph import elementwise, functions, indexing, layers, movement, reduction
 from descant.dialects.graph.base import ConstantOp, check_axes, check_axis
+from descant.dialects.graph.embedding import SparseLengthsSumOp
 from descant.dialects.graph.linear_algebra import MatMulOp
 from descant.dialects.graph.windows import ConvOp, MaxPoolOp, PadOp, Window, WindowsOp
 from descant.support.arrays import INT64, DType, Shape, kind_of, show_shape, widen, working_type
@@ -47,17 +48,23 @@ def _binary(
         lhs, rhs = (self.like(other), self) if reflected else (self, self.like(other))
         return build(self.builder, op(lhs.value, rhs.value))
 
+    method.__doc__ = f"`{op.name}` of each pair of elements, which broadcast."
     return method
 
 
-def _unary(op: Callable[[SSAValue], TensorOp]) -> Callable[[Tensor], Tensor]:
-    return lambda self: self.apply(op)
+def _unary(op: type[elementwise.UnaryOp | layers.ReluOp]) -> Callable[[Tensor], Tensor]:
+    def method(self: Tensor) -> Tensor:
+        return self.apply(op)
+
+    method.__doc__ = f"`{op.name}` of each element."
+    return method
 
 
 def _reduce(op: type[reduction.ReductionOp]):
     def method(self: Tensor, axes: Axes = None, *, keepdims: bool = False) -> Tensor:
         return self.reduce(op, axes, keepdims=keepdims)
 
+    method.__doc__ = f"`{op.name}` over some axes, or over all."
     return method
 
 
@@ -91,10 +98,18 @@ class Tensor:
     def __bool__(self) -> bool:
         raise TypeError("a tensor has no value while the graph is being built; use select()")
 
+    def __eq__(self, other: object) -> bool:
+        # Python's answer would pass for a number in `(x == 1) * x`.
+        require(other is None or other is self, "use equal() and not_equal() to compare tensors")
+        return other is self
+
+    __hash__ = object.__hash__
+
     def like(self, other: Tensor | ArrayLike) -> Tensor:
         """Numbers as a constant of this tensor's element type."""
         if isinstance(other, Tensor):
             return other
+        require(kind_of(np.asarray(other).dtype) in "fiub", f"expected numbers, not {other!r:.40}")
         with np.errstate(all="ignore"):
             array = np.asarray(other).astype(self.dtype)
         if kind_of(self.dtype) != "f":
@@ -121,6 +136,7 @@ class Tensor:
     __gt__ = _binary(elementwise.GreaterOp)
     __ge__ = _binary(elementwise.GreaterEqualOp)
     __and__ = _binary(elementwise.AndOp)
+    __rshift__ = _binary(elementwise.ShrOp)
     __or__ = _binary(elementwise.OrOp)
     __xor__ = _binary(elementwise.XorOp)
     equal = _binary(elementwise.EqualOp)
@@ -150,9 +166,10 @@ class Tensor:
     argmax = _reduce(reduction.ArgMaxOp)
     argmin = _reduce(reduction.ArgMinOp)
 
-    def clip(self, low: Tensor | float, high: Tensor | float) -> Tensor:
-        """Limit the elements to a range."""
-        return self.maximum(low).minimum(high)
+    def clip(self, low: Tensor | float | None, high: Tensor | float | None) -> Tensor:
+        """Limit the elements to a range; None leaves a side open."""
+        raised = self if low is None else self.maximum(low)
+        return raised if high is None else raised.minimum(high)
 
     def softmax(self, axis: int = -1) -> Tensor:
         """Exponentials, scaled to sum to 1 along an axis."""
@@ -219,9 +236,9 @@ class Tensor:
             return (self @ other.unsqueeze(1)).squeeze(-1)
         return self.apply(MatMulOp, other)
 
-    def reshape(self, shape: Sequence[int]) -> Tensor:
+    def reshape(self, shape: Sizes) -> Tensor:
         """One size may be -1, for whatever is left."""
-        sizes = list(shape)
+        sizes = [shape] if isinstance(shape, int) else list(shape)
         if sizes.count(-1) == 1:
             known = -prod(sizes)
             require(
@@ -287,6 +304,7 @@ class Tensor:
                 continue
             every = range(self.shape[len(ranges)])
             if isinstance(part, slice):
+                require(part.step != 0, "a slice cannot have a step of 0")
                 kept = every[part]
                 shape.append(len(kept))
             else:
@@ -302,14 +320,27 @@ class Tensor:
 
     def gather(self, indices: Tensor | ArrayLike, axis: int = 0) -> Tensor:
         """numpy's `take`. An index out of range is an error when the model runs."""
-        positions = (
-            indices if isinstance(indices, Tensor) else constant(self.builder, indices, INT64)
-        )
-        return self.apply(indexing.GatherOp, positions, check_axis(axis, self.rank))
+        return self.apply(indexing.GatherOp, self._positions(indices), check_axis(axis, self.rank))
 
-    def scatter(self, indices: Tensor, updates: Tensor, combiner: str | None = None) -> Tensor:
+    def _positions(self, indices: Tensor | ArrayLike) -> Tensor:
+        if isinstance(indices, Tensor):
+            return indices
+        given = np.asarray(indices)
+        require(given.dtype.kind in "iuf" and not (given % 1).any(), "indices are whole numbers")
+        return constant(self.builder, given, INT64)
+
+    def scatter(
+        self, indices: Tensor | ArrayLike, updates: Tensor, combiner: str | None = None
+    ) -> Tensor:
         """Replace the rows at `indices`, or combine with them by "sum", "prod", "max" or "min"."""
-        return self.apply(indexing.ScatterOp, indices, updates, combiner)
+        return self.apply(indexing.ScatterOp, self._positions(indices), updates, combiner)
+
+    def sparse_lengths_sum(
+        self, indices: Tensor, lengths: Tensor, weights: Tensor | float = 1
+    ) -> Tensor:
+        """Sum this table's rows at `indices`, in consecutive groups of `lengths`."""
+        each = self.like(weights).broadcast(indices.shape)
+        return self.apply(SparseLengthsSumOp, indices, lengths, each)
 
     def pad(
         self,
@@ -326,6 +357,7 @@ class Tensor:
         self, axis: int, before: int, after: int, mode: Literal["edge", "reflect", "wrap"]
     ) -> Tensor:
         """Extend one axis with its own elements, as `np.pad` does."""
+        require(mode in ("edge", "reflect", "wrap"), f"there is no mode {mode!r}")
         if not before and not after:
             return self
         require(self.shape[axis], "an empty axis has no elements to pad with")
@@ -370,5 +402,6 @@ class Tensor:
 def concat(tensors: Sequence[Tensor], axis: int) -> Tensor:
     """Join tensors along an axis."""
     require(tensors, "there is nothing to join")
+    require(all(type(each) is Tensor for each in tensors), "only tensors can be joined")
     op = movement.ConcatOp([tensor.value for tensor in tensors], check_axis(axis, tensors[0].rank))
     return build(tensors[0].builder, op)

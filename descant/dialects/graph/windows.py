@@ -6,7 +6,8 @@ from abc import ABC
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
-from typing import TYPE_CHECKING
+from math import prod
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 from xdsl.dialects.builtin import I64, DenseArrayBase, IntegerAttr, TensorType
@@ -19,7 +20,8 @@ from descant.dialects.core.subscripts import Read, Subscripts, indices
 from descant.dialects.core.types import dtype_of, shape_of, tensor_type
 from descant.dialects.graph.base import ANYTHING, NUMBERS, CompositeOp, GraphOp, common_type
 from descant.dialects.graph.movement import ViewOp
-from descant.support.arrays import Array, Shape, lowest, show_shape, widen
+from descant.dialects.graph.scaling import KEEPS, MULTIPLIES
+from descant.support.arrays import Array, Shape, as_factors, lowest, show_shape, widen
 
 if TYPE_CHECKING:
     from descant.dialects.graph.tensor import Tensor
@@ -30,6 +32,7 @@ class PadOp(GraphOp, MovesElements):
     """Put a scalar before, after and between the elements of each axis."""
 
     name = "graph.pad"
+    SCALING: ClassVar = KEEPS
 
     input = operand_def(TensorType)
     filler = operand_def(TensorType)
@@ -159,6 +162,7 @@ class WindowsOp(SlidingOp, ViewOp):
 @irdl_op_definition
 class MaxPoolOp(SlidingOp, CompositeOp):
     name = "graph.max_pool"
+    SCALING: ClassVar = KEEPS
 
     input = operand_def(TensorType)
     kernel = prop_def(DenseArrayBase[I64])
@@ -171,11 +175,17 @@ class MaxPoolOp(SlidingOp, CompositeOp):
     def window(self) -> Window:
         return self.window_of(self.kernel.get_values(), self.pads.get_values())
 
+    @property
+    def pads_with_lowest(self) -> bool:
+        window = self.window
+        sizes = zip(window.kernel * 2, window.pads, strict=True)
+        is_dilated = set(window.dilations) != {1}
+        return any(pad >= (1 if is_dilated else size) for size, pad in sizes)
+
     def decompose(self, *operands: Tensor) -> Tensor:
         (x,), window = operands, self.window
         window.positions(x.shape)
-        sizes = zip(window.kernel * 2, window.pads, strict=True)
-        if set(window.dilations) == {1} and all(pad < size for size, pad in sizes):
+        if not self.pads_with_lowest:
             # The edge is in any window that reaches past it, and TABLA has no infinity.
             for axis in range(2, x.rank):
                 x = x.pad_with_copies(axis, window.before[axis], window.after[axis], "edge")
@@ -201,6 +211,7 @@ class ConvOp(SlidingOp):
     """Correlates `[batch, channels, ...]` with `[filters, channels / groups, kernel...]`."""
 
     name = "graph.conv"
+    SCALING: ClassVar = MULTIPLIES
 
     input = operand_def(TensorType)
     filters = operand_def(TensorType)
@@ -245,8 +256,14 @@ class ConvOp(SlidingOp):
         ]
         return kept, (channels, *window.kernel), reads
 
+    def channel_axis(self, operand: int, axis: int) -> int | None:
+        return operand if axis == 0 else None
+
+    def terms(self) -> int:
+        return prod(shape_of(self.filters)[1:])
+
     def evaluate(self, *arrays: Array) -> Array:
-        x, filters = map(widen, arrays)
+        x, filters = as_factors(arrays[0], arrays[1], self.terms())
         if any((window := self.window).pads):
             x = np.pad(x, [*zip(window.before, window.after, strict=True)])
         kept, over, (weights, data) = self.formula(self.input)

@@ -59,8 +59,7 @@ class AluOp(PointwiseOp, NodesOp, ABC):
         if not self.OPCODE.compares:
             for dtype in (dtype_of(read.tensor) for read in reads):
                 require(keeps_values(dtype, self.dtype), f"{self.dtype} cannot hold a {dtype}")
-        if self.OPCODE.needs_reals:
-            require(kind_of(self.dtype) == "f", f"it gives floats, not {self.dtype}")
+        require(self.OPCODE.can_give(self.dtype), f"it gives floats, not {self.dtype}")
         if self.OPCODE in (Opcode.SUB, Opcode.SQUARE):
             require(kind_of(self.dtype) != "b", "it gives numbers, not bool")
         return tensor_type(self.domain, self.dtype)

@@ -7,7 +7,7 @@ from typing import Protocol, TypeVar
 
 import numpy as np
 
-from descant.support.arrays import Array
+from descant.support.arrays import INT32, Array, DType, kind_of
 
 T = TypeVar("T")
 
@@ -61,6 +61,10 @@ class Opcode(Enum):
     @property
     def needs_reals(self) -> bool:
         return self.name in ("DIV", "SIGMOID", "GAUSSIAN", "SQRT", "SIGMOID_SYMMETRIC", "LOG")
+
+    def can_give(self, dtype: DType) -> bool:
+        is_divider = self is Opcode.DIV and dtype == INT32
+        return not self.needs_reals or kind_of(dtype) == "f" or is_divider
 
 
 class Emit(Protocol[T]):

@@ -37,6 +37,7 @@ from descant.frontends.onnx.inputs import (
     declared_inputs,
     declared_port,
     require_static,
+    resizable_defaults,
     with_shapes,
 )
 from descant.frontends.onnx.node import Labels, Node, Value
@@ -80,6 +81,7 @@ class OnnxModel:
         self.folder = folder
         self.weights = _initialisers(proto.graph, folder)
         self.inputs = declared_inputs(proto, self.weights)
+        self.resizable = resizable_defaults(proto, self.inputs)
         self.outputs = [declared_port(output, Role.OUTPUT) for output in proto.graph.output]
         given = {*self.weights, *(port.name for port in self.inputs)}
         if len({port.name for port in self.inputs}) < len(self.inputs):
@@ -93,11 +95,21 @@ class OnnxModel:
         if twice := given.intersection(name for node in self.nodes for name in node.output):
             raise DescantError(f"the tensor {min(twice)!r} is defined twice")
 
+    def inputs_for(self, shapes: Mapping[str, Shape]) -> list[Port]:
+        """An input that is not shaped like its initialiser goes without it."""
+        ports = [
+            port
+            if shapes.get(port.name, port.shape) == port.shape
+            else self.resizable.get(port.name, port)
+            for port in self.inputs
+        ]
+        return with_shapes(ports, shapes)
+
     def specialize(
         self, shapes: Mapping[str, Shape], values: Mapping[str, Array] | None = None
     ) -> tuple[ModuleOp, list[str]]:
         """The module, and the inputs that it no longer has because their values are baked in."""
-        ports = with_shapes(self.inputs, shapes)
+        ports = self.inputs_for(shapes)
         require_static(ports)
         importer = _Importer(self, ports, values or {})
         return importer.run(), [importer.ports[argument].name for argument in importer.baked]

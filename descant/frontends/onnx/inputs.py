@@ -47,6 +47,13 @@ def declared_inputs(model: onnx.ModelProto, weights: Mapping[str, Array]) -> lis
     return ports
 
 
+def resizable_defaults(model: onnx.ModelProto, ports: Sequence[Port]) -> dict[str, Port]:
+    """Inputs that have an initialiser, but may be given in another shape."""
+    named = {port.name for port in ports if port.default is not None}
+    declared = (declared_port(v, Role.INPUT) for v in model.graph.input if v.name in named)
+    return {port.name: port for port in declared if is_symbolic(port) and port.shape != _ANY_RANK}
+
+
 def is_symbolic(port: Port) -> bool:
     return any(isinstance(size, str) for size in tuple[Any, ...](port.shape))
 

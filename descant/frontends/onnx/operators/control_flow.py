@@ -50,6 +50,10 @@ def loop(
         states = results[: len(initial)]
         for series, value in zip(collected, results[len(initial) :], strict=False):
             series.append(value)
+    if collected and not collected[0]:
+        # With no iteration, only the body can tell the shape of what would be collected.
+        unused = body(node.constant(0), condition, *states)[1 + len(initial) :]
+        return *states, *(_tensor(value)[None][:0] for value in unused)
     return *states, *(_stack(series, 0) for series in collected)
 
 

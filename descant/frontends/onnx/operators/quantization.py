@@ -1,10 +1,14 @@
-"""Quantized operators, as the integer and float arithmetic that defines them."""
+"""Quantized operators, as `quant` ops where their scales are constants that the dialect can
+hold, and otherwise as the arithmetic that defines them."""
 
 from typing import Any
 
 import numpy as np
 
-from descant.dialects.core.op import require
+from descant.dialects import quant
+from descant.dialects.core.op import known_value, require
+from descant.dialects.core.quantized import Uniform
+from descant.dialects.core.types import uniform_of
 from descant.dialects.graph.base import check_axis
 from descant.dialects.graph.tensor import Tensor
 from descant.frontends.onnx.node import Node, Operators
@@ -12,6 +16,7 @@ from descant.frontends.onnx.operators.casts import saturating_cast
 from descant.frontends.onnx.operators.windows import conv, per_channel
 from descant.frontends.onnx.protos import to_dtype
 from descant.support.arrays import FLOAT32, FLOAT64, INT32, DType, highest, kind_of, lowest
+from descant.support.errors import InvalidOp
 
 operators = Operators()
 
@@ -28,6 +33,26 @@ def _spread(parameter: Tensor, x: Tensor, axis: int, block_size: int) -> Tensor:
         parameter.shape == x.shape[axis : axis + 1], f"it needs a scale for each of axis {axis}"
     )
     return parameter.reshape([-1] + [1] * (x.rank - axis - 1))
+
+
+def _uniform(
+    x: Tensor, dtype: DType, scale: Tensor, zero: Tensor | None, axis: int
+) -> Uniform | None:
+    scales = known_value(scale.value)
+    zeros = np.zeros((), int) if zero is None else known_value(zero.value)
+    if scales is None or zeros is None or scale.dtype != FLOAT32 or scale.rank > 1:
+        return None
+    try:
+        along = None if scale.size == 1 else check_axis(axis, x.rank)
+        uniform = Uniform.of(dtype, scales, zeros, along)
+        uniform.check_shape(x.shape)
+    except InvalidOp:
+        return None
+    return uniform
+
+
+def _scaled(x: Tensor, uniform: Uniform) -> Tensor:
+    return x.apply(quant.StorageCastOp, uniform)
 
 
 def _store(scaled: Tensor, zero: Tensor | None, dtype: DType, saturate: bool = True) -> Tensor:
@@ -56,6 +81,8 @@ def quantize_linear(
 ) -> Tensor:
     dtype = zero.dtype if zero is not None else to_dtype(output_dtype or 2)
     exact = to_dtype(precision) if precision else scale.dtype
+    if x.dtype == exact and not block_size and (uniform := _uniform(x, dtype, scale, zero, axis)):
+        return x.apply(quant.QuantizeOp, uniform).apply(quant.StorageCastOp)
     exact = exact if kind_of(exact) == "f" and exact.itemsize > 1 else FLOAT32
     scaled = x.cast(exact) / _spread(scale, x, axis, block_size).cast(exact)
     offset = None if zero is None else _spread(zero, x, axis, block_size)
@@ -78,6 +105,9 @@ def dequantize_linear(
     block_size: int = 0,
     output_dtype: int = 0,
 ) -> Tensor:
+    if not block_size and (uniform := _uniform(x, x.dtype, scale, zero, axis)):
+        real = _scaled(x, uniform).apply(quant.DequantizeOp)
+        return real.cast(to_dtype(output_dtype) if output_dtype else FLOAT32)
     steps = _centred(x, None if zero is None else _spread(zero, x, axis, block_size))
     real = steps.cast(FLOAT32) * _spread(scale, x, axis, block_size).cast(FLOAT32)
     return real.cast(to_dtype(output_dtype) if output_dtype else scale.dtype)
@@ -117,6 +147,14 @@ def _requantize(
 @operators.define("QLinearMatMul")
 def qlinear_matmul(node: Node, *inputs: Tensor) -> Tensor:
     a, a_scale, a_zero, b, b_scale, b_zero, scale, zero = inputs
+    left, right = (
+        _uniform(a, a.dtype, a_scale, a_zero, -2),
+        _uniform(b, b.dtype, b_scale, b_zero, -1),
+    )
+    target = _uniform(a, zero.dtype, scale, zero, a.rank)
+    if left and right and target and left.axis is None and b.rank > 1 and a.rank > 1:
+        product = _scaled(a, left) @ _scaled(b, right)
+        return product.apply(quant.RescaleOp, target).apply(quant.StorageCastOp)
     total = matmul_integer(node, a, b, a_zero, b_zero)
     return _requantize(total, _per_row(a_scale), b_scale, scale, zero)
 
@@ -124,6 +162,18 @@ def qlinear_matmul(node: Node, *inputs: Tensor) -> Tensor:
 @operators.define("QLinearConv")
 def qlinear_conv(node: Node, *inputs: Tensor, **geometry: Any) -> Tensor:
     x, x_scale, x_zero, w, w_scale, w_zero, scale, zero, *bias = inputs
+    left, right = (
+        _uniform(x, x.dtype, x_scale, x_zero, x.rank),
+        _uniform(w, w.dtype, w_scale, w_zero, 0),
+    )
+    if left and right and (target := _uniform(x, zero.dtype, scale, zero, x.rank)):
+        total = conv(node, _scaled(x, left), _scaled(w, right), **geometry)
+        if bias:
+            uniform = uniform_of(total.value)
+            total += _scaled(
+                per_channel(bias[0], x.rank).unsqueeze(0).cast(uniform.storage), uniform
+            )
+        return total.apply(quant.RescaleOp, target).apply(quant.StorageCastOp)
     total = conv_integer(node, x, w, x_zero, w_zero, **geometry)
     total = total + per_channel(bias[0], x.rank) if bias else total
     return _requantize(total, x_scale, per_channel(w_scale, x.rank), scale, zero)

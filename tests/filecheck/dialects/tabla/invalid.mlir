@@ -18,7 +18,7 @@ func.func @f(%x: tensor<3xf32>) {
 
 // CHECK: it gives floats, not int32
 func.func @f(%x: tensor<i32>) {
-  %0 = tabla.div %x, %x : (tensor<i32>, tensor<i32>) -> tensor<i32>
+  %0 = tabla.sqrt %x : (tensor<i32>) -> tensor<i32>
   func.return
 }
 

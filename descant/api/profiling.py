@@ -1,0 +1,80 @@
+"""`descant.profile`."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sized
+from functools import lru_cache
+
+import numpy as np
+from xdsl.dialects.builtin import ModuleOp
+
+from descant.api.model import CACHED_SPECIALISATIONS, Inputs, Model, expect_model
+from descant.backends.executable import bind_inputs
+from descant.dialects import new_context
+from descant.dialects.core.signature import main_function
+from descant.passes.graph_fold_affine import GraphFoldAffine
+from descant.quantization.histogram import BINS
+from descant.quantization.profile import Profile, Recorder, fingerprint
+from descant.support import progress
+from descant.support.arrays import Array, Shape
+from descant.support.errors import DescantError, blaming
+
+
+def graph_copy(module: ModuleOp) -> ModuleOp:
+    if lowered := {op.dialect_name() for op in module.walk()} & {"dataflow", "tabla"}:
+        raise DescantError(f"only graph IR can change its precision, and this is {min(lowered)}")
+    return module.clone()
+
+
+def folded(module: ModuleOp) -> ModuleOp:
+    """The model as it is profiled and quantized."""
+    GraphFoldAffine().apply(new_context(), module := graph_copy(module))
+    return module
+
+
+def pieces(model: Model, batch: Inputs) -> Iterator[Inputs]:
+    """Cut data that holds several batches along its first axis, for a model of a fixed size."""
+    if not isinstance(batch, Mapping):  # pyright: ignore[reportUnnecessaryIsInstance]
+        raise DescantError(f"a batch is a dict of arrays by name, not a {type(batch).__name__}")
+    sizes: dict[str, int] = {}
+    for port in model.inputs:
+        shape: Shape = getattr(batch.get(port.name), "shape", port.shape)
+        is_fixed = len(shape) == len(port.shape) > 0 and type(port.shape[0]) is int
+        if is_fixed and 0 < port.shape[0] < shape[0] and shape[0] % port.shape[0] == 0:
+            sizes[port.name] = port.shape[0]
+    counts = {len(np.asarray(batch[name])) // size for name, size in sizes.items()}
+    if len(counts) != 1:
+        yield batch
+        return
+    for n in range(counts.pop()):
+        cut = {name: np.asarray(batch[name])[n * k : (n + 1) * k] for name, k in sizes.items()}
+        yield {**batch, **cut}
+
+
+def arrays_for(concrete: Model, batch: Inputs) -> list[Array]:
+    rest = {name: value for name, value in batch.items() if name not in concrete.baked}
+    return bind_inputs(concrete.inputs, rest)
+
+
+def profile(model: Model, batches: Iterable[Inputs] | Inputs, *, bins: int = BINS) -> Profile:
+    """Run a model on sample data, and record the range and histogram of each tensor."""
+    expect_model(model)
+    if not 1 <= bins <= 2**20:
+        raise DescantError(f"a histogram has from 1 to {2**20:,} bins, not {bins}")
+    every: Iterable[Inputs] = [batches] if isinstance(batches, Mapping) else batches  # pyright: ignore[reportAssignmentType]
+    prepared = lru_cache(CACHED_SPECIALISATIONS)(lambda concrete: folded(concrete.module))
+    recorder, concrete = Recorder(bins), None
+    with blaming(model.source):
+        for number, batch in enumerate(every, 1):
+            try:
+                for piece in pieces(model, batch):
+                    concrete = model.specialize(piece)
+                    recorder.record(main_function(prepared(concrete)), arrays_for(concrete, piece))
+            except DescantError as error:
+                cause = str(error).removeprefix(f"{model.source}: ")
+                raise DescantError(f"batch {number}: {cause}") from None
+            progress.report("Profiling", number, len(every) if isinstance(every, Sized) else None)
+        if concrete is None:
+            raise DescantError("there is no data to profile with")
+        if not recorder.tensors:
+            raise DescantError("there is no data to profile: no float32 tensor has any elements")
+    digest = fingerprint(main_function(concrete.module))
+    return Profile(recorder.tensors, digest, recorder.glow_keys)

@@ -1,0 +1,122 @@
+"""`descant.quantize` and `descant.to_fp16`."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain, islice
+from typing import Literal, cast
+
+from xdsl.dialects.builtin import ModuleOp
+
+from descant.api import profiling
+from descant.api.model import Inputs, Model, OpenModel, expect_model
+from descant.dialects import new_context
+from descant.dialects.core.evaluate import Evaluator
+from descant.dialects.core.op import TensorOp
+from descant.dialects.core.origin import Origin, describe
+from descant.passes.convert_graph_to_quant import Quantizer, profiled
+from descant.passes.convert_to_fp16 import ConvertToFp16
+from descant.passes.quant_forms import NOT_PROFILED
+from descant.quantization.profile import Profile
+from descant.quantization.profile_files import read_profile
+from descant.quantization.report import Layer, Report, signal_to_noise
+from descant.quantization.settings import Calibration, Precision, Schema, Settings, Tables
+from descant.support.arrays import Array
+from descant.support.errors import blaming, listing, warn
+from descant.support.files import PathLike
+
+
+def _names(given: Sequence[str]) -> tuple[str, ...]:
+    return (given,) if isinstance(given, str) else tuple(given)
+
+
+def quantize(
+    model: Model,
+    batches: Iterable[Inputs] | Inputs | None = None,
+    *,
+    profile: Profile | PathLike | None = None,
+    precision: Precision = "int8",
+    schema: Schema = "asymmetric",
+    calibration: Calibration = "minmax",
+    percentile: float = Settings.percentile,
+    per_channel: bool = True,
+    tables: Tables = "uniform",
+    skip: Sequence[str] = (),
+) -> Model:
+    """A model that computes in integers, with scales from sample `batches` or from a `profile`.
+
+    It takes and returns floats as before. Its `report` says what stayed float and why, and, given
+    batches, how much each layer lost. `docs/quantization.md` explains the options.
+    """
+    expect_model(model)
+    settings = Settings(
+        precision, schema, calibration, percentile, per_channel, tables, _names(skip)
+    )
+    every = cast(Iterable[Inputs], [batches] if isinstance(batches, Mapping) else batches)
+    every = () if batches is None else every
+    rest = iter(every)
+    first = list(islice(rest, 1))
+    if profile is None:
+        profile = profiling.profile(model, chain(first, rest) if rest is every else every)
+    known = profile if isinstance(profile, Profile) else read_profile(profile)
+
+    def transform(module: ModuleOp) -> ModuleOp:
+        (quantizer := profiled(module := profiling.graph_copy(module), known, settings)).run()
+        if missing := [op for op, outcome in quantizer.outcomes.items() if outcome == NOT_PROFILED]:
+            names = dict.fromkeys(Origin.of(op).node or op.name for op in missing)
+            warn(f"the profile lacks a range for {listing(names)}, which stay float")
+        return module
+
+    result = model.transformed(transform)
+    with blaming(model.source):
+        sample = next(profiling.pieces(model, first[0])) if first else None
+        if sample is not None or not isinstance(model, OpenModel):
+            concrete = model if sample is None else model.specialize(sample)
+            arrays = None if sample is None else profiling.arrays_for(concrete, sample)
+            quantizer = profiled(profiling.graph_copy(concrete.module), known, settings)
+            result.report = _report(quantizer, arrays)
+    return result
+
+
+def _report(quantizer: Quantizer, arrays: Sequence[Array] | None) -> Report:
+    quantizer.build()
+    nodes: dict[object, list[TensorOp]] = {}
+    for op in quantizer.outcomes:
+        nodes.setdefault(Origin.of(op).node or op, []).append(op)
+    old = [ops[-1].result for ops in nodes.values()]
+    ratios: Sequence[float | None] = [None] * len(old)
+    if arrays is not None:
+        new = [quantizer.as_it_was(value).value for value in old]
+        function, arguments = quantizer.function, [x.value for x in quantizer.arguments]
+        expected = Evaluator(function.args, list(function.body.ops)[:-1], old)(*arrays)
+        actual = Evaluator(arguments, quantizer.builder.ops, new)(*arrays)
+        ratios = list(map(signal_to_noise, expected, actual))
+    layers: list[Layer] = []
+    for ops, ratio in zip(nodes.values(), ratios, strict=True):
+        origin = Origin.of(ops[-1])
+        reason = next(filter(None, map(quantizer.outcomes.get, ops)), None)
+        name = origin.node or describe(ops[-1])
+        layers.append(Layer(name, origin.operator or ops[-1].name, reason, ratio))
+    return Report(tuple(layers))
+
+
+def to_fp16(
+    model: Model,
+    *,
+    format: Literal["fp16", "bfloat16"] = "fp16",
+    clip: bool = False,
+    clip_inputs: bool = True,
+    skip: Sequence[str] = (),
+    only: Sequence[str] = (),
+    skip_bias: bool = False,
+    fp16_sums: bool = True,
+    fp16_tables: bool = False,
+) -> Model:
+    """A model that computes in 16-bit floats, and takes and returns float32 as before."""
+    expect_model(model)
+    lists = _names(skip), _names(only)
+    convert = ConvertToFp16(format, clip, clip_inputs, *lists, skip_bias, fp16_sums, fp16_tables)
+
+    def transform(module: ModuleOp) -> ModuleOp:
+        convert.apply(new_context(), module := profiling.graph_copy(module))
+        return module
+
+    return model.transformed(transform)

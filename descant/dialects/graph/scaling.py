@@ -1,0 +1,113 @@
+"""What a `graph` op means on quantized operands. Each op names one of these rules."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING
+
+import numpy as np
+from xdsl.dialects.builtin import TensorType
+from xdsl.ir import SSAValue
+
+from descant.dialects.core.op import require
+from descant.dialects.core.quantized import FusedRows, Uniform
+from descant.dialects.core.types import (
+    dtype_of,
+    quantization_of,
+    quantized_type,
+    shape_of,
+    uniform_of,
+)
+from descant.support.arrays import FLOAT32, INT32, INT64, DType
+
+if TYPE_CHECKING:
+    from descant.dialects.graph.base import GraphOp
+    from descant.dialects.graph.tensor import Tensor
+
+
+def real_operands(op: GraphOp) -> list[SSAValue]:
+    """The operands that hold numbers, as opposed to positions and conditions."""
+    return [operand for operand in op.operands if dtype_of(operand) == FLOAT32]
+
+
+class Scaling(ABC):
+    @abstractmethod
+    def result_type(self, op: GraphOp, plain: TensorType) -> TensorType:
+        """The result's type, given what it would be for float operands."""
+
+    @abstractmethod
+    def on_integers(self, op: GraphOp, *stored: Tensor) -> Tensor:
+        """The result's stored integers, from those of the operands."""
+
+
+class Keeps(Scaling):
+    """The op only moves or compares numbers, so its operands and result have one type."""
+
+    def result_type(self, op: GraphOp, plain: TensorType) -> TensorType:
+        first, *rest = map(quantization_of, real_operands(op))
+        require(all(each == first for each in rest), "its operands must have one quantized type")
+        assert first is not None
+        if isinstance(first, FusedRows):
+            require(op.takes_whole_rows(), "fused rows can only be gathered whole")
+        elif first.axis is not None:
+            axis = op.moved_axis(first.axis)
+            require(axis is not None, "it needs one scale for the whole tensor")
+            first = first.along(axis)
+        return quantized_type(shape_of(plain), first) if dtype_of(plain) == FLOAT32 else plain
+
+    def on_integers(self, op: GraphOp, *stored: Tensor) -> Tensor:
+        return op.applied_to(*stored)
+
+
+def _centred(op: GraphOp, stored: tuple[Tensor, ...], dtype: DType) -> list[Tensor]:
+    return [
+        x.cast(dtype) - x.cast(dtype).like(uniform_of(operand).zero_point(x.rank))
+        for operand, x in zip(op.operands, stored, strict=True)
+    ]
+
+
+def _accumulator(bound: int) -> DType:
+    require(bound < 2**61, "its sums may not fit in 64 bits; rescale its operands first")
+    return INT32 if bound < 2**31 else INT64
+
+
+class Multiplies(Scaling):
+    """Exact sums of products. The scales multiply, and the storage is wide enough for any sum."""
+
+    def result_type(self, op: GraphOp, plain: TensorType) -> TensorType:
+        types = [uniform_of(operand) for operand in op.operands]
+        axes = {op.channel_axis(n, t.axis) for n, t in enumerate(types) if t.axis is not None}
+        require(len(axes) < 2 and None not in axes, "its scales must follow one axis of the result")
+        scales, bound = np.float32(1), max(op.terms(), 1)
+        for each in types:
+            scales, bound = scales * np.array(each.scales, FLOAT32), bound * each.reach
+        uniform = Uniform.of(_accumulator(bound), scales, 0, next(iter(axes), None))
+        return quantized_type(shape_of(plain), uniform)
+
+    def on_integers(self, op: GraphOp, *stored: Tensor) -> Tensor:
+        return op.applied_to(*_centred(op, stored, uniform_of(op.result).storage))
+
+
+class Adds(Scaling):
+    """The operands have one wide type, with no zero point. The result saturates."""
+
+    def result_type(self, op: GraphOp, plain: TensorType) -> TensorType:
+        first, *rest = map(uniform_of, op.operands)
+        rank = len(shape_of(plain))
+        require(
+            all(each == first for each in rest) and first.is_wide and not any(first.zero_points),
+            "its operands must have one quantized type, of 32 bits or more and with no zero point",
+        )
+        is_aligned = first.axis is None or all(len(shape_of(x)) == rank for x in op.operands)
+        require(is_aligned, "operands with a scale for each channel must have one rank")
+        return quantized_type(shape_of(plain), first)
+
+    def on_integers(self, op: GraphOp, *stored: Tensor) -> Tensor:
+        uniform = uniform_of(op.result)
+        exact = op.applied_to(*(x.cast(INT64) for x in stored))
+        return exact.clip(uniform.lowest, uniform.highest).cast(uniform.storage)
+
+
+KEEPS: Scaling = Keeps()
+MULTIPLIES: Scaling = Multiplies()
+ADDS: Scaling = Adds()

@@ -1,0 +1,19 @@
+"""The `quant` dialect: quantized types, and the ops that convert to, from and between them."""
+
+from xdsl.ir import Dialect
+
+from descant.dialects.core.op import Materializer, ops_defined_in
+from descant.dialects.core.quantized import FusedRowsType, UniformType
+from descant.dialects.graph.base import ConstantOp
+from descant.dialects.quant import casts, tables
+from descant.dialects.quant.casts import DequantizeOp, QuantizeOp, RescaleOp, StorageCastOp
+from descant.dialects.quant.tables import DecodeRowsOp, LookupOp
+
+__all__ = ["DecodeRowsOp", "DequantizeOp", "LookupOp", "QuantizeOp", "RescaleOp", "StorageCastOp"]
+
+Quant = Dialect(
+    "quant",
+    [*ops_defined_in(casts, tables)],
+    [UniformType, FusedRowsType],
+    [Materializer(ConstantOp)],
+)

@@ -1,0 +1,179 @@
+"""Conversions between floats, quantized numbers and the integers that store them."""
+
+from abc import ABC
+
+import numpy as np
+from xdsl.dialects.builtin import TensorType
+from xdsl.ir import SSAValue
+from xdsl.irdl import irdl_op_definition, operand_def
+
+from descant.dialects.core.builder import Builder, Replacement
+from descant.dialects.core.op import require
+from descant.dialects.core.quantized import Quantization, Uniform
+from descant.dialects.core.types import (
+    quantization_of,
+    quantized_type,
+    shape_of,
+    stored_type,
+    tensor_type,
+    type_of,
+    uniform_of,
+)
+from descant.dialects.graph.base import GraphOp
+from descant.dialects.graph.tensor import Tensor
+from descant.support.arrays import FLOAT32, FLOAT64, INT64, Array
+
+_MANTISSA_BITS = 24
+
+
+class QuantOp(GraphOp, ABC):
+    def checked_type(self) -> TensorType:
+        return self.infer_type()
+
+
+class CastOp(QuantOp, ABC):
+    assembly_format = "$input attr-dict `:` type($input) `to` type($result)"
+
+    input = operand_def(TensorType)
+
+    def retyped(self) -> TensorType:
+        require(shape_of(self.input) == self.shape, "a cast cannot change the shape")
+        return type_of(self.result)
+
+
+@irdl_op_definition
+class QuantizeOp(CastOp):
+    name = "quant.qcast"
+
+    def __init__(self, input: SSAValue, uniform: Uniform):
+        super().__init__([input], quantized_type(shape_of(input), uniform))
+
+    def infer_type(self) -> TensorType:
+        require(self.input.type == tensor_type(shape_of(self.input), FLOAT32), "it takes float32")
+        uniform_of(self.result)
+        return self.retyped()
+
+    def evaluate(self, *arrays: Array) -> Array:
+        return uniform_of(self.result).quantize(arrays[0])
+
+    def on_integers(self, *stored: Tensor) -> Tensor:
+        uniform = uniform_of(self.result)
+        x = stored[0].cast(FLOAT64 if uniform.is_wide else FLOAT32)
+        steps = (x / x.like(uniform.scale(x.rank))).round() + x.like(uniform.zero_point(x.rank))
+        return steps.clip(uniform.lowest, uniform.highest).cast(uniform.storage)
+
+    def simplify(self) -> SSAValue | None:
+        # A float32 cannot tell apart all the values of a wide type.
+        if isinstance(inner := self.input.owner, DequantizeOp):
+            return None if uniform_of(self.result).is_wide else inner.input
+        return None
+
+
+@irdl_op_definition
+class DequantizeOp(CastOp):
+    name = "quant.dcast"
+
+    def __init__(self, input: SSAValue):
+        super().__init__([input])
+
+    def infer_type(self) -> TensorType:
+        uniform_of(self.input)
+        return tensor_type(shape_of(self.input), FLOAT32)
+
+    def evaluate(self, *arrays: Array) -> Array:
+        return uniform_of(self.input).dequantize(arrays[0])
+
+    def on_integers(self, *stored: Tensor) -> Tensor:
+        uniform, x = uniform_of(self.input), stored[0].cast(INT64)
+        steps = (x - x.like(uniform.zero_point(x.rank))).cast(FLOAT32)
+        return steps * steps.like(uniform.scale(x.rank))
+
+
+@irdl_op_definition
+class StorageCastOp(CastOp):
+    """The same bits: from quantized numbers to their integers, or back."""
+
+    name = "quant.scast"
+
+    def __init__(self, input: SSAValue, quantization: Quantization | None = None):
+        type = quantized_type(shape_of(input), quantization) if quantization else stored_type(input)
+        super().__init__([input], type)
+
+    def infer_type(self) -> TensorType:
+        require(
+            stored_type(self.input) == stored_type(self.result)
+            and (quantization_of(self.input) is None) != (quantization_of(self.result) is None),
+            "it converts between a quantized type and the integer type that stores it",
+        )
+        return self.retyped()
+
+    def evaluate(self, *arrays: Array) -> Array:
+        return arrays[0]
+
+    def on_integers(self, *stored: Tensor) -> Tensor:
+        return stored[0]
+
+    def simplify(self) -> SSAValue | None:
+        return inner.input if isinstance(inner := self.input.owner, StorageCastOp) else None
+
+
+@irdl_op_definition
+class RescaleOp(CastOp):
+    """The nearest number of another quantized type, with ties to even, by integers alone."""
+
+    name = "quant.rescale"
+
+    def __init__(self, input: SSAValue, uniform: Uniform):
+        super().__init__([input], quantized_type(shape_of(input), uniform))
+
+    def infer_type(self) -> TensorType:
+        axes = {uniform_of(self.input).axis, uniform_of(self.result).axis} - {None}
+        require(len(axes) < 2, "the scales of its two types follow different axes")
+        return self.retyped()
+
+    def factor(self) -> Array:
+        """The ratio of the scales, to the 24 bits of a float32."""
+        source, target = (uniform_of(x).scale(len(self.shape)) for x in (self.input, self.result))
+        fraction, exponent = np.frexp(source.astype(FLOAT64) / target)
+        return np.asarray(np.ldexp(fraction.astype(FLOAT32).astype(FLOAT64), exponent))
+
+    def on_integers(self, *stored: Tensor) -> Tensor:
+        source, target, x = uniform_of(self.input), uniform_of(self.result), stored[0].cast(INT64)
+        # Beyond these bounds, any step saturates or none shows.
+        factor = np.clip(self.factor(), 2.0**-63, min(2.0 * target.reach, 2.0**61))
+        fraction, exponent = np.frexp(factor)
+        # What lies past the limit saturates anyway, and cutting it off keeps the product in range.
+        limit = np.minimum(np.ceil(target.reach / factor) + 1, source.reach)
+        dropped = np.maximum(np.frexp(limit)[1] + _MANTISSA_BITS - 62, 0)
+        shift = _MANTISSA_BITS - exponent - dropped
+        multiplier = np.ldexp(fraction, _MANTISSA_BITS + np.maximum(-shift, 0)).astype(INT64)
+        shift, limit = np.clip(shift, 0, 62).astype(INT64), limit.astype(INT64)
+
+        steps = (x - x.like(source.zero_point(x.rank))).clip(x.like(-limit), x.like(limit))
+        product = (steps >> x.like(dropped) if dropped.any() else steps) * x.like(multiplier)
+        is_odd = (product >> x.like(shift)) & x.like(shift > 0)
+        nearly_half = x.like(np.maximum((1 << shift >> 1) - 1, 0))
+        rounded = (product + nearly_half + is_odd) >> x.like(shift)
+        moved = rounded + x.like(target.zero_point(x.rank))
+        return moved.clip(target.lowest, target.highest).cast(target.storage)
+
+    def evaluate(self, *arrays: Array) -> Array:
+        return self.integer_kernel()(*arrays)
+
+    def simplify(self) -> SSAValue | None:
+        return self.input
+
+    def canonicalize(self, builder: Builder) -> Replacement:
+        """Skip a rescale that lost nothing: one to a wider type on a finer grid."""
+        if not isinstance(inner := self.input.owner, RescaleOp):
+            return None
+        first, second, factor = uniform_of(inner.input), uniform_of(self.input), inner.factor()
+        room = min(
+            second.highest - max(second.zero_points), min(second.zero_points) - second.lowest
+        )
+        is_exact = (factor >= 1) & (np.frexp(factor)[0] == 0.5) & (factor * first.reach <= room)
+        return (
+            RescaleOp(inner.input, uniform_of(self.result))
+            if is_exact.all() and second.storage != INT64
+            else None
+        )

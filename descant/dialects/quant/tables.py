@@ -1,0 +1,83 @@
+"""Ops that read tables: of a function's values, and of fused rows."""
+
+import numpy as np
+from xdsl.dialects.builtin import TensorType
+from xdsl.ir import SSAValue
+from xdsl.irdl import irdl_op_definition, operand_def
+
+from descant.dialects.core.op import require
+from descant.dialects.core.quantized import FusedRows
+from descant.dialects.core.types import (
+    quantization_of,
+    quantized_type,
+    shape_of,
+    tensor_type,
+    uniform_of,
+)
+from descant.dialects.graph.elementwise import BitcastOp
+from descant.dialects.graph.tensor import Tensor
+from descant.dialects.quant.casts import QuantOp
+from descant.support.arrays import FLOAT32, INT32, INT64, Array
+from descant.support.errors import InvalidOp
+
+
+@irdl_op_definition
+class LookupOp(QuantOp):
+    """Any function of one number: the table has an entry for each value, from the lowest."""
+
+    name = "quant.lookup"
+
+    input = operand_def(TensorType)
+    table = operand_def(TensorType)
+
+    def __init__(self, input: SSAValue, table: SSAValue):
+        super().__init__([input, table])
+
+    def infer_type(self) -> TensorType:
+        source, target = uniform_of(self.input), uniform_of(self.table)
+        count = source.highest - source.lowest + 1
+        require(source.axis is None and target.axis is None, "it needs one scale for each tensor")
+        require(shape_of(self.table) == (count,), f"the table must have {count} entries")
+        return quantized_type(shape_of(self.input), target)
+
+    def on_integers(self, *stored: Tensor) -> Tensor:
+        x, table = stored
+        return table.gather(x.cast(INT32) - uniform_of(self.input).lowest)
+
+    def evaluate(self, *arrays: Array) -> Array:
+        return self.integer_kernel()(*arrays)
+
+
+@irdl_op_definition
+class DecodeRowsOp(QuantOp):
+    """The floats that fused rows stand for."""
+
+    name = "quant.decode_rows"
+
+    input = operand_def(TensorType)
+
+    def __init__(self, input: SSAValue):
+        super().__init__([input])
+
+    @property
+    def rows(self) -> FusedRows:
+        if not isinstance(found := quantization_of(self.input), FusedRows):
+            raise InvalidOp(f"it takes fused rows, not {self.input.type}")
+        return found
+
+    def infer_type(self) -> TensorType:
+        rows, shape = self.rows, shape_of(self.input)
+        return tensor_type((*shape[:-1], rows.columns(shape[-1])), FLOAT32)
+
+    def on_integers(self, *stored: Tensor) -> Tensor:
+        (x,), width = stored, self.rows.tail.itemsize
+        codes = x[..., : -2 * width].cast(INT32)
+        if self.rows.bits == 4:
+            codes = ((codes[..., None] >> codes.like([0, 4])) & 15).reshape(self.shape)
+        tail = x[..., -2 * width :].cast(INT64).reshape([*x.shape[:-1], 2, width])
+        words = (tail * tail.like(256 ** np.arange(width))).sum(-1).cast(f"u{width}")
+        pair = words.apply(BitcastOp, self.rows.tail).cast(FLOAT32)
+        return codes.cast(FLOAT32) * pair[..., :1] + pair[..., 1:]
+
+    def evaluate(self, *arrays: Array) -> Array:
+        return self.integer_kernel()(*arrays)

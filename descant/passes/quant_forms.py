@@ -1,0 +1,125 @@
+"""While a function is quantized, each of its values can be had as a float or in any scale."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import BlockArgument, SSAValue
+
+from descant.dialects import quant
+from descant.dialects.core.op import ConstantBase, TensorOp, known_value
+from descant.dialects.core.quantized import FusedRows, Quantization, Uniform
+from descant.dialects.core.types import uniform_of
+from descant.dialects.graph.base import ConstantOp
+from descant.dialects.graph.tensor import Tensor
+from descant.passes.patterns import Refusal
+from descant.passes.rebuild import Rebuilder
+from descant.quantization.histogram import Histogram
+from descant.quantization.settings import Settings
+from descant.support.arrays import INT32, Array
+
+NOT_PROFILED = "the profile has no range for it"
+_LARGEST = 1e30
+"""Numbers beyond this stand for infinity, as in an attention mask."""
+
+
+def weight_name(value: SSAValue) -> str | None:
+    while isinstance(op := value.owner, TensorOp) and op.operands:
+        value = op.operands[0]
+    return op.weight.data if isinstance(op, ConstantBase) and op.weight else None
+
+
+def constant_value(value: SSAValue) -> Array | None:
+    """The real numbers of a constant, even of one that is stored quantized."""
+    op = value.owner
+    if isinstance(op, quant.DequantizeOp | quant.QuantizeOp | quant.StorageCastOp) or (
+        isinstance(op, TensorOp) and op.only_moves() and len(op.operands) == 1
+    ):
+        return None if (array := constant_value(op.operands[0])) is None else op.run(array)
+    return known_value(value)
+
+
+class Forms(Rebuilder):
+    def __init__(
+        self, function: FuncOp, histograms: Mapping[SSAValue, Histogram], settings: Settings
+    ):
+        super().__init__(function)
+        self.histograms = histograms
+        self.settings = settings
+        self.copies: dict[SSAValue, Tensor] = dict(zip(function.args, self.arguments, strict=True))
+        """Each old value in its old type."""
+        self.exact: dict[SSAValue, Tensor] = {}
+        """The floats that are now computed in integers, before they are rounded any further."""
+        self._narrow: dict[SSAValue, Tensor] = {}
+        self._stored: dict[tuple[SSAValue, Quantization], Tensor] = {}
+
+    def as_it_was(self, value: SSAValue) -> Tensor:
+        if value not in self.copies:
+            self.copies[value] = self.exact[value].apply(quant.DequantizeOp)
+        return self.copies[value]
+
+    def is_at_hand(self, value: SSAValue) -> bool:
+        """Whether it can be had in integers without a cast in the middle of the model."""
+        is_input = isinstance(value, BlockArgument)
+        return value in self.exact or is_input or constant_value(value) is not None
+
+    def magnitude(self, value: SSAValue) -> float:
+        if (array := constant_value(value)) is not None:
+            found = float(np.abs(array).max(initial=0))
+        elif (histogram := self.histograms.get(value)) is not None:
+            found = max(-histogram.low, histogram.high)
+        else:
+            uniform = uniform_of(self.any_form(value).value)
+            found = uniform.reach * max(uniform.scales)
+        if not found < _LARGEST:
+            raise Refusal(f"an operand reaches {found:.3g}, which leaves no step for other numbers")
+        return found
+
+    def narrow_type(self, value: SSAValue) -> Uniform:
+        if value in self.histograms:
+            self.magnitude(value)
+            return self.settings.for_activation(self.histograms[value])
+        # A model that came quantized says so itself.
+        for user in (use.operation for use in value.uses):
+            if isinstance(user, quant.QuantizeOp) and uniform_of(user.result).axis is None:
+                return uniform_of(user.result)
+        raise Refusal(NOT_PROFILED)
+
+    def narrow(self, value: SSAValue) -> Tensor:
+        """In the precision that is kept between layers."""
+        exact = self.exact.get(value)
+        if exact is not None and not uniform_of(exact.value).is_wide:
+            return exact
+        if value not in self._narrow:
+            op = quant.QuantizeOp if exact is None else quant.RescaleOp
+            source = self.copies[value] if exact is None else exact
+            self._narrow[value] = source.apply(op, self.narrow_type(value))
+        return self._narrow[value]
+
+    def any_form(self, value: SSAValue) -> Tensor:
+        return self.exact[value] if value in self.exact else self.narrow(value)
+
+    def stored(self, array: Array, quantization: Quantization, name: str | None) -> Tensor:
+        is_fused = isinstance(quantization, FusedRows)
+        codes = quantization.encode(array) if is_fused else quantization.quantize(array)
+        if name is None:
+            plain = Tensor(self.builder, self.builder.emit(ConstantOp(codes)))
+        else:
+            plain = self.weight(codes, f"{name}.q")
+        return plain.apply(quant.StorageCastOp, quantization)
+
+    def converted(self, value: SSAValue, target: Quantization) -> Tensor:
+        if (value, target) not in self._stored:
+            if (array := constant_value(value)) is not None:
+                made = self.stored(array, target, weight_name(value))
+            else:
+                made = self.any_form(value).apply(quant.RescaleOp, target)
+            self._stored[value, target] = made
+        return self._stored[value, target]
+
+    def common_wide_type(self, values: Sequence[SSAValue]) -> Uniform:
+        """Ten bits finer than any of the values, as far as seven bits of headroom allow."""
+        variables = [value for value in values if constant_value(value) is None]
+        finest = min(min(uniform_of(self.any_form(value).value).scales) for value in variables)
+        needed = max(*map(self.magnitude, values), finest) / 2**24
+        return Uniform.of(INT32, finest * 2 ** max(np.ceil(np.log2(needed / finest)), -10))

@@ -1,0 +1,81 @@
+"""For passes in which one value has several forms, or the signature changes: a new body."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Block
+from xdsl.rewriter import Rewriter
+
+from descant.dialects.core.builder import Builder
+from descant.dialects.core.op import ConstantBase, TensorOp
+from descant.dialects.core.origin import Origin, hint_name
+from descant.dialects.core.signature import Port, Signature, main_function, make_module
+from descant.dialects.core.types import tensor_type
+from descant.dialects.graph.base import ConstantOp
+from descant.dialects.graph.tensor import Tensor
+from descant.support.arrays import Array
+
+
+class WeightNames:
+    """Distinct names for the weights that a pass makes."""
+
+    def __init__(self, function: FuncOp):
+        self._taken = {port.name for port in Signature.of(function).arguments}
+        self._taken |= {
+            op.weight.data for op in function.body.ops if isinstance(op, ConstantBase) and op.weight
+        }
+        self._suffixes = Counter[str]()
+
+    def fresh(self, base: str) -> str:
+        name = base
+        while name in self._taken:
+            self._suffixes[base] += 1
+            name = f"{base}.{self._suffixes[base]}"
+        self._taken.add(name)
+        return name
+
+
+class Rebuilder:
+    def __init__(self, function: FuncOp, arguments: Sequence[Port] | None = None):
+        self.function = function
+        self.ports = tuple(Signature.of(function).arguments if arguments is None else arguments)
+        self.builder = Builder()
+        self.names = WeightNames(function)
+        self._block = Block(arg_types=[tensor_type(port.shape, port.dtype) for port in self.ports])
+        self.arguments = [Tensor(self.builder, argument) for argument in self._block.args]
+
+    def old_ops(self) -> Iterator[TensorOp]:
+        """What is built while an op is visited has that op's origin."""
+        for op in self.function.body.ops:
+            if isinstance(op, TensorOp):
+                self.builder.location = replace(Origin.of(op), tensor="").location()
+                yield op
+
+    def copy(self, op: TensorOp, operands: Sequence[Tensor]) -> Tensor:
+        clone = op.clone(dict(zip(op.operands, (x.value for x in operands), strict=True)))
+        return self.named_after(op, Tensor(self.builder, self.builder.emit(clone)))
+
+    def named_after(self, op: TensorOp, x: Tensor) -> Tensor:
+        last = self.builder.ops[-1] if self.builder.ops else None
+        if last is not None and x.value.owner is last and not Origin.of(last).tensor:
+            last.location = op.location
+            hint_name(x.value, op.result.name_hint or "")
+        return x
+
+    def weight(self, array: Array, name: str) -> Tensor:
+        value = self.builder.emit(ConstantOp(array, self.names.fresh(name)))
+        hint_name(value, name)
+        return Tensor(self.builder, value)
+
+    def finish(self, results: Sequence[Tensor], ports: Sequence[Port] | None = None) -> FuncOp:
+        """Put the new function in place of the old."""
+        old = self.function
+        signature = Signature(self.ports, tuple(ports or Signature.of(old).results))
+        self._block.add_ops(self.builder.ops)
+        new = main_function(make_module(self._block, signature, [x.value for x in results]))
+        new.detach()
+        new.sym_name, new.attributes = old.sym_name, dict(old.attributes)
+        Rewriter.replace_op(old, new)
+        return new

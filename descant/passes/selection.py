@@ -1,0 +1,22 @@
+"""The ops that a user means by a list of names."""
+
+from collections.abc import Callable, Sequence
+
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Operation
+
+from descant.dialects.core.origin import Origin
+from descant.support.errors import listing, warn
+
+
+def _names(op: Operation) -> set[str]:
+    origin = Origin.of(op)
+    return {origin.node, origin.operator, origin.tensor, op.name, op.name.partition(".")[2]}
+
+
+def selector(function: FuncOp, names: Sequence[str]) -> Callable[[Operation], bool]:
+    """A name is that of a node, of its result, of an ONNX operator, or of one of our ops."""
+    wanted = set(names)
+    if wanted and (unknown := wanted.difference(*map(_names, function.body.ops))):
+        warn(f"the model has no node or operator called {listing(sorted(unknown))}")
+    return lambda op: bool(wanted) and not wanted.isdisjoint(_names(op))

@@ -1,0 +1,1 @@
+"""The numbers behind quantization: profiles, their files, and the choice of scales."""

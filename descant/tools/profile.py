@@ -1,0 +1,28 @@
+"""`descant profile`."""
+
+from collections.abc import Callable
+
+import click
+
+from descant.api.model import Model
+from descant.api.profiling import profile
+from descant.quantization.histogram import BINS
+from descant.support.tensor_files import BatchFiles
+from descant.tools.options import batches_option, model_argument
+
+
+@click.command("profile")
+@model_argument
+@batches_option
+@click.option("-o", "--output", required=True, metavar="OUT", help="A .json, or Glow's .yaml.")
+@click.option("--bins", type=int, default=BINS, help=f"Of each histogram (default: {BINS}).")
+def command(load: Callable[..., Model], batches: BatchFiles, output: str, bins: int) -> None:
+    """Record the range and histogram of each tensor of MODEL on sample data.
+
+    \b
+    Example:
+      descant profile mlp.onnx --inputs day1.npz day2.npz -o mlp.profile.json
+    """
+    recorded = profile(load(examples=None), batches, bins=bins)
+    recorded.save(output)
+    click.echo(f"{output}: {len(recorded.tensors):,} tensors")

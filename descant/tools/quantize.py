@@ -1,0 +1,57 @@
+"""`descant quantize`."""
+
+from collections.abc import Callable
+from typing import Any, get_args
+
+import click
+
+from descant.api.model import Model
+from descant.api.profiling import pieces
+from descant.api.quantizing import quantize
+from descant.api.saving import save
+from descant.quantization.settings import Calibration, Precision, Schema, Settings, Tables
+from descant.support.tensor_files import BatchFiles
+from descant.tools.options import batches_option, divider_option, model_argument
+
+
+def _choice(name: str, choices: object, help: str) -> Callable[[Callable[..., None]], Any]:
+    default, type = getattr(Settings, name), click.Choice(get_args(choices))
+    return click.option(f"--{name}", type=type, default=default, show_default=True, help=help)
+
+
+@click.command("quantize")
+@model_argument
+@batches_option
+@click.option("--profile", metavar="FILE", help="Take the ranges from this profile.")
+@click.option(
+    "-o", "--output", required=True, metavar="OUT", help="A .mlir, QDQ .onnx or TABLA .json file."
+)
+@_choice("precision", Precision, "The type of what is kept between layers.")
+@_choice("schema", Schema, "How a range becomes a scale and a zero point.")
+@_choice("calibration", Calibration, "Which part of each range to keep.")
+@click.option("--percentile", default=Settings.percentile, help="For that calibration.")
+@click.option(
+    "--per-channel/--per-tensor",
+    default=True,
+    help="A scale for each output channel of a weight (the default), or one for all.",
+)
+@_choice("tables", Tables, "How to store embedding tables.")
+@click.option(
+    "--skip", multiple=True, metavar="NAME", help="Leave a node, or a kind of operator, in float."
+)
+@divider_option
+def command(
+    load: Callable[..., Model], batches: BatchFiles, output: str, divider: bool, **options: Any
+) -> None:
+    """Quantize MODEL, and report on each layer.
+
+    \b
+    Example:
+      descant quantize mlp.onnx --inputs samples.npz -o mlp.int8.onnx
+      descant quantize mlp.onnx --inputs samples.npz --shape x=1x64 -o mlp.json
+    """
+    model = load(examples=None)
+    small = quantize(model, batches, **options)
+    sample = next((piece for batch in batches for piece in pieces(model, batch)), None)
+    save(small if sample is None else small.specialize(sample), output, divider=divider)
+    click.echo(small.report or f"{output}: quantized")
