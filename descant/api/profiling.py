@@ -54,12 +54,20 @@ def arrays_for(concrete: Model, batch: Inputs) -> list[Array]:
     return bind_inputs(concrete.inputs, rest)
 
 
+def as_batches(given: object) -> Iterable[Inputs]:
+    if given is None or isinstance(given, Mapping):
+        return [] if given is None else [given]
+    if not isinstance(given, Iterable):
+        raise DescantError(f"the batches must be dicts of arrays, not a {type(given).__name__}")
+    return given
+
+
 def profile(model: Model, batches: Iterable[Inputs] | Inputs, *, bins: int = BINS) -> Profile:
     """Run a model on sample data, and record the range and histogram of each tensor."""
     expect_model(model)
-    if not 1 <= bins <= 2**20:
+    if bins not in range(1, 2**20 + 1) or isinstance(bins, float):
         raise DescantError(f"a histogram has from 1 to {2**20:,} bins, not {bins}")
-    every: Iterable[Inputs] = [batches] if isinstance(batches, Mapping) else batches  # pyright: ignore[reportAssignmentType]
+    every = as_batches(batches)
     prepared = lru_cache(CACHED_SPECIALISATIONS)(lambda concrete: folded(concrete.module))
     recorder, concrete = Recorder(bins), None
     with blaming(model.source):

@@ -1,8 +1,9 @@
 """`descant.quantize` and `descant.to_fp16`."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import os
+from collections.abc import Iterable, Sequence
 from itertools import chain, islice
-from typing import Literal, cast
+from typing import Literal
 
 from xdsl.dialects.builtin import ModuleOp
 
@@ -20,12 +21,14 @@ from descant.quantization.profile_files import read_profile
 from descant.quantization.report import Layer, Report, signal_to_noise
 from descant.quantization.settings import Calibration, Precision, Schema, Settings, Tables
 from descant.support.arrays import Array
-from descant.support.errors import blaming, listing, warn
+from descant.support.errors import DescantError, blaming, listing, warn
 from descant.support.files import PathLike
 
+_LEAST_SNR = 10
 
-def _names(given: Sequence[str]) -> tuple[str, ...]:
-    return (given,) if isinstance(given, str) else tuple(given)
+
+def _names(given: Sequence[str] | None) -> tuple[str, ...]:
+    return (given,) if isinstance(given, str) else tuple(given or ())
 
 
 def quantize(
@@ -50,8 +53,9 @@ def quantize(
     settings = Settings(
         precision, schema, calibration, percentile, per_channel, tables, _names(skip)
     )
-    every = cast(Iterable[Inputs], [batches] if isinstance(batches, Mapping) else batches)
-    every = () if batches is None else every
+    if not isinstance(profile, Profile | str | os.PathLike | None):  # pyright: ignore[reportUnnecessaryIsInstance]
+        raise DescantError(f"expected a profile or its path, not a {type(profile).__name__}")
+    every = profiling.as_batches(batches)
     rest = iter(every)
     first = list(islice(rest, 1))
     if profile is None:
@@ -73,6 +77,9 @@ def quantize(
             arrays = None if sample is None else profiling.arrays_for(concrete, sample)
             quantizer = profiled(profiling.graph_copy(concrete.module), known, settings)
             result.report = _report(quantizer, arrays)
+            for last in result.report.layers[-1:]:
+                if last.snr is not None and not last.snr >= _LEAST_SNR:
+                    warn(f"{last.name!r} keeps only {last.snr:.1f} dB; the report shows the losses")
     return result
 
 

@@ -25,6 +25,7 @@ from descant.passes.graph_fold_affine import GraphFoldAffine
 from descant.passes.patterns import Refusal
 from descant.passes.quant_curves import Curve, find_curves
 from descant.passes.quant_forms import Forms, constant_value, weight_name
+from descant.passes.quant_hazards import find_hazards
 from descant.passes.selection import selector
 from descant.quantization.histogram import Histogram
 from descant.quantization.profile import Profile, check_fingerprint, find_histograms
@@ -44,6 +45,7 @@ class Quantizer(Forms):
         self.has_profile = histograms is not None
         self.is_skipped = selector(function, settings.skip)
         self.curves = find_curves(function, lambda op: not self.is_skipped(op))
+        self.hazards = find_hazards(function, self.histograms, self.curves)
         self.outcomes: dict[TensorOp, str | None] = {}
         """For each op on floats: why it stays as it is, or None if it is quantized."""
 
@@ -91,6 +93,8 @@ class Quantizer(Forms):
     def _quantized(self, op: TensorOp) -> Tensor:
         if self.is_skipped(op):
             raise Refusal("it is on the list to skip")
+        if op in self.hazards:
+            raise Refusal(self.hazards[op])
         if not isinstance(op, graph.GraphOp) or not (reals := real_operands(op)):
             raise Refusal("it reads no float32 tensor")
         if not all(map(size_of, (*reals, op.result))):
@@ -130,7 +134,7 @@ class Quantizer(Forms):
         for total, bias in reals, reals[::-1]:
             if total in self.exact and (form := self._bias(op, total, bias)) is not None:
                 return self._applied(op, {total: self.exact[total], bias: form})
-        target = self.common_wide_type(reals)
+        target = self.common_wide_type(reals, is_sum=True)
         return self._applied(op, {x: self.converted(x, target) for x in reals})
 
     def _bias(self, op: graph.GraphOp, total: SSAValue, bias: SSAValue) -> Tensor | None:

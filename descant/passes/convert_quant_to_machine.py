@@ -52,7 +52,8 @@ def _names_classes_by_position(op: TensorOp) -> bool:
     return (
         isinstance(maker, graph.PositionOp)
         and classes is not None
-        and np.array_equal(classes, np.arange(maker.terms()))
+        and classes.size == classes.shape[op.axis.value.data] == maker.terms()
+        and np.array_equal(classes.reshape(-1), np.arange(classes.size))
     )
 
 
@@ -90,7 +91,7 @@ class _Lowering(Machine):
             if (array := _centred_constant(value)) is None:
                 raise Refusal("it reads integers whose range is not known")
             name = weight_name(value)
-            self.ranged[value] = self.number(array, name and f"{name}.word")
+            self.ranged[value] = self.number(array, f"{name or 'constant'}.word")
         return self.ranged[value]
 
     def _lower(self, op: TensorOp) -> None:
@@ -120,7 +121,7 @@ class _Lowering(Machine):
         if not operands:
             return self.copy(op, [])
         if _names_classes_by_position(op):
-            return operands[1]
+            return operands[1].reshape(op.shape)
         is_widening = isinstance(op, graph.CastOp) and op.dtype == INT64
         if isinstance(op, graph.GraphOp) and (op.only_moves() or is_widening):
             return self.named_after(op, op.applied_to(*operands))

@@ -37,8 +37,9 @@ def _like(op: graph.GraphOp, real: Tensor) -> Replacement:
 def _in_floats(op: graph.GraphOp, builder: Builder) -> Replacement:
     if op.SCALING is None or not any(isinstance(quantization_of(x), Uniform) for x in op.operands):
         return None
-    if isinstance(op, graph.GatherOp) and _unrounded(op.input) is None:
-        # In floats, a runtime would dequantize the whole table.
+    spreads = isinstance(op, graph.PadOp) and any(op.between.get_values())
+    if (spreads or isinstance(op, graph.GatherOp)) and _unrounded(op.operands[0]) is None:
+        # In floats, onnxruntime would dequantize a whole table, or fail to optimise the padding.
         return None
     return _like(op, op.applied_to(*(_real(builder, operand) for operand in op.operands)))
 

@@ -53,6 +53,13 @@ def _is_bias(op: TensorOp) -> bool:
     )
 
 
+def _is_part_of_mean(op: TensorOp) -> bool:
+    """The sum may overflow where the mean does not."""
+    if isinstance(op, graph.ReduceSumOp):
+        return isinstance(op.result.get_user_of_unique_use(), graph.DivOp)
+    return isinstance(op, graph.DivOp) and isinstance(op.lhs.owner, graph.ReduceSumOp)
+
+
 class _Converter(Rebuilder):
     def __init__(self, function: FuncOp, options: ConvertToFp16):
         super().__init__(function)
@@ -65,9 +72,12 @@ class _Converter(Rebuilder):
         self.copies: dict[SSAValue, Tensor] = dict(zip(function.args, self.arguments, strict=True))
         self.halves: dict[SSAValue, Tensor] = {}
         self.clipped: set[SSAValue] = set()
+        self.from_weights: set[SSAValue] = set()
 
     def run(self) -> None:
         for op in self.old_ops():
+            if self.from_weights.issuperset(op.operands):
+                self.from_weights.add(op.result)
             if isinstance(op, graph.GraphOp) and self._converts(op):
                 made = self.named_after(op, self._in_half(op))
                 (self.halves if op.dtype == FLOAT32 else self.copies)[op.result] = made
@@ -84,7 +94,8 @@ class _Converter(Rebuilder):
             any(dtype_of(x) == FLOAT32 and quantization_of(x) is None for x in op.operands)
             and not isinstance(op, graph.CastOp | graph.BitcastOp)
             and not (self.options.skip_bias and _is_bias(op))
-            and known_value(op.result) is None
+            and not _is_part_of_mean(op)
+            and op.result not in self.from_weights
         )
 
     def _as_it_was(self, value: SSAValue) -> Tensor:
@@ -98,6 +109,10 @@ class _Converter(Rebuilder):
         fitted = np.where(np.isinf(compact), compact, np.clip(compact, -self.largest, self.largest))
         if name and (np.abs(fitted) < np.abs(compact)).any():
             warn(f"the weight {name!r} is beyond {self.options.format}, and is clipped")
+        if fitted.size == 1:
+            # It may be what keeps a divisor from zero.
+            least = float(ml_dtypes.finfo(self.dtype).smallest_subnormal)
+            fitted = np.sign(fitted) * np.maximum(np.abs(fitted), least)
         half = np.broadcast_to(fitted.astype(self.dtype), array.shape)
         made = self.weight(half, f"{name}.half") if name else constant(self.builder, half)
         self.clipped.add(made.value)

@@ -22,6 +22,8 @@ WORD = 2**15 - 1
 HEADROOM = 2**29
 _DIGIT = 2**14
 _MOST_STEPS = 1024
+_MOST_BITS = 17
+"""Of a quotient, so that 12 are left for the divisor."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,8 +67,8 @@ class Ranged:
         high = np.maximum(left.low * right.low, left.high * right.high)
         return Ranged.of(left.tensor * right.tensor, low, high)
 
-    def __ge__(self, other: Ranged) -> Ranged:
-        return Ranged.of((self.tensor >= other.tensor).cast(INT32), 0, 1)
+    def __gt__(self, other: Ranged) -> Ranged:
+        return Ranged.of((self.tensor > other.tensor).cast(INT32), 0, 1)
 
 
 class Machine(Rebuilder):
@@ -75,6 +77,8 @@ class Machine(Rebuilder):
     def number(self, values: ArrayLike, name: str | None = None) -> Ranged:
         """Constants of any size, built from words. Only single ones go to the small ROM."""
         array = np.asarray(values, INT64)
+        if name is None and array.size and array.min() == array.max():
+            array = np.asarray(array.min())
         node = Origin.decode(self.builder.location).node or "constant"
         if np.abs(array).max(initial=0) <= WORD:
             if array.size == 1 and name is None:
@@ -87,12 +91,16 @@ class Machine(Rebuilder):
         return Ranged.of(whole.tensor, array, array)
 
     def clamp(self, x: Ranged, low: ArrayLike, high: ArrayLike) -> Ranged:
-        y = x.tensor
         if (x.low < low).any():
-            y = y.maximum(self.number(np.maximum(low, -(2**30))).tensor)
+            floor = self.number(np.maximum(low, x.low.min()))
+            x = Ranged.of(self._choose(floor > x, floor, x), np.maximum(x.low, low), x.high)
         if (x.high > high).any():
-            y = y.minimum(self.number(np.minimum(high, 2**30)).tensor)
-        return Ranged.of(y, np.maximum(x.low, low), np.minimum(x.high, high))
+            ceiling = self.number(np.minimum(high, x.high.max()))
+            x = Ranged.of(self._choose(x > ceiling, ceiling, x), x.low, np.minimum(x.high, high))
+        return x
+
+    def _choose(self, flag: Ranged, on_true: Ranged, on_false: Ranged) -> Tensor:
+        return flag.tensor * on_true.tensor + (1 - flag.tensor) * on_false.tensor
 
     def rescale(self, x: Ranged, factor: Array, lowest: int, highest: int) -> Ranged:
         """The nearest integer to `x * factor`, saturated. The range has a power of two values."""
@@ -103,14 +111,21 @@ class Machine(Rebuilder):
             return self.clamp(self.number(whole) * x, lowest, highest)
 
         # The approximate factor is within 1/256, so no result lies outside these.
-        top = min(int(np.ceil((x.high * factor).max() * 257 / 256)), highest)
-        bottom = max(int(np.floor((x.low * factor).min() * 257 / 256)), lowest)
-        bits = max((top - bottom).bit_length(), 1)
-        bottom = min(bottom, highest - (2**bits - 1))
-        numerator, denominator = _fractions(factor, x.magnitude, bits)
-        scaled = self.number(numerator) * x + self.number(denominator // 2 - bottom * denominator)
+        top = np.minimum(np.ceil(_greatest(x.high, factor) * factor * 257 / 256), highest)
+        bottom = np.maximum(np.floor(-_greatest(-x.low, factor) * factor * 257 / 256), lowest)
+        bits = max(int((top - bottom).max()).bit_length(), 1)
+        if (spare := bits - _MOST_BITS) > 0:
+            coarse = self.rescale(x, factor / 2**spare, lowest >> spare, highest >> spare)
+            return self.number(1 << spare) * coarse
+        bottom = np.where(top == highest, highest - (2**bits - 1), bottom).astype(INT64)
+        numerator, denominator = _fractions(
+            factor, _greatest(np.maximum(-x.low, x.high), factor), bits
+        )
+        # Long division asks `>` where `>=` is meant, since VeriGOOD's scheduler knows only that.
+        offset = denominator // 2 - bottom * denominator + (not self.has_divider)
+        scaled = self.number(numerator) * x + self.number(offset)
         quotient = self._quotient(scaled, denominator, bits)
-        return Ranged.of((quotient + self.number(bottom)).tensor, bottom, bottom + 2**bits - 1)
+        return Ranged.of((quotient + self.number(bottom)).tensor, bottom, top)
 
     def _quotient(self, rest: Ranged, divisor: Array, bits: int) -> Ranged:
         """Long division, a bit at a time. It saturates by itself: all bits are set, or none."""
@@ -119,10 +134,11 @@ class Machine(Rebuilder):
             return Ranged.of(rest.tensor / self.number(divisor).tensor, 0, 2**bits - 1)
         quotient = self.number(0)
         for bit in reversed(range(bits)):
-            step = self.number(divisor << bit)
-            is_set = rest >= step
+            step = self.number(np.minimum(divisor << bit, int(rest.high.max())))
+            is_set = rest > step
             quotient += is_set * self.number(1 << bit)
-            rest -= is_set * step
+            # It falls only while it stays positive, so its bounds still hold.
+            rest = Ranged.of(rest.tensor - (is_set * step).tensor, rest.low, rest.high)
         return quotient
 
     def lookup(self, x: Ranged, first: int, table: Array) -> Ranged:
@@ -131,19 +147,29 @@ class Machine(Rebuilder):
         places = np.flatnonzero(rises)
         if len(places) > _MOST_STEPS:
             raise Refusal(f"its table has {len(places):,} steps; quantize it to int8")
-        passed = Ranged.of(x.tensor[..., None], 0, 0) >= self.number(first + places + 1)
-        total = (passed * self.number(rises[places])).tensor.sum(-1) + self.number(table[0]).tensor
+        passed = Ranged.of(x.tensor[..., None], 0, 0) > self.number(first + places)
+        terms = (passed * self.number(rises[places])).tensor
+        total = (
+            terms.broadcast([*x.tensor.shape, len(places)]).sum(-1) + self.number(table[0]).tensor
+        )
         return Ranged.of(total, table.min(), table.max())
 
 
-def _fractions(factor: Array, magnitude: float, bits: int) -> tuple[Array, Array]:
+def _greatest(bounds: Array, factor: Array) -> Array:
+    """For each channel that has a factor of its own."""
+    aligned = (1,) * (bounds.ndim - factor.ndim) + factor.shape
+    others = tuple(axis for axis, size in enumerate(aligned) if size == 1)
+    return np.asarray(bounds.max(others)).reshape(factor.shape)
+
+
+def _fractions(factor: Array, magnitudes: Array, bits: int) -> tuple[Array, Array]:
     """The nearest fractions for which the division stays within 32 bits."""
-    largest = max(min(WORD, HEADROOM / max(magnitude, 1)), 1)
     found: list[tuple[int, int]] = []
-    for each in factor.reshape(-1).tolist():
+    for each, magnitude in zip(factor.ravel().tolist(), magnitudes.ravel().tolist(), strict=True):
+        largest = max(min(WORD, HEADROOM / max(magnitude, 1)), 1)
         limit = max(min(2**12, HEADROOM >> bits, largest / each), 1 / each + 1)
         fraction = Fraction(each).limit_denominator(int(limit))
-        if abs(fraction / Fraction(each) - 1) > 1 / 256 or fraction.denominator << bits >= 2**31:
+        if abs(fraction / Fraction(each) - 1) > 1 / 256:
             raise Refusal(f"its scale changes by {each:.3g}, which 32 bits cannot do precisely")
         found.append(fraction.as_integer_ratio())
     numerator, denominator = np.array(found, INT64).T

@@ -49,8 +49,13 @@ def to_integers(module: ModuleOp, stage: Stage, divider: bool = False) -> Module
     from descant.passes.convert_graph_to_quant import ConvertGraphToQuant
     from descant.passes.convert_quant_to_integer import ConvertQuantToInteger
     from descant.passes.convert_quant_to_machine import ConvertQuantToMachine
+    from descant.passes.graph_fold_affine import GraphFoldAffine
 
-    for_machine = ConvertGraphToQuant(integer_softmax=True), ConvertQuantToMachine(divider)
+    for_machine = (
+        GraphFoldAffine(),
+        ConvertGraphToQuant(integer_softmax=True),
+        ConvertQuantToMachine(divider),
+    )
     module = module.clone()
     for each in for_machine if stage == "tabla" else [ConvertQuantToInteger()]:
         each.apply(new_context(), module)

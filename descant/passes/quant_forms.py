@@ -117,9 +117,26 @@ class Forms(Rebuilder):
             self._stored[value, target] = made
         return self._stored[value, target]
 
-    def common_wide_type(self, values: Sequence[SSAValue]) -> Uniform:
-        """Ten bits finer than any of the values, as far as seven bits of headroom allow."""
+    def common_wide_type(self, values: Sequence[SSAValue], *, is_sum: bool = False) -> Uniform:
+        """A scale in which the values can be added, with seven bits of headroom."""
         variables = [value for value in values if constant_value(value) is None]
-        finest = min(min(uniform_of(self.any_form(value).value).scales) for value in variables)
-        needed = max(*map(self.magnitude, values), finest) / 2**24
-        return Uniform.of(INT32, finest * 2 ** max(np.ceil(np.log2(needed / finest)), -10))
+        types = [uniform_of(self.any_form(value).value) for value in variables]
+        unbounded = {
+            value: max(uniform.scales)
+            for value, uniform in zip(variables, types, strict=True)
+            if uniform.is_wide and value not in self.histograms
+        }
+        sizes = {value: self.magnitude(value) for value in values if value not in unbounded}
+        needed = max([max(sizes.values(), default=0) / 2**24, *unbounded.values()])
+        finest = min(min(uniform.scales) for uniform in types)
+        if needed <= finest / 1024:
+            # Every factor is then so large that a plain multiplication serves.
+            return Uniform.of(INT32, finest / 1024)
+        least = min(filter(None, map(sizes.get, variables)), default=0)
+        # A bias that is large everywhere drowns the rest in floats too. A mask is zero in places.
+        biases = [array for value in values if (array := constant_value(value)) is not None]
+        is_drowned = is_sum and any(np.abs(array).min() > needed * 256 for array in biases)
+        if 0 < least < needed * 256 and not is_drowned:
+            raise Refusal("one operand is so large that it leaves no step for the other")
+        levels = 256 ** (np.dtype(self.settings.precision).itemsize + 1)
+        return Uniform.of(INT32, needed if unbounded else max(needed, least / levels))

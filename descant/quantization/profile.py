@@ -84,7 +84,8 @@ def fingerprint(function: FuncOp) -> str:
     parts = {port.name.encode() for port in (*signature.arguments, *signature.results)}
     for op in function.body.ops:
         if isinstance(op, ConstantBase) and op.weight is not None and op.dtype.kind == "f":
-            parts.add(hashlib.sha256(np.ascontiguousarray(op.value.array).data).digest())
+            digest = hashlib.sha256(np.ascontiguousarray(op.value.array).data).digest()
+            parts.add(f"{op.weight.data}{op.shape}".encode() + digest)
         elif isinstance(op, FloatFunctionOp | CompositeOp):
             parts.add(op.name.encode())
     return hashlib.sha256(b"\0".join(sorted(parts))).hexdigest()[:32]

@@ -10,6 +10,8 @@ from descant.api.profiling import pieces
 from descant.api.quantizing import quantize
 from descant.api.saving import save
 from descant.quantization.settings import Calibration, Precision, Schema, Settings, Tables
+from descant.support.arrays import show_shape
+from descant.support.errors import listing, warn
 from descant.support.tensor_files import BatchFiles
 from descant.tools.options import batches_option, divider_option, model_argument
 
@@ -53,5 +55,8 @@ def command(
     model = load(examples=None)
     small = quantize(model, batches, **options)
     sample = next((piece for batch in batches for piece in pieces(model, batch)), None)
+    if sample is not None and any(isinstance(n, str) for port in model.inputs for n in port.shape):
+        shapes = (f"{p.name}={show_shape(p.shape)}" for p in model.specialize(sample).inputs)
+        warn(f"the file is for the shapes {listing(shapes)}; choose others with --shape")
     save(small if sample is None else small.specialize(sample), output, divider=divider)
     click.echo(small.report or f"{output}: quantized")

@@ -288,11 +288,12 @@ def test_shared_zero_and_negative_tensors(body, weights, schema):
     assert snr(source, model, X) > 28
 
 
-def test_a_mask_stays_float():
-    mask = np.where(np.arange(8) < 5, 0, -np.inf)
+@pytest.mark.parametrize("hidden", [-np.inf, -1e9])
+def test_a_mask_stays_float(hidden):
+    mask = np.where(np.arange(8) < 5, 0, hidden)
     source = small("a = MatMul(x, w) [mask] m = Add(a, hide) y = Softmax(m)", hide=mask)
     model = descant.quantize(descant.load(source), X)
-    assert "reaches inf" in floats_left(model)["mask"]
+    assert "leaves no step" in floats_left(model)["mask"]
     assert snr(source, model, X) > 25
 
 
@@ -329,7 +330,14 @@ def test_bad_data_and_other_profiles():
     for nothing in [], None, iter(()), {"x": X["x"][:0]}:
         with pytest.raises(DescantError, match="no data"):
             descant.quantize(model, nothing)
-    for other in small("y = MatMul(x, w)", w=-W), small("a = MatMul(x, w) y = Tanh(a)"):
+    for slip in {"batches": 3}, {"profile": {}}:
+        with pytest.raises(DescantError, match=r"not a (int|dict)"):
+            descant.quantize(model, **slip)
+    for other in (
+        small("y = MatMul(x, v)", v=W),
+        small("y = MatMul(x, w)", w=-W),
+        small("a = MatMul(x, w) y = Tanh(a)"),
+    ):
         with pytest.raises(DescantError, match="another model"):
             descant.quantize(model, X, profile=descant.profile(descant.load(other), X))
     with pytest.raises(DescantError, match="needs a signed precision"):
@@ -388,3 +396,65 @@ def test_half_precision_options():
     biased = descant.load(small("y = Gemm(x, w, b)", w=W * 0))
     exact = run(descant.to_fp16(biased, skip_bias=True), inputs)["y"][0]
     assert exact.tolist() == np.float32(B).tolist()
+
+
+SIZES = 10.0 ** np.arange(-3, 5)
+
+
+@pytest.mark.parametrize(
+    ("body", "weights", "inputs", "reason"),
+    [
+        (
+            "a = Sub(x, b) s = Div(a, sizes) y = MatMul(s, w)",
+            {"sizes": SIZES, "b": B * SIZES},
+            X["x"] * SIZES,
+            "normalises features",
+        ),
+        (
+            "s = Mul(x, x) m = ReduceMean(s, last) r = Sqrt(m) y = Div(x, r)",
+            {"last": [1]},
+            X["x"] * np.logspace(-2, 0, 32)[:, None],
+            "divisor",
+        ),
+        (
+            "a = Add(x, one) i = Cast<to=7>(a) y = Gather(table, i)",
+            {"one": 1.0, "table": RNG.normal(size=1000)},
+            RNG.integers(900, size=(32, 8)),
+            "cast to integers",
+        ),
+        ("a = MatMul(x, w) y = Min(a, top)", {"top": 1e9}, X["x"], "leaves no step"),
+    ],
+)
+def test_what_rounding_would_ruin_stays_float(body, weights, inputs, reason):
+    source, inputs = small(body, **weights), {"x": inputs.astype(np.float32)}
+    model = descant.quantize(descant.load(source), inputs)
+    assert any(reason in each for each in floats_left(model).values())
+    assert snr(source, model, inputs) > 30
+
+
+@pytest.mark.parametrize(
+    "node", ["y = ConvTranspose<strides=[2,2]>(x, k)", "a = Conv(x, k) y = GlobalAveragePool(a)"]
+)
+def test_windows_through_qdq_to_tabla(node, tmp_path):
+    text = f"(float[1,2,4,4] x) => (float[1,2,H,W] y) {{ {node} }}"
+    source, inputs = (
+        with_weights(text, k=W[:2].reshape(2, 2, 2, 2)),
+        {"x": X["x"][:4].reshape(1, 2, 4, 4)},
+    )
+    model = descant.quantize(descant.load(source), inputs)
+    exported = through_file(model, tmp_path / "m.onnx")
+    assert snr(onnx.load(tmp_path / "m.onnx"), model, inputs) > 45
+    assert snr(source, exported if "Pool" in node else model, inputs, backend="tabla") > 25
+
+
+@pytest.mark.parametrize(
+    ("body", "weights", "x"),
+    [
+        ("m = ReduceMean(x, last) y = Sub(x, m)", {"last": [1]}, 30000),
+        ("s = Sqrt(big) y = Div(x, s)", {"big": np.full(8, 1e6)}, 1),
+        ("c = Max(x, tiny) y = Div(x, c)", {"tiny": 1e-9}, 0),
+    ],
+)
+def test_half_precision_keeps_what_fits(body, weights, x):
+    source, inputs = small(body, **weights), {"x": np.full((1, 8), x, np.float32)}
+    assert snr(source, descant.to_fp16(descant.load(source)), inputs) > 60

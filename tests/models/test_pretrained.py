@@ -1,8 +1,13 @@
 """These download models, so `make test-models` runs them and `make test` does not."""
 
+import onnx
 import pytest
 from support import real_models
 from support.levels import check_import_and_export
+from support.oracles import run_onnxruntime
+
+import descant
+from descant.quantization.report import signal_to_noise
 
 
 @pytest.mark.parametrize(("batch", "length"), [(1, 128), (3, 17)])
@@ -12,3 +17,15 @@ def test_minilm(batch, length, tmp_path):
 
 def test_resnet18(tmp_path):
     check_import_and_export(real_models.resnet18(tmp_path), real_models.images(2), tmp_path)
+
+
+@pytest.mark.parametrize(("name", "least"), [("minilm", 10), ("resnet18", 20)])
+def test_quantized_and_exported(name, least, tmp_path):
+    path = real_models.minilm() if name == "minilm" else real_models.resnet18(tmp_path)
+    inputs = real_models.tokens() if name == "minilm" else real_models.images()
+    small = descant.quantize(descant.load(path), inputs).specialize(inputs)
+    descant.save(small, tmp_path / "small.onnx")
+    (expected,) = run_onnxruntime(onnx.load(path), inputs).values()
+    exported = run_onnxruntime(onnx.load(tmp_path / "small.onnx"), inputs)
+    for results in descant.compile(small)(inputs), exported:
+        assert signal_to_noise(expected, *results.values()) > least

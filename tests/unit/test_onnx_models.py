@@ -216,3 +216,11 @@ def test_the_builder_refuses_what_would_be_wrong(mistake):
     g = Graph()
     with pytest.raises(descant.DescantError):
         mistake(g, g.input("x", [3]))
+
+
+def test_exported_nodes_have_distinct_names(tmp_path):
+    proto = parse_onnx("""(float[2] x) => (float[2] y) {
+        [n] a = Softsign(x) [n_1] b = Neg(a) [n_2] c = Exp(b) [n_3] y = Neg(c) }""")
+    descant.save(descant.load(proto), tmp_path / "m.onnx")
+    names = [node.name for node in onnx.load(tmp_path / "m.onnx").graph.node]
+    assert len(set(names)) == len(names)

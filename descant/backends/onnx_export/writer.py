@@ -24,7 +24,7 @@ class Writer:
         self.base = ""
         """The user's name for the node that is being written."""
         self._taken = set(reserved)
-        self._node_names = Counter[str]()
+        self._node_names: set[str] = set()
         self._suffixes = Counter[str]()
 
     def fresh(self, base: str) -> str:
@@ -37,9 +37,11 @@ class Writer:
 
     def node_name(self, wanted: str) -> str:
         """Nodes have names apart from tensors, which must differ too."""
-        self._node_names[wanted] += 1
-        count = self._node_names[wanted]
-        return wanted if count == 1 else self.fresh(f"{wanted}_{count}")
+        name = wanted
+        while name in self._node_names:
+            name = self.fresh(wanted)
+        self._node_names.add(name)
+        return name
 
     def element_type(self, dtype: DType) -> int:
         self.opset = max(self.opset, _NEWER_TYPES.get(dtype.name, 0))
@@ -47,7 +49,9 @@ class Writer:
 
     def node(self, operator: str, *inputs: str, **attributes: Any) -> str:
         output = self.fresh(f"{self.base}/{operator}")
-        self.nodes.append(onnx.helper.make_node(operator, inputs, [output], output, **attributes))
+        self.nodes.append(
+            onnx.helper.make_node(operator, inputs, [output], self.node_name(output), **attributes)
+        )
         self.opset = max(self.opset, min(_versions(operator)))
         return output
 

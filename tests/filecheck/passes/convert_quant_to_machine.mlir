@@ -4,10 +4,10 @@
 // CHECK:     descant.machine = "stock"
 // CHECK:     graph.matmul
 // CHECK-NOT: graph.div
-// CHECK:     graph.ge
+// CHECK:     graph.gt
 // CHECK-NOT: graph.div
 
-// DIVIDER:     graph.constant "constant.k.2" dense<[3, 6]>
+// DIVIDER:     graph.constant {{.*}} dense<[3, 6]>
 // DIVIDER-NEXT: graph.div
 !x = !quant.uniform<i8:f32, 0.5:-3>
 !w = !quant.uniform<i8:f32:1, {0.25, 0.125}>
