@@ -74,7 +74,10 @@ def _quoted(text: str) -> str:
 
 
 def _histogram(name: object, low: Any, high: Any, counts: Any) -> Histogram:
-    found = Histogram(float(low), float(high), np.array([float(count) for count in counts]))
+    try:
+        found = Histogram(float(low), float(high), np.array([float(count) for count in counts]))
+    except (TypeError, ValueError):
+        raise DescantError(f"the entry for {name!r} holds something other than numbers") from None
     if not (isinstance(name, str) and isinstance(counts, list)):
         raise TypeError
     if not -np.inf < found.low <= found.high < np.inf:
@@ -89,8 +92,13 @@ def read_profile(path: PathLike) -> Profile:
         parse, text = _from_yaml if _is_yaml(path) else _from_json, stream.read()
         try:
             return parse(text)
-        except (AttributeError, KeyError, OverflowError, RecursionError, TypeError, ValueError):
-            raise DescantError("this is not a whole profile") from None
+        except KeyError as error:
+            cause = f"the key {error} is missing"
+        except orjson.JSONDecodeError as error:
+            cause = f"the JSON is damaged at line {error.lineno}"
+        except (AttributeError, OverflowError, RecursionError, TypeError, ValueError):
+            cause = "a part is missing, or of the wrong kind"
+        raise DescantError(f"this is not a whole profile: {cause}")
 
 
 def _from_json(text: str) -> Profile:
@@ -108,8 +116,10 @@ def _from_yaml(text: str) -> Profile:
         # The base loader builds only strings, lists and dicts.
         loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
         head, _, entries = yaml.load_all(text, loader)
-    except yaml.YAMLError:
-        raise ValueError from None
+    except yaml.YAMLError as error:
+        mark = getattr(error, "problem_mark", None)
+        place = f" at line {mark.line + 1}" if mark else ""
+        raise DescantError(f"this is not a whole profile: the YAML is damaged{place}") from None
     tensors: dict[str, Histogram] = {}
     for entry in entries or ():
         name = entry["NodeOutputName"]

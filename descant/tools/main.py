@@ -27,4 +27,4 @@ class _Commands(click.Group):
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="descant")
 def main() -> None:
-    """Compile and run machine-learning models, for the TABLA accelerator."""
+    """Compile, quantize and run machine-learning models, for the TABLA accelerator."""

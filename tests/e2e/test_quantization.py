@@ -250,6 +250,9 @@ def test_a_profile_from_glow(tmp_path):
         (head + entry.format("z", 4, 4), "another model"),
         (head + entry.format("x", 4, -5), "not a finite range"),
         (head[:30], "not a whole profile"),
+        (head + entry.format("x", 4, "y"), "'x:0' holds something other than numbers"),
+        (head + "- Min: 1", "'NodeOutputName' is missing"),
+        (head + "\t- [", "damaged at line 8"),
         ("!!python/object/apply:print []", "not a whole profile"),
     ]:
         path.write_text(text)
