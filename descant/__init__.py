@@ -5,35 +5,50 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from descant.api.compiling import compile
+    from descant.api.differentiating import differentiate, grad, with_weights
+    from descant.api.gradient_check import gradcheck
     from descant.api.loading import load
     from descant.api.model import Model
     from descant.api.profiling import profile
     from descant.api.quantizing import quantize, to_fp16
     from descant.api.saving import save
     from descant.support.errors import DescantError, DescantWarning
+    from descant.training.optimizers import SGD, Adam
 
 __all__ = [
+    "SGD",
+    "Adam",
     "DescantError",
     "DescantWarning",
     "Model",
     "compile",
+    "differentiate",
+    "grad",
+    "gradcheck",
     "load",
     "profile",
     "quantize",
     "save",
     "to_fp16",
+    "with_weights",
 ]
 
 _HOMES = {
+    "Adam": "training.optimizers",
     "DescantError": "support.errors",
     "DescantWarning": "support.errors",
     "Model": "api.model",
+    "SGD": "training.optimizers",
     "compile": "api.compiling",
+    "differentiate": "api.differentiating",
+    "grad": "api.differentiating",
+    "gradcheck": "api.gradient_check",
     "load": "api.loading",
     "profile": "api.profiling",
     "quantize": "api.quantizing",
     "save": "api.saving",
     "to_fp16": "api.quantizing",
+    "with_weights": "api.differentiating",
 }
 
 

@@ -2,13 +2,13 @@
 
 from functools import lru_cache
 
-from descant.api.model import CACHED_SPECIALISATIONS, Model, OpenModel, expect_model
+from descant.api.model import CACHED_SPECIALISATIONS, Model, expect_model
 from descant.backends import interpreter
 from descant.backends.executable import Compiled, Executable
 from descant.backends.tabla import driver
 from descant.dialects.core.signature import Signature
 from descant.dialects.tabla.limits import MAX_NODES
-from descant.passes.pipelines import to_integers
+from descant.passes.pipelines import fitted_to
 from descant.support.errors import DescantError, blaming, listing
 
 BACKENDS = ("interpreter", "tabla")
@@ -39,12 +39,12 @@ def compile(
     def compiled(concrete: Model) -> Compiled:
         with blaming(model.source):
             if backend == "tabla":
-                concrete = concrete.with_module(to_integers(concrete.module, "tabla", divider))
+                concrete = concrete.with_module(fitted_to(concrete.module, "tabla", divider))
                 kernel = driver.compile_kernel(concrete.module, max_nodes, optimize)
             else:
                 kernel = interpreter.compile_kernel(concrete.module)
         return Compiled(Signature(concrete.inputs, concrete.outputs), kernel, concrete.baked)
 
-    if not isinstance(model, OpenModel):
-        compiled(model)
+    if isinstance(model.usual, Model) and not model.baked:
+        compiled(model.usual)
     return Executable(model.inputs, lambda given: compiled(model.specialize(given)), model.source)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 
 from numpy.typing import ArrayLike
@@ -47,6 +47,16 @@ class Model:
     def outputs(self) -> tuple[Port, ...]:
         return self._signature.results
 
+    @property
+    def declared(self) -> tuple[Port, ...]:
+        """The inputs, with those whose values may decide shapes."""
+        return self.inputs
+
+    @property
+    def usual(self) -> Model | str:
+        """The model when no more is known of the inputs, or why there is none."""
+        return self
+
     def specialize(self, inputs: Inputs) -> Model:
         """The model for inputs like these: itself, unless some of its shapes depend on them."""
         return self
@@ -85,7 +95,6 @@ class OpenModel(Model):
         specialize: Callable[[Inputs], Model],
         source: str | None,
     ):
-        """`usual` is the model when no more is known of the inputs, or why there is none."""
         self._usual = usual
         self._declared = declared
         self._specialize = specialize
@@ -99,6 +108,14 @@ class OpenModel(Model):
             with blaming(self.source):
                 raise DescantError(self._usual)
         return self._usual.module
+
+    @property
+    def declared(self) -> tuple[Port, ...]:
+        return self._declared.arguments
+
+    @property
+    def usual(self) -> Model | str:
+        return self._usual
 
     def specialize(self, inputs: Inputs) -> Model:
         with blaming(self.source):
@@ -121,3 +138,7 @@ class OpenModel(Model):
 def expect_model(value: object) -> None:
     if not isinstance(value, Model):
         raise DescantError(f"expected a model from descant.load, not a {type(value).__name__}")
+
+
+def as_names(given: Sequence[str] | None) -> tuple[str, ...]:
+    return (given,) if isinstance(given, str) else tuple(given or ())

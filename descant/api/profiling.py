@@ -10,7 +10,7 @@ from descant.api.model import CACHED_SPECIALISATIONS, Inputs, Model, expect_mode
 from descant.backends.executable import bind_inputs
 from descant.dialects import new_context
 from descant.dialects.core.signature import main_function
-from descant.passes.graph_fold_affine import GraphFoldAffine
+from descant.passes.graph_fold_affine import GraphFoldAffine, expand_batch_norms
 from descant.quantization.histogram import BINS
 from descant.quantization.profile import Profile, Recorder, fingerprint
 from descant.support import progress
@@ -21,7 +21,8 @@ from descant.support.errors import DescantError, blaming
 def graph_copy(module: ModuleOp) -> ModuleOp:
     if lowered := {op.dialect_name() for op in module.walk()} & {"dataflow", "tabla"}:
         raise DescantError(f"only graph IR can change its precision, and this is {min(lowered)}")
-    return module.clone()
+    expand_batch_norms(module := module.clone())
+    return module
 
 
 def folded(module: ModuleOp) -> ModuleOp:
@@ -84,5 +85,5 @@ def profile(model: Model, batches: Iterable[Inputs] | Inputs, *, bins: int = BIN
             raise DescantError("there is no data to profile with")
         if not recorder.tensors:
             raise DescantError("there is no data to profile: no float32 tensor has any elements")
-    digest = fingerprint(main_function(concrete.module))
+    digest = fingerprint(main_function(graph_copy(concrete.module)))
     return Profile(recorder.tensors, digest, recorder.glow_keys)

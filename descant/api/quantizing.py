@@ -8,7 +8,7 @@ from typing import Literal
 from xdsl.dialects.builtin import ModuleOp
 
 from descant.api import profiling
-from descant.api.model import Inputs, Model, OpenModel, expect_model
+from descant.api.model import Inputs, Model, OpenModel, as_names, expect_model
 from descant.dialects import new_context
 from descant.dialects.core.evaluate import Evaluator
 from descant.dialects.core.op import TensorOp
@@ -25,10 +25,6 @@ from descant.support.errors import DescantError, blaming, listing, warn
 from descant.support.files import PathLike
 
 _LEAST_SNR = 10
-
-
-def _names(given: Sequence[str] | None) -> tuple[str, ...]:
-    return (given,) if isinstance(given, str) else tuple(given or ())
 
 
 def quantize(
@@ -51,7 +47,7 @@ def quantize(
     """
     expect_model(model)
     settings = Settings(
-        precision, schema, calibration, percentile, per_channel, tables, _names(skip)
+        precision, schema, calibration, percentile, per_channel, tables, as_names(skip)
     )
     if not isinstance(profile, Profile | str | os.PathLike | None):  # pyright: ignore[reportUnnecessaryIsInstance]
         raise DescantError(f"expected a profile or its path, not a {type(profile).__name__}")
@@ -119,7 +115,7 @@ def to_fp16(
 ) -> Model:
     """A model that computes in 16-bit floats, and takes and returns float32 as before."""
     expect_model(model)
-    lists = _names(skip), _names(only)
+    lists = as_names(skip), as_names(only)
     convert = ConvertToFp16(format, clip, clip_inputs, *lists, skip_bias, fp16_sums, fp16_tables)
 
     def transform(module: ModuleOp) -> ModuleOp:

@@ -10,7 +10,7 @@ from descant.backends.tabla.driver import json_writer, lower_to_table
 from descant.backends.tabla.json_writer import JsonDialect
 from descant.backends.tabla.table import NodeTable
 from descant.dialects.tabla.limits import MAX_NODES
-from descant.passes.pipelines import Stage, is_quantized, to_integers
+from descant.passes.pipelines import Stage, fitted_to, is_quantized
 from descant.support.errors import DescantError, blaming, listing, warn
 from descant.support.files import PathLike, writing
 
@@ -73,7 +73,7 @@ def write_model(
         if suffix == ".onnx" and scaled:
             raise DescantError("ONNX has no scales on ports; export the model before lowering it")
         if suffix == ".json" or stage == "tabla":
-            model = model.with_module(to_integers(model.module, "tabla", divider))
+            model = model.with_module(fitted_to(model.module, "tabla", divider))
         if suffix == ".onnx":
             from descant.backends.onnx_export.exporter import write_onnx
 

@@ -83,6 +83,14 @@ class Compiled:
     """Inputs whose values the kernel already holds."""
 
 
+def _initial_state(ports: Sequence[Port]) -> dict[str, Array]:
+    return {
+        port.name: port.default
+        for port in ports
+        if port.role is Role.STATE and port.default is not None and port.quantized is None
+    }
+
+
 class Executable:
     """A compiled model. Call it with a dict of arrays, by the model's own names."""
 
@@ -94,11 +102,8 @@ class Executable:
     ):
         self._compiled_for = compiled_for
         self._source = source
-        self.state: dict[str, Array] = {
-            port.name: port.default
-            for port in ports
-            if port.role is Role.STATE and port.default is not None and port.quantized is None
-        }
+        self._last: Compiled | None = None
+        self.state = _initial_state(ports)
         """The states that have an initial value. Each call reads them and stores their updates."""
 
     def __call__(self, inputs: Mapping[str, ArrayLike] | None = None) -> dict[str, Array]:
@@ -108,6 +113,10 @@ class Executable:
             raise DescantError("the inputs must be a dict of arrays, by name") from None
         with blaming(self._source):
             compiled = self._compiled_for(given)
+            if compiled is not self._last:
+                # Until a model is specialised, not all of its states may be known.
+                self.state |= _initial_state(compiled.signature.arguments) | self.state
+                self._last = compiled
             rest = {
                 name: x for name, x in (self.state | given).items() if name not in compiled.baked
             }

@@ -11,6 +11,7 @@ from __future__ import annotations
 
 from abc import ABC
 from collections.abc import Sequence
+from dataclasses import replace
 from math import prod
 from typing import Self
 
@@ -39,11 +40,12 @@ from descant.dialects.core.op import (
     ReshapeBase,
     require,
 )
-from descant.dialects.core.subscripts import Read
+from descant.dialects.core.subscripts import Read, indices
 from descant.dialects.core.types import dtype_of, tensor_type
 from descant.dialects.graph.elementwise import BinaryOp, ElementwiseOp
 from descant.dialects.graph.reduction import ReductionOp
-from descant.support.arrays import Array, DType, Shape, widen
+from descant.dialects.graph.tensor import Tensor, build
+from descant.support.arrays import INT64, Array, DType, Shape, widen
 
 FUNCTIONS = {op.function_name(): op for op in graph.OPS if issubclass(op, ElementwiseOp)}
 COMBINERS = {op.combiner_name(): op for op in graph.OPS if issubclass(op, ReductionOp)}
@@ -65,6 +67,13 @@ class WriteOp(WriteBase):
     """With a combiner, each write is combined with what is there: `%t[%k[i]] = sum %x[i]`."""
 
     name = "dataflow.write"
+
+    def gradient_parts(self, *xs: Tensor) -> Tensor | None:
+        builder, (destination, source) = xs[0].builder, self.reads
+        numbered = xs[0].like(0).cast(INT64).like(np.arange(xs[0].size).reshape(self.shape))
+        places = replace(destination, tensor=numbered.value)
+        where, what = (build(builder, MapOp(self.domain, None, [x])) for x in (places, source))
+        return xs[0].reshape(-1).scatter(where, what, self.combine).reshape(self.shape)
 
 
 def _term_dtype(function: str | None, reads: Sequence[Read], declared: DType | None) -> DType:
@@ -92,6 +101,14 @@ class TermOp(IndexedOp, ABC):
         return (
             operands[0] if self.fn is None else FUNCTIONS[self.fn.data].apply(self.dtype, *operands)
         )
+
+    def whole_terms(self, builder: Builder, dtype: DType) -> Tensor:
+        """The terms, as a `graph` op on a copy of what each read yields."""
+        copies = [build(builder, MapOp(self.domain, None, [read])) for read in self.reads]
+        if self.function is None:
+            return copies[0]
+        declared = [dtype] if self.function in ("cast", "bitcast") else []
+        return copies[0].apply(FUNCTIONS[self.function], *copies[1:], *declared)
 
     def print_term(self, printer: Printer) -> None:
         printer.print_string(f" {self.function}(" if self.function else " ")
@@ -129,6 +146,20 @@ class MapOp(TermOp):
 
     def only_moves(self) -> bool:
         return self.fn is None
+
+    def gradient_parts(self, *xs: Tensor) -> Tensor | None:
+        return None if self.fn is None else self.whole_terms(xs[0].builder, self.dtype)
+
+    def gradient(self, operand: int, dy: Tensor, y: Tensor, *xs: Tensor) -> Tensor | None:
+        (read,), shape = self.reads, xs[0].shape
+        index = indices(dy.rank)
+        axes = [index.index(each) for each in read.subscripts if each in index]
+        if len(set(axes)) == len(shape) and shape == tuple(dy.shape[axis] for axis in axes):
+            # Sums and wiring, which TABLA has. It cannot add at positions.
+            total = dy.sum([axis for axis in range(dy.rank) if axis not in axes])
+            return total.transpose([sorted(axes).index(axis) for axis in axes])
+        zeros = replace(read, tensor=dy.like(0).broadcast(shape).value)
+        return build(dy.builder, WriteOp(self.domain, zeros, Read.whole(dy.value), "sum"))
 
     def as_copy(self) -> Read | None:
         if self.fn is None or (self.function == "cast" and dtype_of(self.inputs[0]) == self.dtype):
@@ -201,6 +232,10 @@ class ReduceOp(TermOp):
             return contract(lhs, rhs, domain, rank)
         terms = np.broadcast_to(self.terms(arrays), domain)
         return COMBINERS[self.combiner.data].combine(terms, tuple(range(rank, len(domain))))
+
+    def gradient_parts(self, *xs: Tensor) -> Tensor | None:
+        terms = self.whole_terms(xs[0].builder, self.term_dtype)
+        return terms.reduce(COMBINERS[self.combiner.data], range(len(self.shape), terms.rank))
 
     def print(self, printer: Printer) -> None:
         if self.shape:

@@ -21,7 +21,7 @@ from descant.dialects.core.signature import main_function, returned_values
 from descant.dialects.core.types import dtype_of, shape_of, size_of, uniform_of
 from descant.dialects.graph.scaling import ADDS, KEEPS, MULTIPLIES, real_operands
 from descant.dialects.graph.tensor import Tensor
-from descant.passes.graph_fold_affine import GraphFoldAffine
+from descant.passes.graph_fold_affine import GraphFoldAffine, expand_batch_norms
 from descant.passes.patterns import Refusal
 from descant.passes.quant_curves import Curve, find_curves
 from descant.passes.quant_forms import Forms, constant_value, weight_name
@@ -227,6 +227,7 @@ class Quantizer(Forms):
 
 def profiled(module: ModuleOp, profile: Profile, settings: Settings) -> Quantizer:
     """Fold the module as it was folded for the profile, and get ready to quantize it."""
+    expand_batch_norms(module)
     check_fingerprint(function := main_function(module), profile)
     GraphFoldAffine().apply(new_context(), module)
     return Quantizer(function, find_histograms(function, profile), settings)

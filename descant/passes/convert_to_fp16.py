@@ -17,6 +17,7 @@ from descant.dialects.core.quantized import FusedRows
 from descant.dialects.core.signature import main_function, returned_values
 from descant.dialects.core.types import DTYPES, dtype_of, quantization_of
 from descant.dialects.graph.tensor import Tensor, constant
+from descant.passes.graph_fold_affine import expand_batch_norms
 from descant.passes.quant_forms import constant_value, weight_name
 from descant.passes.rebuild import Rebuilder
 from descant.passes.selection import selector
@@ -42,6 +43,7 @@ class ConvertToFp16(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         if self.format not in FORMATS:
             raise DescantError(f"the format is one of {listing(FORMATS)}, not {self.format!r}")
+        expand_batch_norms(op)
         _Converter(main_function(op), self).run()
 
 

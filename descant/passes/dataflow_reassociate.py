@@ -11,7 +11,9 @@ from math import prod
 
 from descant.dialects.core.builder import Builder, Replacement
 from descant.dialects.core.subscripts import ZERO, Read, indices, narrow
-from descant.dialects.dataflow import MapOp, ReduceOp
+from descant.dialects.core.types import shape_of
+from descant.dialects.dataflow import MapOp, ReduceOp, ReshapeOp
+from descant.passes.dataflow_hoist import hoist_map, read_through_copies
 from descant.passes.patterns import make_pass, pattern
 from descant.support.arrays import Shape
 
@@ -69,6 +71,25 @@ class _Grouper:
 
 
 @pattern
+def copy_instead_of_reshape(op: ReshapeOp, builder: Builder) -> Replacement:
+    """Axes of size 1 come and go around a product with a vector. Chains run through a copy."""
+    source, index = shape_of(op.input), indices(len(op.shape))
+    if [size for size in source if size != 1] != [size for size in op.shape if size != 1]:
+        return None
+    varying = (each for each, size in zip(index, op.shape, strict=True) if size != 1)
+    subscripts = tuple(ZERO if size == 1 else next(varying) for size in source)
+    return MapOp(op.shape, None, [Read(op.input, subscripts)])
+
+
+@pattern
+def sum_of_one_term(op: ReduceOp, builder: Builder) -> Replacement:
+    if op.combiner.data != "sum" or prod(op.over) != 1:
+        return None
+    point = [*indices(len(op.shape)), *[ZERO] * len(op.over)]
+    return MapOp(op.shape, op.function, [read.substitute(point) for read in op.reads], op.dtype)
+
+
+@pattern
 def regroup_chain(op: MapOp, builder: Builder) -> Replacement:
     if op.function not in ("add", "mul"):
         return None
@@ -100,4 +121,12 @@ def factor_out_of_sum(op: ReduceOp, builder: Builder) -> Replacement:
     return MapOp(op.shape, "mul", reads) if grouper.cost < cost else None
 
 
-DataflowReassociate = make_pass("dataflow-reassociate", regroup_chain, factor_out_of_sum)
+DataflowReassociate = make_pass(
+    "dataflow-reassociate",
+    copy_instead_of_reshape,
+    sum_of_one_term,
+    read_through_copies,
+    hoist_map,
+    regroup_chain,
+    factor_out_of_sum,
+)

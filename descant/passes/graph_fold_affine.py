@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
@@ -12,7 +13,7 @@ from descant.dialects.core.op import TensorOp, known_value
 from descant.dialects.core.origin import Origin
 from descant.dialects.core.signature import enclosing_function
 from descant.dialects.core.types import size_of
-from descant.passes.patterns import make_pass, pattern
+from descant.passes.patterns import apply_patterns, make_pass, pattern
 from descant.passes.rebuild import WeightNames
 from descant.support.arrays import FLOAT32, Array
 
@@ -34,6 +35,17 @@ def _with_constant(op: object) -> tuple[SSAValue, Array] | None:
             if (array := known_value(other)) is not None and np.isfinite(array).all():
                 return x, array
     return None
+
+
+@pattern
+def expand_batch_norm(op: graph.BatchNormOp, builder: Builder) -> Replacement:
+    return op.expand(builder)
+
+
+def expand_batch_norms(module: ModuleOp) -> None:
+    """Outside training they are arithmetic on weights, which profiles and precisions go by."""
+    if any(isinstance(op, graph.BatchNormOp) for op in module.walk()):
+        apply_patterns(module, [expand_batch_norm])
 
 
 @pattern
@@ -106,5 +118,10 @@ def merge_biases(op: graph.AddOp, builder: Builder) -> Replacement:
 
 
 GraphFoldAffine = make_pass(
-    "graph-fold-affine", compute_weights, add_or_multiply, fold_factor, merge_biases
+    "graph-fold-affine",
+    expand_batch_norm,
+    compute_weights,
+    add_or_multiply,
+    fold_factor,
+    merge_biases,
 )

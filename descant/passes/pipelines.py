@@ -9,6 +9,7 @@ from xdsl.transforms.canonicalize import CanonicalizePass
 from xdsl.transforms.common_subexpression_elimination import CommonSubexpressionElimination
 
 from descant.dialects import new_context
+from descant.dialects.core.signature import Signature, main_function, returned_values
 from descant.dialects.tabla.machine import machine_of
 from descant.passes.convert_dataflow_to_tabla import ConvertDataflowToTabla
 from descant.passes.convert_graph_to_dataflow import ConvertGraphToDataflow
@@ -16,6 +17,7 @@ from descant.passes.dataflow_hoist import DataflowHoist
 from descant.passes.dataflow_reassociate import DataflowReassociate
 from descant.passes.dataflow_simplify import DataflowSimplify
 from descant.passes.fold_weights import FoldWeights
+from descant.passes.rebuild import Rebuilder
 from descant.support.errors import DescantError, blaming, listing
 
 Stage = Literal["graph", "dataflow", "tabla"]
@@ -42,8 +44,21 @@ def is_quantized(module: ModuleOp) -> bool:
     return any(op.dialect_name() == "quant" for op in module.walk())
 
 
-def to_integers(module: ModuleOp, stage: Stage, divider: bool = False) -> ModuleOp:
-    """A quantized module in the integer arithmetic that suits a stage. Others are kept."""
+def _without_monitors(module: ModuleOp) -> ModuleOp:
+    functions = [op for op in module.ops if isinstance(op, FuncOp)]
+    if not any(port.monitor for each in functions for port in Signature.of(each).results):
+        return module
+    rebuilder = Rebuilder(function := main_function(module := module.clone()))
+    copies = rebuilder.copy_all()
+    pairs = zip(Signature.of(function).results, returned_values(function), strict=True)
+    kept = {port: copies[value] for port, value in pairs if not port.monitor}
+    rebuilder.finish([*kept.values()], [*kept])
+    return module
+
+
+def fitted_to(module: ModuleOp, stage: Stage, divider: bool = False) -> ModuleOp:
+    """The module with the results, and if quantized the integer arithmetic, that suit a stage."""
+    module = _without_monitors(module) if stage == "tabla" else module
     if stage == "graph" or not is_quantized(module):
         return module
     from descant.passes.convert_graph_to_quant import ConvertGraphToQuant
@@ -71,7 +86,7 @@ def lower(module: ModuleOp, stage: Stage, optimize: int = 1) -> ModuleOp:
         raise DescantError(f"the model is already lowered to {min(lower_ones)}, past {stage}")
     passes, context = pipeline(stage, optimize), new_context()
     with blaming(None):
-        lowered = to_integers(module, stage).clone()
+        lowered = fitted_to(module, stage).clone()
         if any(isinstance(op, FuncOp) and machine_of(op) for op in lowered.ops):
             passes = pipeline(stage, 0)
         for each in passes:

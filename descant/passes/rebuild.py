@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import Block
+from xdsl.ir import Block, SSAValue
 from xdsl.rewriter import Rewriter
 
 from descant.dialects.core.builder import Builder
@@ -57,6 +57,13 @@ class Rebuilder:
         clone = op.clone(dict(zip(op.operands, (x.value for x in operands), strict=True)))
         return self.named_after(op, Tensor(self.builder, self.builder.emit(clone)))
 
+    def copy_all(self) -> dict[SSAValue, Tensor]:
+        """Copy the whole body, and return the copy of each value."""
+        copies: dict[SSAValue, Tensor] = dict(zip(self.function.args, self.arguments, strict=True))
+        for op in self.old_ops():
+            copies[op.result] = self.copy(op, [copies[operand] for operand in op.operands])
+        return copies
+
     def named_after(self, op: TensorOp, x: Tensor) -> Tensor:
         last = self.builder.ops[-1] if self.builder.ops else None
         if last is not None and x.value.owner is last and not Origin.of(last).tensor:
@@ -68,6 +75,11 @@ class Rebuilder:
         value = self.builder.emit(ConstantOp(array, self.names.fresh(name)))
         hint_name(value, name)
         return Tensor(self.builder, value)
+
+    def add_argument(self, port: Port) -> Tensor:
+        argument = self._block.insert_arg(tensor_type(port.shape, port.dtype), len(self.ports))
+        self.ports += (port,)
+        return Tensor(self.builder, argument)
 
     def finish(self, results: Sequence[Tensor], ports: Sequence[Port] | None = None) -> FuncOp:
         """Put the new function in place of the old."""

@@ -22,6 +22,7 @@ _NAMES = (
     "dataflow-hoist",
     "dataflow-reassociate",
     "dataflow-simplify",
+    "differentiate",
     "fold-weights",
     "tabla-scalarize",
 )

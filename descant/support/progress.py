@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from contextvars import ContextVar
 
-Listener = Callable[[str, int, int | None], None]
+Listener = Callable[[str, int, int | None, str], None]
 
 listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
 
 
-def report(task: str, done: int, total: int | None) -> None:
+def report(task: str, done: int, total: int | None, note: str = "") -> None:
     if (notify := listener.get()) is not None:
-        notify(task, done, total)
+        notify(task, done, total, note)

@@ -20,6 +20,7 @@ from descant.tools.options import (
     optimize_option,
     stage_option,
 )
+from descant.tools.training_options import LOSS_CHOICE, Training, training_options
 
 
 @click.command("compile")
@@ -28,6 +29,8 @@ from descant.tools.options import (
     "-o", "--output", required=True, metavar="OUT", help="A .json, .mlir, .onnx or .srdfg file."
 )
 @stage_option
+@click.option("--train", "loss", type=LOSS_CHOICE, help="Write one step of training on this loss.")
+@training_options
 @inputs_option("Embed these example values, and the value of every node.")
 @click.option(
     "--dialect",
@@ -42,6 +45,8 @@ def command(
     load: Callable[..., Model],
     output: str,
     stage: Stage | None,
+    loss: str | None,
+    training: Training,
     inputs: tuple[str, ...],
     dialect: JsonDialect,
     max_nodes: int,
@@ -56,9 +61,18 @@ def command(
     Example:
       descant compile linear.onnx -o linear.json
       descant compile program.py --size m=784 -O2 -o program.json
+      descant compile forward.onnx --train regression -O2 -o step.json
     """
     values = read_tensors(inputs) if inputs else None
     model = load(examples=values)
+    if loss is not None:
+        from descant.api.differentiating import differentiate
+
+        model = differentiate(
+            model, loss, training.optimizer, wrt=training.wrt, output=training.output
+        )
+    elif training.is_given:
+        raise click.UsageError("the options of training need --train LOSS")
     written = write_model(model, output, stage, values, dialect, max_nodes, optimize, divider)
     summary = _table_summary(written) if isinstance(written, NodeTable) else _ir_summary(written)
     click.echo(f"{output}: {summary}")

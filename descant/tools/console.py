@@ -16,6 +16,7 @@ from descant.support.errors import DescantError, DescantWarning
 if TYPE_CHECKING:
     from rich.progress import Progress, TaskID
 
+DIFFERENCE = 1
 BAD_INPUT = 2
 _PATIENCE_SECONDS = 0.5
 
@@ -29,7 +30,7 @@ class _ProgressBar:
         self._bar: Progress | None = None
         self._tasks: dict[str, TaskID] = {}
 
-    def __call__(self, task: str, done: int, total: int | None) -> None:
+    def __call__(self, task: str, done: int, total: int | None, note: str) -> None:
         if self._bar is None:
             if time.monotonic() - self._started < _PATIENCE_SECONDS:
                 return
@@ -40,7 +41,7 @@ class _ProgressBar:
             self._bar = self._stack.enter_context(bar)
         if task not in self._tasks:
             self._tasks[task] = self._bar.add_task(task, total=total)
-        self._bar.update(self._tasks[task], completed=done)
+        self._bar.update(self._tasks[task], completed=done, description=f"{task} {note}".strip())
         if total is not None and done >= total:
             self._stack.close()
             self._bar, self._tasks = None, {}

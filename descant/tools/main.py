@@ -7,7 +7,7 @@ import click
 
 from descant.tools.console import command_line
 
-_COMMANDS = ("compile", "run", "profile", "quantize")
+_COMMANDS = ("compile", "run", "profile", "quantize", "train", "gradcheck")
 
 
 class _Commands(click.Group):
@@ -27,4 +27,4 @@ class _Commands(click.Group):
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="descant")
 def main() -> None:
-    """Compile, quantize and run machine-learning models, for the TABLA accelerator."""
+    """Compile, quantize, train and run machine-learning models, for the TABLA accelerator."""

@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from descant.api.compiling import BACKENDS
 from descant.api.loading import load_for
 from descant.dialects.tabla.limits import MAX_NODES
 from descant.passes.pipelines import STAGES
@@ -97,6 +98,17 @@ def batches_option(command: Callable[..., None]) -> Callable[..., None]:
         command(*load, batches=BatchFiles([*inputs, *more]), **rest)
 
     return with_batches
+
+
+def backend_options(default: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    backend = click.option(
+        "--backend",
+        type=click.Choice(BACKENDS),
+        default=default,
+        help=f"What runs the model; {default} by default.",
+    )
+    threads = click.option("--threads", type=click.IntRange(min=1), default=1, help="1 by default.")
+    return lambda command: backend(threads(command))
 
 
 divider_option = click.option(

@@ -1,7 +1,10 @@
 """ONNX's own node tests. `onnx_node_tests.txt` records how far each gets, and none may slip."""
 
+import numpy as np
 import pytest
 from support import conformance
+
+import descant
 
 RECORDED = conformance.recorded()
 
@@ -16,3 +19,26 @@ def test_the_record_and_the_operator_table_are_current():
     assert RECORDED.keys() == conformance.cases().keys()
     levels = {name: level for name, (level, _) in RECORDED.items()}
     assert conformance.TABLE.read_text() == conformance.operator_table(levels)
+
+
+def gradient_cases():
+    """For each operator with float inputs and finite float outputs, its first test."""
+    chosen = {"masked": "test_attention_23_boolmask_fullymasked_row_nan_robustness"}
+    for name, case in sorted(conformance.cases().items()):
+        nodes, (given, expected) = case.model.graph.node, case.data_sets[0]
+        if RECORDED[name][0] != "refused" and len(nodes) == 1 and nodes[0].op_type != "BitCast":
+            given, expected = (
+                [x for x in xs if x.__class__ is np.ndarray and x.dtype.kind == "f"]
+                for xs in (given, expected)
+            )
+            if given and expected and all(np.isfinite(x).all() for x in expected):
+                chosen.setdefault(nodes[0].op_type, name)
+    return chosen.values()
+
+
+@pytest.mark.parametrize("name", gradient_cases())
+def test_the_gradient_of_an_operator(name):
+    case = conformance.cases()[name]
+    model = descant.load(case.model, guess_state=False)
+    report = descant.gradcheck(model, conformance.inputs_of(case), elements=4)
+    assert report.passed, report

@@ -74,10 +74,14 @@ def run_export(case, model, inputs, expected):
     return True
 
 
+def inputs_of(case):
+    names = (value.name for value in case.model.graph.input)
+    return dict(zip(names, map(as_array, case.data_sets[0][0]), strict=False))
+
+
 def attempt(case):
     """A wrong result or a traceback raises. A refusal ends the way down."""
-    (given, expected), *_ = case.data_sets
-    inputs = dict(zip((v.name for v in case.model.graph.input), map(as_array, given), strict=False))
+    inputs, expected = inputs_of(case), case.data_sets[0][1]
     try:
         model = descant.load(case.model, guess_state=False)
         results = descant.compile(model)(inputs)

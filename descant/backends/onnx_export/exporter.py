@@ -152,7 +152,10 @@ def to_onnx(module: ModuleOp) -> tuple[onnx.ModelProto, dict[str, Array]]:
 
 
 def write_onnx(module: ModuleOp, path: Path) -> None:
-    model, arrays = to_onnx(module)
+    write_proto(*to_onnx(module), path)
+
+
+def write_proto(model: onnx.ModelProto, arrays: Mapping[str, Array], path: Path) -> None:
     with writing(path) as stream:
         if sum(array.nbytes for array in arrays.values()) < _LARGEST_MESSAGE:
             tensors = (onnx.numpy_helper.from_array(array, name) for name, array in arrays.items())

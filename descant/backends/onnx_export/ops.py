@@ -96,6 +96,12 @@ def _(op: graph.SoftmaxOp | graph.LogSoftmaxOp, w: Writer, x: str) -> str:
 
 
 @export_op.register
+def _(op: graph.BatchNormOp, w: Writer, *inputs: str) -> str:
+    numbers = {"epsilon": op.epsilon.value.data, "momentum": op.momentum.value.data}
+    return w.node("BatchNormalization", *inputs, **numbers)
+
+
+@export_op.register
 def _(op: graph.ReductionOp, w: Writer, x: str) -> str:
     axes, shape = op.axes.get_values(), shape_of(op.input)
     if not isinstance(op, graph.PositionOp):
@@ -212,6 +218,8 @@ def needs_decomposing(op: graph.CompositeOp) -> bool:
         window = op.window
         is_wide = any(pad >= size for pad, size in zip(window.pads, window.kernel * 2, strict=True))
         return is_wide or op.dtype.kind != "f" or not 1 <= len(window.kernel) <= 3
+    if isinstance(op, graph.BatchNormOp):
+        return bool(op.training.value.data) or len({*map(dtype_of, op.operands)}) > 1
     return export_op.dispatch(type(op)) is export_op.dispatch(TensorOp)
 
 

@@ -16,7 +16,7 @@ from descant.backends.tabla.json_writer import JsonDialect, JsonWriter
 from descant.backends.tabla.table import NodeTable
 from descant.dialects.core.signature import Signature, main_function, verify_module
 from descant.dialects.tabla.limits import MAX_NODES
-from descant.passes.pipelines import lower, to_integers
+from descant.passes.pipelines import fitted_to, lower
 from descant.support.arrays import Array
 from descant.support.errors import warn
 
@@ -49,7 +49,7 @@ def json_writer(
     optimize: int = 1,
 ) -> JsonWriter:
     """A writer for a module at any level. A file's own examples are embedded again."""
-    module = to_integers(module, "tabla")
+    module = fitted_to(module, "tabla")
     ports = Signature.of(main_function(module)).arguments
     needed = [port for port in ports if port.default is None]
     if inputs is None and needed and all(port.example is not None for port in needed):

@@ -46,6 +46,7 @@ from descant.support.errors import DescantError, InvalidOp
 
 if TYPE_CHECKING:
     from descant.dialects.core.builder import Builder, Replacement
+    from descant.dialects.graph.tensor import Tensor
 
 FOLD_LIMIT = 4096
 """Constants are folded only where that takes at most this many steps."""
@@ -132,6 +133,14 @@ class TensorOp(IRDLOperation, HasFolderInterface, HasCanonicalizationPatternsInt
 
     def canonicalize(self, builder: Builder) -> Replacement:
         """A simpler way to compute the result."""
+        return None
+
+    def gradient(self, operand: int, dy: Tensor, y: Tensor, *xs: Tensor) -> Tensor | None:
+        """The gradient of one of the operands `xs`, from that of the result `y`. None is zero."""
+        raise DescantError(f"{self.name} has no gradient")
+
+    def gradient_parts(self, *xs: Tensor) -> Tensor | None:
+        """The result again, from simpler ops whose gradients serve in place of a rule."""
         return None
 
     def only_moves(self) -> bool:
@@ -299,6 +308,9 @@ class ReshapeBase(MovesElements, ABC):
 
     def move(self, *arrays: Array) -> Array:
         return arrays[0].reshape(self.shape)
+
+    def gradient(self, operand: int, dy: Tensor, y: Tensor, *xs: Tensor) -> Tensor | None:
+        return dy.reshape(xs[0].shape)
 
     def simplify(self) -> SSAValue | None:
         return self.input

@@ -16,6 +16,7 @@ from xdsl.dialects.builtin import (
     IntegerAttr,
     ModuleOp,
     StringAttr,
+    UnitAttr,
     i64,
 )
 from xdsl.dialects.func import FuncOp, ReturnOp
@@ -62,6 +63,8 @@ class Port:
     """The texts that the integers of a result stand for, such as the names of classes."""
     quantized: Uniform | None = None
     """The real numbers that its integers stand for. The caller gives and gets those."""
+    monitor: bool = False
+    """A result that only shows how training goes. A TABLA graph goes without it."""
 
     def __post_init__(self) -> None:
         if self.quantized is not None:
@@ -88,6 +91,8 @@ class Port:
             entries["descant.labels"] = ArrayAttr(map(StringAttr, self.labels))
         if self.quantized is not None:
             entries["descant.quantized"] = UniformType(self.quantized)
+        if self.monitor:
+            entries["descant.monitor"] = UnitAttr()
         return DictionaryAttr(entries)
 
     @staticmethod
@@ -127,9 +132,8 @@ class Port:
             raise DescantError(f"descant.labels of {name!r} must be a list of strings")
         values = array("default"), array("example"), text("updates")
         texts = None if labels is None else tuple(label.data for label in labels)
-        return Port(
-            name, role, shape, dtype, *values, texts, None if scaled is None else scaled.data
-        )
+        uniform = None if scaled is None else scaled.data
+        return Port(name, role, shape, dtype, *values, texts, uniform, "descant.monitor" in entries)
 
 
 @dataclass(frozen=True)

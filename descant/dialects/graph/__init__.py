@@ -11,6 +11,7 @@ from descant.dialects.graph import (
     indexing,
     layers,
     linear_algebra,
+    losses,
     movement,
     reduction,
     windows,
@@ -22,6 +23,7 @@ from descant.dialects.graph.functions import *  # noqa: F403
 from descant.dialects.graph.indexing import *  # noqa: F403
 from descant.dialects.graph.layers import *  # noqa: F403
 from descant.dialects.graph.linear_algebra import *  # noqa: F403
+from descant.dialects.graph.losses import *  # noqa: F403
 from descant.dialects.graph.movement import *  # noqa: F403
 from descant.dialects.graph.reduction import *  # noqa: F403
 from descant.dialects.graph.windows import *  # noqa: F403
@@ -34,6 +36,7 @@ OPS = ops_defined_in(
     indexing,
     layers,
     linear_algebra,
+    losses,
     movement,
     reduction,
     windows,

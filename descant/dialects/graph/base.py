@@ -131,6 +131,9 @@ class CompositeOp(GraphOp, ABC):
 
         return self.decompose(*(Tensor(builder, operand) for operand in self.operands))
 
+    def gradient_parts(self, *xs: Tensor) -> Tensor | None:
+        return self.decompose(*xs) if type(self).gradient is TensorOp.gradient else None
+
     def infer_type(self) -> TensorType:
         types = self.operand_types
         if self.SCALING is not None:
@@ -176,3 +179,11 @@ def check_axes(axes: Sequence[int], rank: int) -> tuple[int, ...]:
     checked = tuple(check_axis(axis, rank) for axis in axes)
     require(len(set(checked)) == len(checked), f"the axes {list(axes)} repeat")
     return checked
+
+
+def sum_to(x: Tensor, shape: Shape) -> Tensor:
+    """Undo a broadcast from this shape, by summing over the copies."""
+    aligned = (1,) * (x.rank - len(shape)) + shape
+    return x.sum([axis for axis, size in enumerate(aligned) if size != x.shape[axis]]).reshape(
+        shape
+    )

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from abc import ABC
 from collections.abc import Callable, Sequence
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -25,15 +25,21 @@ from descant.dialects.graph.base import (
     GraphOp,
     broadcast_shapes,
     common_type,
+    sum_to,
 )
 from descant.dialects.graph.scaling import ADDS, KEEPS, MULTIPLIES
 from descant.support.arrays import BOOL, Array, DType, bit_width, widen
+
+if TYPE_CHECKING:
+    from descant.dialects.graph.tensor import Tensor
 
 
 class ElementwiseOp(GraphOp, ABC):
     ARITY: ClassVar[int]
     KINDS: ClassVar[str] = NUMBERS
     COMPUTE: ClassVar[Callable[..., Array]]
+    SLOPES: ClassVar[tuple[Callable[..., Tensor] | None, ...]] = ()
+    """For each operand, its gradient from `(dy, y, *operands)`, or None where that is zero."""
 
     @classmethod
     def function_name(cls) -> str:
@@ -55,6 +61,12 @@ class ElementwiseOp(GraphOp, ABC):
 
     def evaluate(self, *arrays: Array) -> Array:
         return self.apply(self.dtype, *arrays)
+
+    def gradient(self, operand: int, dy: Tensor, y: Tensor, *xs: Tensor) -> Tensor | None:
+        if not self.SLOPES:
+            return super().gradient(operand, dy, y, *xs)
+        slope = self.SLOPES[operand]
+        return None if slope is None else sum_to(slope(dy, y, *xs), xs[operand].shape)
 
 
 class UnaryOp(ElementwiseOp, ABC):
@@ -107,6 +119,7 @@ class AddOp(BinaryOp):
     COMPUTE: ClassVar = np.add
     COMMUTES: ClassVar = True
     IDENTITY: ClassVar = -0.0
+    SLOPES: ClassVar = (lambda dy, y, a, b: dy, lambda dy, y, a, b: dy)
 
 
 @irdl_op_definition
@@ -115,6 +128,7 @@ class SubOp(BinaryOp):
     SCALING: ClassVar = ADDS
     COMPUTE: ClassVar = np.subtract
     IDENTITY: ClassVar = 0.0
+    SLOPES: ClassVar = (lambda dy, y, a, b: dy, lambda dy, y, a, b: -dy)
 
 
 @irdl_op_definition
@@ -124,6 +138,7 @@ class MulOp(BinaryOp):
     COMPUTE: ClassVar = np.multiply
     COMMUTES: ClassVar = True
     IDENTITY: ClassVar = 1.0
+    SLOPES: ClassVar = (lambda dy, y, a, b: dy * b, lambda dy, y, a, b: dy * a)
 
     def channel_axis(self, operand: int, axis: int) -> int | None:
         ranks = [len(shape_of(each)) for each in self.operands]
@@ -141,6 +156,7 @@ class DivOp(BinaryOp):
     name = "graph.div"
     COMPUTE: ClassVar = _divide
     IDENTITY: ClassVar = 1.0
+    SLOPES: ClassVar = (lambda dy, y, a, b: dy / b, lambda dy, y, a, b: -(dy / b * y))
 
 
 @irdl_op_definition
@@ -149,6 +165,7 @@ class ModOp(BinaryOp):
 
     name = "graph.mod"
     COMPUTE: ClassVar = np.mod
+    SLOPES: ClassVar = (lambda dy, y, a, b: dy, lambda dy, y, a, b: dy * ((y - a) / b).round())
 
 
 @irdl_op_definition
@@ -157,6 +174,7 @@ class RemOp(BinaryOp):
 
     name = "graph.rem"
     COMPUTE: ClassVar = np.fmod
+    SLOPES: ClassVar = (lambda dy, y, a, b: dy, lambda dy, y, a, b: dy * ((y - a) / b).round())
 
 
 def _power(base: Array, exponent: Array) -> Array:
@@ -171,6 +189,15 @@ class PowOp(BinaryOp):
     name = "graph.pow"
     COMPUTE: ClassVar = _power
     IDENTITY: ClassVar = 1.0
+    SLOPES: ClassVar = (
+        lambda dy, y, a, b: dy * (b * a ** b.equal(0).select(0, b - 1)),
+        lambda dy, y, a, b: dy * y * a.equal(0).select(1, a).log(),
+    )
+
+
+def _if_chosen(dy: Tensor, is_chosen: Tensor, a: Tensor, b: Tensor) -> Tensor:
+    """Equal operands get half each, which keeps smooth what is built of them, such as softplus."""
+    return a.equal(b).select(dy * 0.5, is_chosen.select(dy, 0))
 
 
 @irdl_op_definition
@@ -179,6 +206,10 @@ class MaxOp(BinaryOp):
     SCALING: ClassVar = KEEPS
     COMPUTE: ClassVar = np.maximum
     COMMUTES: ClassVar = True
+    SLOPES: ClassVar = (
+        lambda dy, y, a, b: _if_chosen(dy, a > b, a, b),
+        lambda dy, y, a, b: _if_chosen(dy, a < b, a, b),
+    )
 
 
 @irdl_op_definition
@@ -187,12 +218,17 @@ class MinOp(BinaryOp):
     SCALING: ClassVar = KEEPS
     COMPUTE: ClassVar = np.minimum
     COMMUTES: ClassVar = True
+    SLOPES: ClassVar = (
+        lambda dy, y, a, b: _if_chosen(dy, a < b, a, b),
+        lambda dy, y, a, b: _if_chosen(dy, a > b, a, b),
+    )
 
 
 @irdl_op_definition
 class NegOp(UnaryOp):
     name = "graph.neg"
     COMPUTE: ClassVar = np.negative
+    SLOPES: ClassVar = (lambda dy, y, x: -dy,)
 
     def simplify(self) -> SSAValue | None:
         return inner.input if isinstance(inner := self.input.owner, NegOp) else None
@@ -202,12 +238,14 @@ class NegOp(UnaryOp):
 class AbsOp(UnaryOp):
     name = "graph.abs"
     COMPUTE: ClassVar = np.abs
+    SLOPES: ClassVar = (lambda dy, y, x: dy * ((x > 0).cast(x.dtype) - (x < 0).cast(x.dtype)),)
 
 
 @irdl_op_definition
 class SquareOp(UnaryOp):
     name = "graph.square"
     COMPUTE: ClassVar = np.square
+    SLOPES: ClassVar = (lambda dy, y, x: dy * (2 * x),)
 
 
 @irdl_op_definition
@@ -300,6 +338,11 @@ class SelectOp(ElementwiseOp):
     SCALING: ClassVar = KEEPS
     ARITY: ClassVar = 3
     COMPUTE: ClassVar = np.where
+    SLOPES: ClassVar = (
+        None,
+        lambda dy, y, c, a, b: c.select(dy, 0),
+        lambda dy, y, c, a, b: c.select(0, dy),
+    )
 
     condition = operand_def(TensorType)
     on_true = operand_def(TensorType)
@@ -326,6 +369,7 @@ class CastOp(ElementwiseOp):
     name = "graph.cast"
     ARITY: ClassVar = 1
     COMPUTE: ClassVar = np.asarray
+    SLOPES: ClassVar = (lambda dy, y, x: dy.cast(x.dtype),)
 
     input = operand_def(TensorType)
 

@@ -49,18 +49,21 @@ class FloatFunctionOp(UnaryOp, ABC):
 class SqrtOp(FloatFunctionOp):
     name = "graph.sqrt"
     COMPUTE: ClassVar = np.sqrt
+    SLOPES: ClassVar = (lambda dy, y, x: dy / (2 * y),)
 
 
 @irdl_op_definition
 class FloorOp(FloatFunctionOp):
     name = "graph.floor"
     COMPUTE: ClassVar = np.floor
+    SLOPES: ClassVar = (None,)
 
 
 @irdl_op_definition
 class CeilOp(FloatFunctionOp):
     name = "graph.ceil"
     COMPUTE: ClassVar = np.ceil
+    SLOPES: ClassVar = (None,)
 
 
 @irdl_op_definition
@@ -69,111 +72,130 @@ class RoundOp(FloatFunctionOp):
 
     name = "graph.round"
     COMPUTE: ClassVar = np.rint
+    SLOPES: ClassVar = (None,)
 
 
 @irdl_op_definition
 class ExpOp(FloatFunctionOp):
     name = "graph.exp"
     COMPUTE: ClassVar = np.exp
+    SLOPES: ClassVar = (lambda dy, y, x: dy * y,)
 
 
 @irdl_op_definition
 class Expm1Op(FloatFunctionOp):
     name = "graph.expm1"
     COMPUTE: ClassVar = np.expm1
+    SLOPES: ClassVar = (lambda dy, y, x: dy * x.exp(),)
 
 
 @irdl_op_definition
 class LogOp(FloatFunctionOp):
     name = "graph.log"
     COMPUTE: ClassVar = np.log
+    SLOPES: ClassVar = (lambda dy, y, x: dy / x,)
 
 
 @irdl_op_definition
 class Log1pOp(FloatFunctionOp):
     name = "graph.log1p"
     COMPUTE: ClassVar = np.log1p
+    SLOPES: ClassVar = (lambda dy, y, x: dy / (1 + x),)
 
 
 @irdl_op_definition
 class SigmoidOp(FloatFunctionOp):
     name = "graph.sigmoid"
     COMPUTE: ClassVar = _sigmoid
+    SLOPES: ClassVar = (lambda dy, y, x: dy * (y * (1 - y)),)
 
 
 @irdl_op_definition
 class ErfOp(FloatFunctionOp):
     name = "graph.erf"
     COMPUTE: ClassVar = _erf
+    SLOPES: ClassVar = (lambda dy, y, x: dy * ((-x.square()).exp() * (2 / math.sqrt(math.pi))),)
 
 
 @irdl_op_definition
 class SinOp(FloatFunctionOp):
     name = "graph.sin"
     COMPUTE: ClassVar = np.sin
+    SLOPES: ClassVar = (lambda dy, y, x: dy * x.cos(),)
 
 
 @irdl_op_definition
 class CosOp(FloatFunctionOp):
     name = "graph.cos"
     COMPUTE: ClassVar = np.cos
+    SLOPES: ClassVar = (lambda dy, y, x: -dy * x.sin(),)
 
 
 @irdl_op_definition
 class TanOp(FloatFunctionOp):
     name = "graph.tan"
     COMPUTE: ClassVar = np.tan
+    SLOPES: ClassVar = (lambda dy, y, x: dy * (1 + y.square()),)
 
 
 @irdl_op_definition
 class SinhOp(FloatFunctionOp):
     name = "graph.sinh"
     COMPUTE: ClassVar = np.sinh
+    SLOPES: ClassVar = (lambda dy, y, x: dy * x.apply(CoshOp),)
 
 
 @irdl_op_definition
 class CoshOp(FloatFunctionOp):
     name = "graph.cosh"
     COMPUTE: ClassVar = np.cosh
+    SLOPES: ClassVar = (lambda dy, y, x: dy * x.apply(SinhOp),)
 
 
 @irdl_op_definition
 class TanhOp(FloatFunctionOp):
     name = "graph.tanh"
     COMPUTE: ClassVar = np.tanh
+    SLOPES: ClassVar = (lambda dy, y, x: dy * (1 - y.square()),)
 
 
 @irdl_op_definition
 class AsinOp(FloatFunctionOp):
     name = "graph.asin"
     COMPUTE: ClassVar = np.arcsin
+    SLOPES: ClassVar = (lambda dy, y, x: dy / ((1 - x) * (1 + x)).sqrt(),)
 
 
 @irdl_op_definition
 class AcosOp(FloatFunctionOp):
     name = "graph.acos"
     COMPUTE: ClassVar = np.arccos
+    SLOPES: ClassVar = (lambda dy, y, x: -dy / ((1 - x) * (1 + x)).sqrt(),)
 
 
 @irdl_op_definition
 class AtanOp(FloatFunctionOp):
     name = "graph.atan"
     COMPUTE: ClassVar = np.arctan
+    SLOPES: ClassVar = (lambda dy, y, x: dy / (1 + x.square()),)
 
 
 @irdl_op_definition
 class AsinhOp(FloatFunctionOp):
     name = "graph.asinh"
     COMPUTE: ClassVar = np.arcsinh
+    SLOPES: ClassVar = (lambda dy, y, x: dy / y.apply(CoshOp),)
 
 
 @irdl_op_definition
 class AcoshOp(FloatFunctionOp):
     name = "graph.acosh"
     COMPUTE: ClassVar = np.arccosh
+    SLOPES: ClassVar = (lambda dy, y, x: dy / y.apply(SinhOp),)
 
 
 @irdl_op_definition
 class AtanhOp(FloatFunctionOp):
     name = "graph.atanh"
     COMPUTE: ClassVar = np.arctanh
+    SLOPES: ClassVar = (lambda dy, y, x: dy / ((1 - x) * (1 + x)),)

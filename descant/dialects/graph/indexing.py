@@ -1,6 +1,8 @@
 """Ops whose positions come from data. A negative index counts from the end."""
 
-from typing import ClassVar
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 from xdsl.dialects.builtin import I64, IntegerAttr, StringAttr, TensorType
@@ -11,9 +13,13 @@ from descant.dialects.core.op import require
 from descant.dialects.core.subscripts import UPDATES, scatter
 from descant.dialects.core.types import dtype_of, shape_of, tensor_type, type_of
 from descant.dialects.graph.base import ANYTHING, INTEGERS, GraphOp, common_type
+from descant.dialects.graph.reduction import product_of_others
 from descant.dialects.graph.scaling import KEEPS
 from descant.support.arrays import INT64, Array, show_shape, widen
 from descant.support.errors import DescantError
+
+if TYPE_CHECKING:
+    from descant.dialects.graph.tensor import Tensor
 
 
 def _checked(indices: Array, size: int) -> Array:
@@ -59,6 +65,13 @@ class GatherOp(GraphOp):
         # `take` would first copy the whole of a table that is not contiguous or aligned.
         return data[(*(slice(None),) * axis, _checked(indices, data.shape[axis]), ...)]
 
+    def gradient(self, operand: int, dy: Tensor, y: Tensor, *xs: Tensor) -> Tensor | None:
+        (x, indices), axis = xs, self.axis.value.data
+        picked = range(axis, axis + indices.rank)
+        rows = dy.transpose([*picked, *(n for n in range(dy.rank) if n not in picked)])
+        zeros = dy.like(0).broadcast([x.shape[axis], *rows.shape[indices.rank :]])
+        return zeros.scatter(indices, rows, "sum").move_axis(0, axis)
+
 
 @irdl_op_definition
 class ScatterOp(GraphOp):
@@ -94,6 +107,32 @@ class ScatterOp(GraphOp):
     def evaluate(self, *arrays: Array) -> Array:
         data, indices, updates = arrays
         return scatter(data, (_checked(indices, len(data)),), updates, self.combine)
+
+    def gradient(self, operand: int, dy: Tensor, y: Tensor, *xs: Tensor) -> Tensor | None:
+        x, indices, updates = xs
+
+        def at_operand(like_result: Tensor) -> Tensor:
+            return like_result.gather(indices) if operand else like_result
+
+        def count(in_input: Tensor, in_updates: Tensor) -> Tensor:
+            return in_input.cast(INT64).scatter(indices, in_updates.cast(INT64), "sum")
+
+        match self.combine:
+            case "sum":
+                return at_operand(dy)
+            case "prod":
+                first, rest = (each.equal(0).select(1, each) for each in (x, updates))
+                others = first.scatter(indices, rest, "prod"), count(x.equal(0), updates.equal(0))
+                return at_operand(dy) * product_of_others(xs[operand], *map(at_operand, others))
+            case "max" | "min":
+                ties = count(x.equal(y), updates.equal(y.gather(indices))).cast(dy.dtype)
+                return xs[operand].equal(at_operand(y)).select(at_operand(dy / ties), 0)
+            case _:
+                # Each row of the result is the last that was written there.
+                turns = indices.cast(INT64).like(np.arange(indices.size).reshape(indices.shape))
+                last = turns.like(-1).broadcast(x.shape[:1]).scatter(indices, turns, "max")
+                stays = at_operand(last).equal(turns if operand else -1)
+                return stays.unsqueeze(range(1 - x.rank, 0)).select(at_operand(dy), 0)
 
 
 @irdl_op_definition

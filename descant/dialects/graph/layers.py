@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC
 from typing import TYPE_CHECKING, ClassVar
 
-from xdsl.dialects.builtin import I64, Float64Type, FloatAttr, IntegerAttr, TensorType
+from xdsl.dialects.builtin import I64, BoolAttr, Float64Type, FloatAttr, IntegerAttr, TensorType
 from xdsl.ir import SSAValue
 from xdsl.irdl import irdl_op_definition, operand_def, prop_def
 
@@ -31,6 +31,9 @@ class ReluOp(CompositeOp):
 
     def decompose(self, *operands: Tensor) -> Tensor:
         return operands[0].maximum(0)
+
+    def gradient(self, operand: int, dy: Tensor, y: Tensor, *xs: Tensor) -> Tensor | None:
+        return (xs[0] > 0).select(dy, 0)
 
     def moved_axis(self, axis: int) -> int | None:
         return axis
@@ -68,6 +71,12 @@ class SoftmaxOp(AlongAxisOp):
         powers = (x - x.max(axis, keepdims=True)).exp()
         return powers / powers.sum(axis, keepdims=True)
 
+    def gradient(self, operand: int, dy: Tensor, y: Tensor, *xs: Tensor) -> Tensor | None:
+        # A row that is wholly masked is NaN, and attention goes on to ignore it.
+        axis = self.axis.value.data
+        y = dy.not_equal(0).max(axis, keepdims=True).select(y, 0)
+        return y * (dy - (dy * y).sum(axis, keepdims=True))
+
 
 @irdl_op_definition
 class LogSoftmaxOp(AlongAxisOp):
@@ -80,6 +89,9 @@ class LogSoftmaxOp(AlongAxisOp):
         x, axis = self.widened(operands[0])
         shifted = x - x.max(axis, keepdims=True)
         return (shifted - shifted.log_sum_exp(axis).unsqueeze(axis)).cast(operands[0].dtype)
+
+    def gradient(self, operand: int, dy: Tensor, y: Tensor, *xs: Tensor) -> Tensor | None:
+        return dy - y.exp() * dy.sum(self.axis.value.data, keepdims=True)
 
 
 @irdl_op_definition
@@ -98,3 +110,70 @@ class StandardizeOp(AlongAxisOp):
         centred = x - x.mean(range(axis, x.rank), keepdims=True)
         variance = centred.square().mean(range(axis, x.rank), keepdims=True)
         return (centred / (variance + self.epsilon.value.data).sqrt()).cast(operands[0].dtype)
+
+
+def per_channel(x: Tensor, rank: int) -> Tensor:
+    """A vector shaped to broadcast along the channels, or a scalar as it is."""
+    return x.reshape([x.size] + [1] * (rank - 2)) if x.rank else x
+
+
+@irdl_op_definition
+class BatchNormOp(CompositeOp):
+    """Normalises each channel of `[batch, channels, ...]`, and then scales and shifts it.
+
+    With `training` it goes by the batch's own mean and variance, and not by the running ones.
+    `momentum` is the share of those that a step of training keeps.
+    """
+
+    name = "graph.batch_norm"
+
+    input = operand_def(TensorType)
+    scale = operand_def(TensorType)
+    bias = operand_def(TensorType)
+    mean = operand_def(TensorType)
+    variance = operand_def(TensorType)
+    epsilon = prop_def(FloatAttr[Float64Type])
+    momentum = prop_def(FloatAttr[Float64Type])
+    training = prop_def(BoolAttr, default_value=BoolAttr.from_bool(False))
+
+    def __init__(
+        self,
+        input: SSAValue,
+        scale: SSAValue,
+        bias: SSAValue,
+        mean: SSAValue,
+        variance: SSAValue,
+        epsilon: float,
+        momentum: float,
+        training: bool = False,
+    ):
+        numbers = {"epsilon": float(epsilon), "momentum": float(momentum), "training": training}
+        super().__init__([input, scale, bias, mean, variance], None, **numbers)
+
+    @staticmethod
+    def statistics(x: Tensor) -> tuple[Tensor, Tensor]:
+        """The mean and the biased variance of each channel."""
+        wide, axes = x.cast(working_type(x.dtype)), [0, *range(2, x.rank)]
+        mean = wide.mean(axes)
+        return mean, (wide - per_channel(mean, x.rank)).square().mean(axes)
+
+    @staticmethod
+    def moved_towards(running: Tensor, batch: Tensor, momentum: float) -> Tensor:
+        wide = running.cast(batch.dtype)
+        return (wide - (wide - batch) * (1 - momentum)).cast(running.dtype)
+
+    def decompose(self, *operands: Tensor) -> Tensor:
+        x, *vectors = operands
+        require(
+            x.rank > 1 and all(each.shape == x.shape[1:2] for each in vectors),
+            "it takes a scale, bias, mean and variance with one number for each channel",
+        )
+        for each in operands:
+            common_type([each.dtype], FLOATS)
+        wide = x.cast(working_type(x.dtype))
+        scale, bias, mean, variance = (each.cast(wide.dtype) for each in vectors)
+        if self.training.value.data:
+            mean, variance = self.statistics(wide)
+        factor = scale / (variance + self.epsilon.value.data).sqrt()
+        scaled = (wide - per_channel(mean, x.rank)) * per_channel(factor, x.rank)
+        return (scaled + per_channel(bias, x.rank)).cast(x.dtype)

@@ -1,5 +1,7 @@
 """Sums of products."""
 
+from __future__ import annotations
+
 from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
@@ -16,6 +18,7 @@ from descant.dialects.graph.base import (
     GraphOp,
     broadcast_shapes,
     common_type,
+    sum_to,
 )
 from descant.dialects.graph.scaling import MULTIPLIES
 from descant.support.arrays import Array, as_factors, show_shape, widen, working_type
@@ -60,6 +63,14 @@ class MatMulOp(GraphOp):
             return (lhs.reshape(-1, lhs.shape[-1]) @ rhs).reshape(self.shape)
         return lhs @ rhs
 
+    def gradient(self, operand: int, dy: Tensor, y: Tensor, *xs: Tensor) -> Tensor | None:
+        lhs, rhs = xs
+        if operand == 0:
+            return sum_to(dy @ rhs.move_axis(-1, -2), lhs.shape)
+        if rhs.rank == 2:
+            lhs, dy = (each.reshape([-1, each.shape[-1]]) for each in (lhs, dy))
+        return sum_to(lhs.move_axis(-1, -2) @ dy, rhs.shape)
+
 
 @irdl_op_definition
 class FourierOp(CompositeOp):
@@ -79,7 +90,7 @@ class FourierOp(CompositeOp):
         common_type([dtype_of(self.input)], FLOATS)
         return type_of(self.input)
 
-    def decompose(self, *operands: "Tensor") -> "Tensor":
+    def decompose(self, *operands: Tensor) -> Tensor:
         x, count = operands[0].cast(working_type(self.dtype)), self.shape[-2]
         steps = x.like(0).cast(np.int64).like(range(count))
         sign, scale = (1, 1 / count) if self.inverse.value.data else (-1, 1)
@@ -95,3 +106,7 @@ class FourierOp(CompositeOp):
             x[..., 0] + 1j * x[..., 1]
         )
         return np.stack([result.real, result.imag], -1)
+
+    def gradient(self, operand: int, dy: Tensor, y: Tensor, *xs: Tensor) -> Tensor | None:
+        is_inverse, count = bool(self.inverse.value.data), self.shape[-2]
+        return dy.apply(FourierOp, not is_inverse) * (1 / count if is_inverse else count)

@@ -1,8 +1,10 @@
 """Ops that rearrange elements and compute nothing."""
 
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 from xdsl.dialects.builtin import I64, DenseArrayBase, IntegerAttr, TensorType
@@ -13,9 +15,12 @@ from descant.dialects.core.builder import Builder, Replacement
 from descant.dialects.core.op import MovesElements, ReshapeBase, require
 from descant.dialects.core.subscripts import Read, indices
 from descant.dialects.core.types import dtype_of, shape_of, size_of, tensor_type
-from descant.dialects.graph.base import ANYTHING, GraphOp, broadcast_shapes, common_type
+from descant.dialects.graph.base import ANYTHING, GraphOp, broadcast_shapes, common_type, sum_to
 from descant.dialects.graph.scaling import KEEPS
 from descant.support.arrays import Array, show_shape
+
+if TYPE_CHECKING:
+    from descant.dialects.graph.tensor import Tensor
 
 
 @irdl_op_definition
@@ -69,6 +74,9 @@ class TransposeOp(ViewOp):
     def moved_axis(self, axis: int) -> int | None:
         return self.perm.get_values().index(axis)
 
+    def gradient(self, operand: int, dy: Tensor, y: Tensor, *xs: Tensor) -> Tensor | None:
+        return dy.transpose(np.argsort(self.perm.get_values()).tolist())
+
     def canonicalize(self, builder: Builder) -> Replacement:
         if isinstance(inner := self.input.owner, TransposeOp):
             first = inner.perm.get_values()
@@ -98,6 +106,9 @@ class BroadcastOp(ViewOp):
 
     def steps(self) -> int:
         return size_of(self.input)
+
+    def gradient(self, operand: int, dy: Tensor, y: Tensor, *xs: Tensor) -> Tensor | None:
+        return sum_to(dy, xs[0].shape)
 
 
 @irdl_op_definition
@@ -134,6 +145,15 @@ class SliceOp(ViewOp):
         axes = zip(indices(len(starts)), starts, strides, strict=True)
         return Read(self.input, tuple(i * stride + start for i, start, stride in axes))
 
+    def gradient(self, operand: int, dy: Tensor, y: Tensor, *xs: Tensor) -> Tensor | None:
+        for axis, stride in enumerate(strides := self.strides.get_values()):
+            dy = dy if stride > 0 else dy.flip(axis) if stride else dy.sum(axis, keepdims=True)
+        reaches = (np.array(dy.shape, int) - 1) * np.array(strides, int)
+        before = np.minimum(reaches, 0) + np.array(self.starts.get_values(), int)
+        after = np.array(xs[0].shape, int) - 1 - before - np.abs(reaches)
+        gaps = [max(abs(stride) - 1, 0) for stride in strides]
+        return dy.pad(before.tolist(), after.tolist(), 0, gaps)
+
 
 @irdl_op_definition
 class ConcatOp(GraphOp, MovesElements):
@@ -159,6 +179,11 @@ class ConcatOp(GraphOp, MovesElements):
 
     def move(self, *arrays: Array) -> Array:
         return np.concatenate(arrays, self.axis.value.data)
+
+    def gradient(self, operand: int, dy: Tensor, y: Tensor, *xs: Tensor) -> Tensor | None:
+        axis = self.axis.value.data
+        start = sum(x.shape[axis] for x in xs[:operand])
+        return dy.take_ranges({axis: range(start, start + xs[operand].shape[axis])})
 
     def simplify(self) -> SSAValue | None:
         return next((part for part in self.operands if part.type == self.result.type), None)

@@ -3,10 +3,12 @@
 They are also the combiners of `dataflow.reduce`.
 """
 
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from math import prod
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 from xdsl.dialects.builtin import I64, DenseArrayBase, IntegerAttr, TensorType
@@ -18,6 +20,15 @@ from descant.dialects.core.types import dtype_of, shape_of, tensor_type, type_of
 from descant.dialects.graph.base import ANYTHING, NUMBERS, GraphOp, common_type
 from descant.dialects.graph.scaling import KEEPS, MULTIPLIES
 from descant.support.arrays import INT64, Array, DType, highest, lowest, widen
+
+if TYPE_CHECKING:
+    from descant.dialects.graph.tensor import Tensor
+
+
+def product_of_others(x: Tensor, without_zeros: Tensor, zeros: Tensor) -> Tensor:
+    """The slope of a product at its factor x, given its other factors and its count of zeros."""
+    is_zero = x.equal(0)
+    return zeros.equal(is_zero.cast(zeros.dtype)).select(without_zeros / is_zero.select(1, x), 0)
 
 
 class ReductionOp(GraphOp, ABC):
@@ -59,6 +70,10 @@ class ReductionOp(GraphOp, ABC):
     def simplify(self) -> SSAValue | None:
         return None if self.axes.get_values() else self.input
 
+    def spread(self, reduced: Tensor) -> Tensor:
+        """Shaped like the result, but to broadcast against the input."""
+        return reduced.unsqueeze(self.axes.get_values())
+
 
 @irdl_op_definition
 class ReduceSumOp(ReductionOp):
@@ -69,6 +84,9 @@ class ReduceSumOp(ReductionOp):
     def combine(cls, array: Array, axes: tuple[int, ...]) -> Array:
         return widen(array).sum(axes)
 
+    def gradient(self, operand: int, dy: Tensor, y: Tensor, *xs: Tensor) -> Tensor | None:
+        return self.spread(dy).broadcast(xs[0].shape)
+
 
 @irdl_op_definition
 class ReduceProdOp(ReductionOp):
@@ -78,12 +96,26 @@ class ReduceProdOp(ReductionOp):
     def combine(cls, array: Array, axes: tuple[int, ...]) -> Array:
         return widen(array).prod(axes)
 
+    def gradient(self, operand: int, dy: Tensor, y: Tensor, *xs: Tensor) -> Tensor | None:
+        (x,), axes = xs, self.axes.get_values()
+        rest = x.equal(0).select(1, x).prod(axes, keepdims=True)
+        zeros = x.equal(0).cast(INT64).sum(axes, keepdims=True)
+        return self.spread(dy) * product_of_others(x, rest, zeros)
 
-@irdl_op_definition
-class ReduceMaxOp(ReductionOp):
-    name = "graph.reduce_max"
+
+class ExtremeOp(ReductionOp, ABC):
     SCALING: ClassVar = KEEPS
     KINDS: ClassVar = ANYTHING
+
+    def gradient(self, operand: int, dy: Tensor, y: Tensor, *xs: Tensor) -> Tensor | None:
+        """Equal extremes share it, which keeps `log_sum_exp` right where terms are equal."""
+        chosen = xs[0].equal(self.spread(y)).cast(dy.dtype)
+        return chosen * self.spread(dy / chosen.sum(self.axes.get_values()))
+
+
+@irdl_op_definition
+class ReduceMaxOp(ExtremeOp):
+    name = "graph.reduce_max"
 
     @classmethod
     def combine(cls, array: Array, axes: tuple[int, ...]) -> Array:
@@ -92,10 +124,8 @@ class ReduceMaxOp(ReductionOp):
 
 
 @irdl_op_definition
-class ReduceMinOp(ReductionOp):
+class ReduceMinOp(ExtremeOp):
     name = "graph.reduce_min"
-    SCALING: ClassVar = KEEPS
-    KINDS: ClassVar = ANYTHING
 
     @classmethod
     def combine(cls, array: Array, axes: tuple[int, ...]) -> Array:
@@ -158,6 +188,10 @@ class CumulativeOp(GraphOp, ABC):
     def evaluate(self, *arrays: Array) -> Array:
         return self.UFUNC.accumulate(widen(arrays[0]), self.axis.value.data)
 
+    def sums_from_the_end(self, x: Tensor) -> Tensor:
+        axis = self.axis.value.data
+        return x.flip(axis).cumsum(axis).flip(axis)
+
 
 @irdl_op_definition
 class CumSumOp(CumulativeOp):
@@ -165,9 +199,20 @@ class CumSumOp(CumulativeOp):
     COMBINER: ClassVar = "sum"
     UFUNC: ClassVar = np.add
 
+    def gradient(self, operand: int, dy: Tensor, y: Tensor, *xs: Tensor) -> Tensor | None:
+        return self.sums_from_the_end(dy)
+
 
 @irdl_op_definition
 class CumProdOp(CumulativeOp):
     name = "graph.cumprod"
     COMBINER: ClassVar = "prod"
     UFUNC: ClassVar = np.multiply
+
+    def gradient(self, operand: int, dy: Tensor, y: Tensor, *xs: Tensor) -> Tensor | None:
+        (x,), axis = xs, self.axis.value.data
+        is_zero = x.equal(0)
+        is_first_zero = is_zero & is_zero.cast(INT64).cumsum(axis).equal(1)
+        past_zero = self.sums_from_the_end(dy * is_first_zero.select(1, x).apply(CumProdOp, axis))
+        usual = self.sums_from_the_end(dy * y) / is_zero.select(1, x)
+        return is_first_zero.select(past_zero, usual)

@@ -15,7 +15,15 @@ from descant.dialects.core.array_attr import ArrayData
 from descant.dialects.core.builder import Builder
 from descant.dialects.core.op import TensorOp, require
 from descant.dialects.core.types import dtype_of, shape_of
-from descant.dialects.graph import elementwise, functions, indexing, layers, movement, reduction
+from descant.dialects.graph import (
+    elementwise,
+    functions,
+    indexing,
+    layers,
+    losses,
+    movement,
+    reduction,
+)
 from descant.dialects.graph.base import ConstantOp, check_axes, check_axis
 from descant.dialects.graph.embedding import SparseLengthsSumOp
 from descant.dialects.graph.linear_algebra import MatMulOp
@@ -192,6 +200,22 @@ class Tensor:
     def standardize(self, axis: int = -1, epsilon: float = 1e-5) -> Tensor:
         """Layer normalisation over the axes from this one on, without scale or bias."""
         return self.apply(layers.StandardizeOp, check_axis(axis, self.rank), epsilon)
+
+    def batch_norm(
+        self,
+        scale: Tensor,
+        bias: Tensor,
+        mean: Tensor,
+        variance: Tensor,
+        epsilon: float = 1e-5,
+        momentum: float = 0.9,
+    ) -> Tensor:
+        """Normalise each channel of `[batch, channels, ...]` by its running mean and variance."""
+        return self.apply(layers.BatchNormOp, scale, bias, mean, variance, epsilon, momentum)
+
+    def loss(self, name: str, target: Tensor) -> Tensor:
+        """One of the losses of this prediction, summed over the batch."""
+        return self.apply(losses.loss_named(name), target)
 
     def cumsum(self, axis: int) -> Tensor:
         """Running sums along an axis."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from abc import ABC
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -76,6 +77,13 @@ class PadOp(GraphOp, MovesElements):
         places = (slice(a, a + n * (gap + 1), gap + 1) for n, a, _, gap in self._axes())
         padded[(*places, ...)] = arrays[0]
         return padded
+
+    def gradient(self, operand: int, dy: Tensor, y: Tensor, *xs: Tensor) -> Tensor | None:
+        before, after, between = (x.get_values() for x in (self.before, self.after, self.between))
+        if operand == 1:
+            return (dy * dy.like(0).broadcast(xs[0].shape).pad(before, after, 1, between)).sum()
+        places = (range(a, a + n * (gap + 1), gap + 1) for n, a, _, gap in self._axes())
+        return dy.take_ranges(dict(enumerate(places)))
 
     def simplify(self) -> SSAValue | None:
         return self.input
@@ -158,6 +166,27 @@ class WindowsOp(SlidingOp, ViewOp):
         spatial = window.subscripts(index[2 : 2 + rank], index[2 + rank :])
         return Read(self.input, (*index[:2], *spatial))
 
+    def gradient(self, operand: int, dy: Tensor, y: Tensor, *xs: Tensor) -> Tensor | None:
+        window, rank = self.window_of(self.kernel.get_values()), xs[0].rank
+        for axis in range(2, rank):
+            # Each element of the shorter of the two axes gives one shifted copy of the other.
+            step, shift = window.strides[axis - 2], window.dilations[axis - 2]
+            dy = dy.move_axis(rank, -1)
+            if dy.shape[-1] > dy.shape[axis]:
+                dy, step, shift = dy.move_axis(axis, -1).move_axis(-2, axis), shift, step
+            room = xs[0].shape[axis] - (dy.shape[axis] - 1) * step - 1
+            copies = (
+                _pad_axis(dy[..., n], axis, n * shift, room - n * shift, step - 1)
+                for n in range(dy.shape[-1])
+            )
+            dy = reduce(operator.add, copies)
+        return dy
+
+
+def _pad_axis(x: Tensor, axis: int, *amounts: int) -> Tensor:
+    before, after, between = ([n * (each == axis) for each in range(x.rank)] for n in amounts)
+    return x.pad(before, after, 0, between)
+
 
 @irdl_op_definition
 class MaxPoolOp(SlidingOp, CompositeOp):
@@ -181,6 +210,14 @@ class MaxPoolOp(SlidingOp, CompositeOp):
         sizes = zip(window.kernel * 2, window.pads, strict=True)
         is_dilated = set(window.dilations) != {1}
         return any(pad >= (1 if is_dilated else size) for size, pad in sizes)
+
+    def gradient_parts(self, *xs: Tensor) -> Tensor | None:
+        """The first of equal elements gets it all, so that nothing is divided."""
+        (x,), window = xs, self.window
+        windows = x.pad(window.before, window.after, lowest(x.dtype)).apply(WindowsOp, window)
+        windows = windows.reshape([*self.shape, prod(window.kernel)])
+        best = windows.argmax(-1, keepdims=True)
+        return best.equal(best.like(range(windows.shape[-1]))).select(windows, 0).sum(-1)
 
     def decompose(self, *operands: Tensor) -> Tensor:
         (x,), window = operands, self.window
@@ -272,3 +309,38 @@ class ConvOp(SlidingOp):
             data.gather(lambda _: x, kept + over),
         )
         return contract(lhs, rhs, kept + over, len(kept)).reshape(self.shape)
+
+    def gradient(self, operand: int, dy: Tensor, y: Tensor, *xs: Tensor) -> Tensor | None:
+        (x, filters), window, groups = xs, self.window, self.groups.value.data
+        if operand == 0:
+            return transposed_conv(dy, filters, window, groups, x.shape[2:])
+        # With batch and channels exchanged, dy is a filter whose taps lie a stride apart.
+        data = x.reshape([x.shape[0], groups, filters.shape[1], *x.shape[2:]])
+        data = data.transpose([2, 1, 0, *range(3, data.rank)])
+        data = data.reshape([filters.shape[1], -1, *x.shape[2:]])
+        found = data.conv(dy.move_axis(0, 1), window.dilations, window.pads, window.strides, groups)
+        kernel = {axis: range(size) for axis, size in enumerate(window.kernel, 2)}
+        return found.take_ranges(kernel).move_axis(0, 1)
+
+
+def transposed_conv(
+    x: Tensor, filters: Tensor, window: Window, groups: int, sizes: Sequence[int]
+) -> Tensor:
+    """The transpose of a convolution of images of these sizes. Its pads may be negative."""
+    spans = [
+        (size - 1) * gap + 1 for size, gap in zip(window.kernel, window.dilations, strict=True)
+    ]
+    before = [0, 0, *(span - 1 - pad for span, pad in zip(spans, window.before[2:], strict=True))]
+    axes = zip(sizes, window.before[2:], x.shape[2:], window.strides, strict=True)
+    after = [0, 0, *(size + pad - (count - 1) * stride - 1 for size, pad, count, stride in axes)]
+    gaps = [0, 0, *(stride - 1 for stride in window.strides)]
+    spread = x.pad([max(n, 0) for n in before], [max(n, 0) for n in after], 0, gaps)
+    ends = zip(before, after, spread.shape, strict=True)
+    spread = spread[tuple(slice(max(-first, 0), size + min(last, 0)) for first, last, size in ends)]
+
+    channels, count, *kernel = filters.shape
+    filters = filters.reshape([groups, channels // groups, count, *kernel]).move_axis(2, 1)
+    filters = filters.reshape([groups * count, channels // groups, *kernel])
+    for axis in range(2, filters.rank):
+        filters = filters.flip(axis)
+    return spread.conv(filters, dilations=window.dilations, groups=groups)

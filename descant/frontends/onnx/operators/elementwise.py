@@ -90,7 +90,7 @@ def bit_shift(node: Node, x: Tensor, y: Tensor, *, direction: str) -> Tensor:
 
 @operators.define("Sign")
 def sign(node: Node, x: Tensor) -> Tensor:
-    positive = (x > 0).select(1, x)
+    positive = (x > 0).select(1, x * 0)
     return positive if kind_of(x.dtype) == "u" else (x < 0).select(-1, positive)
 
 

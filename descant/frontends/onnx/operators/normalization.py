@@ -1,10 +1,12 @@
 """Normalisations."""
 
+from math import prod
+
 from descant.dialects.core.op import require
 from descant.dialects.graph.base import check_axis
+from descant.dialects.graph.layers import BatchNormOp, per_channel
 from descant.dialects.graph.tensor import Tensor
 from descant.frontends.onnx.node import Node, Operators
-from descant.frontends.onnx.operators.windows import per_channel
 from descant.frontends.onnx.protos import to_dtype
 from descant.support.arrays import working_type
 
@@ -25,21 +27,13 @@ def batch_normalization(
     spatial: int = 1,
     training_mode: int = 0,
 ) -> tuple[Tensor, ...]:
-    wide = x.cast(working_type(x.dtype))
-    gain, shift, centre, spread = (each.cast(wide.dtype) for each in (scale, bias, mean, variance))
-    running: list[Tensor] = []
-
-    def shaped(vector: Tensor) -> Tensor:
-        return per_channel(vector, x.rank) if spatial else vector
-
-    if training_mode:
-        axes, old = [0, *range(2, x.rank)], (centre, spread)
-        centre = wide.mean(axes)
-        spread = (wide - shaped(centre)).square().mean(axes)
-        pairs = zip(old, (centre, spread), strict=True)
-        running = [(a * momentum + b * (1 - momentum)).cast(mean.dtype) for a, b in pairs]
-    factor = gain / (spread + epsilon).sqrt()
-    return ((wide - shaped(centre)) * shaped(factor) + shaped(shift)).cast(x.dtype), *running
+    vectors = [each.reshape(-1) for each in (scale, bias, mean, variance)]
+    # Before opset 9, each element of a sample may be a channel of its own.
+    data = x if spatial and x.rank > 1 else x.reshape([x.shape[0], prod(x.shape[1:])])
+    result = data.apply(BatchNormOp, *vectors, epsilon, momentum, bool(training_mode))
+    batch = BatchNormOp.statistics(data) if training_mode else ()
+    pairs = zip((mean, variance), batch, strict=False)
+    return result.reshape(x.shape), *(BatchNormOp.moved_towards(*pair, momentum) for pair in pairs)
 
 
 @operators.define("LayerNormalization")
@@ -92,7 +86,8 @@ def lp_normalization(node: Node, x: Tensor, *, axis: int = -1, p: int = 2) -> Te
     require(p in (1, 2), "p must be 1 or 2")
     wide = x.cast(working_type(x.dtype))
     norm = (abs(wide) if p == 1 else wide.square()).sum(axis, keepdims=True)
-    return (wide / norm.equal(0).select(1, norm if p == 1 else norm.sqrt())).cast(x.dtype)
+    norm = norm.equal(0).select(1, norm)
+    return (wide / (norm if p == 1 else norm.sqrt())).cast(x.dtype)
 
 
 @operators.define("LRN")

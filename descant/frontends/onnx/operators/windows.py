@@ -2,15 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import reduce
 from math import prod
 from typing import Any
 
 import numpy as np
 
 from descant.dialects.core.op import require
+from descant.dialects.graph.layers import per_channel
 from descant.dialects.graph.tensor import Tensor
-from descant.dialects.graph.windows import ConvOp, MaxPoolOp, Window, WindowsOp
+from descant.dialects.graph.windows import ConvOp, MaxPoolOp, Window, WindowsOp, transposed_conv
 from descant.frontends.onnx.node import Node, Operators
 from descant.frontends.onnx.operators.indexing import gather_elements
 from descant.support.arrays import Array, Shape, lowest, splat_value, working_type
@@ -70,11 +70,6 @@ def _rounded_up(window: Window, shape: Shape) -> Window:
     return replace(window, pads=(*window.before[2:], *after))
 
 
-def per_channel(x: Tensor, rank: int) -> Tensor:
-    """A vector shaped to broadcast along the channels, or a scalar as it is."""
-    return x.reshape([x.size] + [1] * (rank - 2)) if x.rank else x
-
-
 @operators.define("Conv")
 def conv(
     node: Node,
@@ -107,7 +102,6 @@ def conv_transpose(
     pads: Ints = (),
     strides: Ints = (),
 ) -> Tensor:
-    """A convolution of the input, spread out by the strides, with the filters reversed."""
     window, rank = _plain_window(w.shape[2:], strides, dilations, pads), x.rank - 2
     spans, extra = _spans(window), output_padding or [0] * rank
     axes = zip(x.shape[2:], window.strides, spans, extra, strict=True)
@@ -119,18 +113,9 @@ def conv_transpose(
         totals = [n - wanted for n, wanted in zip(whole, output_shape[-rank:], strict=True)]
         crops = _halves([max(total, 0) for total in totals], auto_pad == "SAME_UPPER")
         crops = (*crops[:rank], *(t - first for t, first in zip(totals, crops, strict=False)))
-    before = [0, 0, *(span - 1 - crop for span, crop in zip(spans, crops, strict=False))]
-    after = [0, 0, *(s - 1 + e - c for s, e, c in zip(spans, extra, crops[rank:], strict=True))]
-    gaps = [0, 0, *(stride - 1 for stride in window.strides)]
-    spread = x.pad([max(n, 0) for n in before], [max(n, 0) for n in after], 0, gaps)
-    ends = zip(before, after, spread.shape, strict=True)
-    spread = spread[tuple(slice(max(-first, 0), size + min(last, 0)) for first, last, size in ends)]
-
-    channels, count, *kernel = w.shape
-    filters = w.reshape([group, channels // group, count, *kernel]).move_axis(2, 1)
-    filters = filters.reshape([group * count, channels // group, *kernel])
-    filters = reduce(Tensor.flip, range(2, w.rank), filters)
-    return conv(node, spread, filters, bias, group=group, dilations=window.dilations)
+    sizes = [n - first - last for n, first, last in zip(whole, crops, crops[rank:], strict=False)]
+    result = transposed_conv(x, w, replace(window, pads=crops), group, sizes)
+    return result if bias is None else result + per_channel(bias, x.rank)
 
 
 def _windows(x: Tensor, window: Window, filler: float = 0) -> Tensor:

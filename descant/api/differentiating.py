@@ -1,0 +1,126 @@
+"""`descant.grad`, `descant.differentiate` and `descant.with_weights`."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import ArrayLike
+from xdsl.dialects.builtin import ModuleOp
+
+from descant.api.model import (
+    CACHED_SPECIALISATIONS,
+    Inputs,
+    Model,
+    OpenModel,
+    as_names,
+    expect_model,
+)
+from descant.backends.executable import convert_input
+from descant.dialects.core.signature import Port, Role, Signature, main_function
+from descant.passes.differentiate import (
+    OWN_LOSS,
+    add_gradients,
+    add_training,
+    chosen_output,
+    usual_target,
+)
+from descant.support.arrays import Shape
+from descant.support.errors import DescantError, blaming, listing
+from descant.training.optimizers import SGD, STATE_PREFIX, Optimizer
+from descant.training.weights import named_tensors, separate_statistics, set_weights
+
+
+def grad(model: Model, wrt: Sequence[str] | None = None, *, output: str | None = None) -> Model:
+    """A model whose outputs `grad_NAME` are the gradients of the sum of the first float output.
+
+    `wrt` names inputs and weights; by default, the float inputs.
+    """
+    expect_model(model)
+
+    def transform(module: ModuleOp) -> ModuleOp:
+        add_gradients(module := module.clone(), as_names(wrt), output)
+        return module
+
+    return model.transformed(transform)
+
+
+def _target_like(loss: str, output: Port, given: ArrayLike) -> Port:
+    """The usual target, unless the given one is another spelling of it, or a distribution."""
+    usual = usual_target(loss, output)
+    try:
+        shape: Shape = np.shape(given)
+    except ValueError:
+        return usual
+    if shape == output.shape and (usual.shape == shape or output.shape[-1] > 1):
+        return replace(usual, shape=shape, dtype=output.dtype)
+    is_spelling = [n for n in shape if n != 1] == [n for n in usual.shape if n != 1]
+    return replace(usual, shape=shape) if is_spelling else usual
+
+
+def differentiate(
+    model: Model,
+    loss: str = "regression",
+    optimizer: Optimizer | None = None,
+    *,
+    wrt: Sequence[str] | None = None,
+    output: str | None = None,
+    record: bool = False,
+) -> Model:
+    """One step of training, which also takes `target` and returns `loss`.
+
+    The float weights, or the tensors in `wrt`, become states that the `optimizer` updates. With
+    `record`, nothing is updated, and the step returns each gradient as `grad_NAME`.
+    """
+    expect_model(model)
+    if not isinstance(optimizer, Optimizer | None):  # pyright: ignore[reportUnnecessaryIsInstance]
+        raise DescantError(f"the optimizer is descant.SGD(...) or Adam(...), not {optimizer!r}")
+    if record and optimizer is not None:
+        raise DescantError("recording gradients updates nothing, so it takes no optimizer")
+    chosen = None if record else optimizer or SGD()
+
+    @lru_cache(CACHED_SPECIALISATIONS)
+    def step(forward: Model, *target: object) -> Model:
+        def transform(module: ModuleOp) -> ModuleOp:
+            port = Port("target", Role.INPUT, *target) if target else None  # pyright: ignore[reportArgumentType]
+            add_training(module := module.clone(), loss, chosen, as_names(wrt), output, port)
+            return module
+
+        return forward.transformed(transform)
+
+    def specialize(inputs: Inputs) -> Model:
+        forward = model.specialize(
+            {p.name: inputs[p.name] for p in model.declared if p.name in inputs}
+        )
+        if loss == OWN_LOSS or "target" not in inputs:
+            return step(forward)
+        prediction = chosen_output(forward.outputs, output)
+        target = _target_like(loss, prediction, inputs["target"])
+        is_usual = target.shape == usual_target(loss, prediction).shape
+        return step(forward) if is_usual else step(forward, target.shape, target.dtype)
+
+    with blaming(model.source):
+        added = (
+            () if loss == OWN_LOSS else (usual_target(loss, chosen_output(model.outputs, output)),)
+        )
+    usual = step(model.usual) if isinstance(model.usual, Model) else model.usual
+    declared = Signature((*model.declared, *added), model.outputs)
+    return OpenModel(usual, declared, specialize, model.source)
+
+
+def with_weights(model: Model, weights: Mapping[str, ArrayLike]) -> Model:
+    """The model with other values for some of its weights, such as a step's `run.state`."""
+    expect_model(model)
+    own = {name: np.array(x) for name, x in weights.items() if not name.startswith(STATE_PREFIX)}
+
+    def transform(module: ModuleOp) -> ModuleOp:
+        separate_statistics(function := main_function(module := module.clone()))
+        ports = {port.name: port for port in named_tensors(function).values()}
+        if unknown := own.keys() - ports:
+            raise DescantError(
+                f"there is no weight {listing(sorted(unknown))}; there are {listing(ports)}"
+            )
+        set_weights(function, {name: convert_input(ports[name], x) for name, x in own.items()})
+        return module
+
+    return model.transformed(transform)

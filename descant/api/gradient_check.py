@@ -1,0 +1,183 @@
+"""`descant.gradcheck`: the derived gradients against central differences, in float64."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import SSAValue
+from xdsl.rewriter import Rewriter
+
+from descant.api.differentiating import differentiate
+from descant.api.model import Inputs, Model, as_names, expect_model
+from descant.backends.executable import bind_inputs
+from descant.dialects.core.array_attr import ArrayData
+from descant.dialects.core.evaluate import Evaluator
+from descant.dialects.core.op import ConstantBase, TensorOp
+from descant.dialects.core.origin import describe
+from descant.dialects.core.signature import Port, Role, main_function, returned_values
+from descant.dialects.core.types import dtype_of, shape_of, tensor_type
+from descant.dialects.graph.elementwise import BitcastOp
+from descant.dialects.graph.tensor import Tensor
+from descant.passes.rebuild import Rebuilder
+from descant.support import progress
+from descant.support.arrays import FLOAT64, Array, DType, convert, kind_of
+from descant.support.errors import DescantError, blaming, listing, warn
+from descant.training.backward import backpropagate
+from descant.training.differences import Comparison, compare
+from descant.training.weights import named_tensors
+
+
+@dataclass(frozen=True)
+class GradientReport:
+    tensors: tuple[Comparison, ...]
+    tolerance: float
+
+    @property
+    def worst(self) -> Comparison:
+        return max(self.tensors, key=lambda each: (each.error, each.checked > 0))
+
+    @property
+    def passed(self) -> bool:
+        return self.worst.error <= self.tolerance
+
+    def __str__(self) -> str:
+        width = max(6, *(len(each.name) for each in self.tensors))
+        lines = [f"{'tensor':{width}}  {'error':>7}  elements"]
+        for each in self.tensors:
+            kinks = f", and {each.kinks:,} left out at a kink" if each.kinks else ""
+            counts = f"{each.checked:,} of {each.size:,}{kinks}"
+            lines.append(f"{each.name:{width}}  {each.error:7.1e}  {counts}")
+        verdict, worst = "agree within" if self.passed else "DIFFER by more than", self.worst
+        lines.append(
+            f"The gradients {verdict} {self.tolerance:g}. The worst is "
+            f"{worst.name}{[*worst.index]}: derived {worst.derived:.9g}, "
+            f"measured {worst.measured:.9g}."
+        )
+        return "\n".join(lines)
+
+
+def _wide(dtype: DType) -> DType:
+    return FLOAT64 if kind_of(dtype) == "f" else dtype
+
+
+def _widen(array: Array) -> Array:
+    return convert(array, _wide(array.dtype))
+
+
+class _InDoubles(Rebuilder):
+    """A copy of a function in float64, in which the sources are arguments."""
+
+    def __init__(self, module: ModuleOp, is_source: Callable[[Port], bool]):
+        function = main_function(module)
+        named = named_tensors(function)
+        wide = {x: Port(p.name, Role.INPUT, p.shape, _wide(p.dtype)) for x, p in named.items()}
+        super().__init__(function, [wide[argument] for argument in function.args])
+        self.copies: dict[SSAValue, Tensor] = dict(zip(function.args, self.arguments, strict=True))
+        self.weights: list[Array] = []
+        sources = [x for x, port in named.items() if kind_of(port.dtype) == "f" and is_source(port)]
+        for op in self.old_ops():
+            if isinstance(op, ConstantBase) and op.result in sources:
+                self.arguments.append(self.add_argument(wide[op.result]))
+                self.copies[op.result] = self.arguments[-1]
+                self.weights.append(op.value.array)
+            else:
+                self.copies[op.result] = self._widened(op)
+        self.sources = {named[x].name: self.copies[x].value for x in sources}
+
+    def _widened(self, op: TensorOp) -> Tensor:
+        if op.is_quantized() or isinstance(op, BitcastOp) or op.dialect_name() == "tabla":
+            raise DescantError(f"{describe(op)}: {op.name} has no gradient")
+        copy = self.copy(op, [self.copies[operand] for operand in op.operands])
+        if isinstance(made := copy.value.owner, ConstantBase):
+            made.value = ArrayData.of(_widen(made.value.array))
+        type = tensor_type(shape_of(op.result), _wide(dtype_of(op.result)))
+        return Tensor(self.builder, Rewriter.replace_value_with_new_type(copy.value, type))
+
+
+def _with_random_floats(model: Model, given: Inputs, random: np.random.Generator) -> Inputs:
+    ports = (p for p in model.inputs if p.default is None and p.example is None)
+    made = {
+        port.name: random.standard_normal(port.shape)
+        for port in ports
+        if kind_of(port.dtype) == "f" and all(type(size) is int for size in port.shape)
+    }
+    return {**made, **given}
+
+
+def gradcheck(
+    model: Model,
+    inputs: Inputs | None = None,
+    wrt: Sequence[str] | None = None,
+    *,
+    loss: str | None = None,
+    tolerance: float = 1e-6,
+    elements: int | None = 100,
+    seed: int = 0,
+) -> GradientReport:
+    """Check the gradient of each float input and weight, at up to `elements` places in each.
+
+    What is differentiated is a random mix of all float outputs, or the `loss` as training sees it.
+    Float inputs that are left out are random.
+    """
+    expect_model(model)
+    if not tolerance >= 0 or (elements is not None and elements < 1):
+        raise DescantError("the tolerance cannot be negative, nor the elements fewer than 1")
+    random, names = np.random.default_rng(seed), as_names(wrt)
+    subject = model if loss is None else differentiate(model, loss, record=True)
+    given = _with_random_floats(subject, inputs or {}, random)
+    concrete = subject.specialize(given)
+    with blaming(model.source):
+
+        def is_source(port: Port) -> bool:
+            return port.name in names if names else not (loss and port.name == "target")
+
+        copy = _InDoubles(concrete.module, is_source)
+        if unknown := set(names or ()) - copy.sources.keys():
+            raise DescantError(f"there is no float input or weight {listing(sorted(unknown))}")
+        returned = [copy.copies[value] for value in returned_values(copy.function)]
+        results = [y for y in returned[: 1 if loss else None] if y.dtype == FLOAT64]
+        if not results or not copy.sources:
+            raise DescantError("there is nothing to check: it needs float inputs and outputs")
+        precise = [replace(port, dtype=_wide(port.dtype)) for port in concrete.inputs]
+        rest = {name: x for name, x in given.items() if name not in concrete.baked}
+        arrays = [np.array(_widen(x)) for x in (*bind_inputs(precise, rest), *copy.weights)]
+        found = _check(copy, results, arrays, tolerance, elements, random)
+    if not any(each.checked and each.measured for each in found):
+        warn("every measured gradient is zero, so this check shows little; try other inputs")
+    return GradientReport(tuple(found), tolerance)
+
+
+def _check(
+    copy: _InDoubles,
+    results: Sequence[Tensor],
+    arrays: Sequence[Array],
+    tolerance: float,
+    elements: int | None,
+    random: np.random.Generator,
+) -> list[Comparison]:
+    arguments, ops = [x.value for x in copy.arguments], copy.builder.ops
+    forward = Evaluator(arguments, ops, [y.value for y in results])
+    if not all(np.isfinite(y).all() for y in forward(*arrays)):
+        raise DescantError("an output is not finite at these inputs; give others")
+    # A plain sum would hide a fault in anything that sums to 1.
+    mixes = [random.uniform(0.5, 1.5, y.shape) * random.choice([-1, 1], y.shape) for y in results]
+    total = results[0].like(0)
+    for y, mix in zip(results, mixes, strict=True):
+        total += (y * y.like(mix)).sum()
+    gradients = backpropagate(list(ops), total.value, total.like(1), [*copy.sources.values()])
+    values = Evaluator(arguments, ops, [each.value for each in gradients.values()])(*arrays)
+    derived = dict(zip(gradients, values, strict=True))
+
+    def terms() -> Array:
+        return np.concatenate(
+            [np.ravel(y * m) for y, m in zip(forward(*arrays), mixes, strict=True)]
+        )
+
+    found: list[Comparison] = []
+    for name, source in copy.sources.items():
+        x = arrays[arguments.index(source)]
+        gradient = derived.get(source, np.zeros(x.shape))
+        found.append(compare(name, x, gradient, terms, tolerance, elements or x.size, random))
+        progress.report("Checking", len(found), len(copy.sources))
+    return found

@@ -1,0 +1,116 @@
+"""`descant train`."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from statistics import fmean
+
+import click
+
+from descant.api.model import Model
+from descant.api.training import Recipe, Trainer
+from descant.support.errors import DescantError, blaming
+from descant.support.tensor_files import BatchFiles
+from descant.tools.options import backend_options, batches_option, model_argument
+from descant.tools.training_options import LOSS_CHOICE, Training, training_options
+from descant.training.samples import USUAL_BATCH, Samples
+
+_COUNT = click.IntRange(min=1)
+
+
+@click.command("train")
+@model_argument
+@batches_option
+@click.option("--loss", type=LOSS_CHOICE, required=True, help="`output` if the model gives one.")
+@click.option("-o", "--output", type=Path, metavar="OUT", help="The trained model: .onnx or .mlir.")
+@training_options
+@click.option("--epochs", type=_COUNT, help="Passes over the data; 1 by default.")
+@click.option("--steps", type=_COUNT, help="Or the number of batches, a resumed run's included.")
+@click.option("--shuffle", is_flag=True, help="Take the samples in a new order in each epoch.")
+@click.option("--seed", type=click.IntRange(min=0), default=0, help="Decides those orders.")
+@click.option("--checkpoint", type=Path, metavar="FILE", help="Keep the run in this file.")
+@click.option(
+    "--checkpoint-every", "every", type=_COUNT, default=100, help="In steps; 100 by default."
+)
+@click.option("--resume", is_flag=True, help="Go on from the checkpoint, if there is one.")
+@backend_options("interpreter")
+def command(
+    load: Callable[..., Model],
+    batches: BatchFiles,
+    loss: str,
+    output: Path | None,
+    training: Training,
+    epochs: int | None,
+    steps: int | None,
+    shuffle: bool,
+    seed: int,
+    checkpoint: Path | None,
+    every: int,
+    resume: bool,
+    backend: str,
+    threads: int,
+) -> None:
+    """Train MODEL on samples of its inputs and of `target`.
+
+    \b
+    Example:
+      descant train cnn.onnx --inputs digits.npz --loss softmax_cross_entropy \\
+        --optimizer adam --epochs 10 --shuffle -o trained.onnx
+    """
+    if epochs and steps:
+        raise click.UsageError("give --epochs or --steps, not both")
+    if checkpoint is None and (resume or output is None):
+        raise click.UsageError("give --checkpoint" + ("" if resume else " or -o, to keep the work"))
+    if backend == "tabla":
+        raise click.UsageError("a TABLA graph has no loss to watch; see `descant compile --train`")
+    _check_paths(output, checkpoint, resume)
+    model = load(examples=None)
+    with blaming(model.source):
+        samples = Samples(batches, model.declared, seed if shuffle else None, training.wrt or ())
+        batch = training.batch_size or samples.fixed_batch or USUAL_BATCH
+        if samples.fixed_batch not in (None, batch):
+            raise DescantError(
+                f"its batch is fixed at {samples.fixed_batch}, so it cannot be {batch}"
+            )
+    optimizer = training.optimizer
+    optimizer = optimizer if samples.fixed_batch else replace(optimizer, batch_size=batch)
+    recipe = Recipe(
+        loss, optimizer, batch, seed if shuffle else None, training.wrt, training.output
+    )
+    trainer = Trainer(model, samples, recipe, backend, threads)
+    if resume and checkpoint is not None and checkpoint.exists():
+        trainer.resume(checkpoint)
+        click.echo(f"{checkpoint}: resumed after step {trainer.step:,}")
+    per_epoch = -(-samples.count // batch)
+    losses = trainer.train(steps or -(-(epochs or 1) * samples.count // batch), checkpoint, every)
+    if losses:
+        first, last = losses[0] / batch, fmean(losses[-per_epoch:]) / batch
+        summary = f"{first:.4g} in the first batch, {last:.4g} over the last epoch"
+        click.echo(f"step {trainer.step:,}: the loss per sample was {summary}")
+    if output is not None:
+        trainer.export(output)
+        click.echo(f"{output}: {len(trainer.weights):,} tensors trained")
+
+
+def _check_paths(output: Path | None, checkpoint: Path | None, resume: bool) -> None:
+    """Before the work, not after it."""
+    for path in filter(None, (output, checkpoint)):
+        with blaming(path):
+            if not path.resolve().parent.is_dir() or path.is_dir():
+                raise DescantError("cannot write it: it must be a file in a folder that exists")
+            if path is output and path.suffix.lower() not in (".onnx", ".mlir"):
+                raise DescantError("the trained model is written as .onnx or .mlir")
+            if path is checkpoint and path.exists() and not resume:
+                raise DescantError("it exists; give --resume to go on from it, or remove it")
+    if (
+        output
+        and checkpoint
+        and checkpoint.resolve()
+        in (
+            output.resolve(),
+            output.with_suffix(".safetensors").resolve()
+            if output.suffix.lower() == ".mlir"
+            else None,
+        )
+    ):
+        raise DescantError(f"{checkpoint}: the trained model needs that name; choose another")

@@ -1,0 +1,55 @@
+"""The options that `train` and `compile --train` share."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import wraps
+from typing import Any
+
+import click
+
+from descant.dialects.graph.losses import LOSSES
+from descant.training.optimizers import OPTIMIZERS, Optimizer, optimizer_of
+
+LOSS_CHOICE = click.Choice([*LOSSES, "output"])
+
+wrt_option = click.option(
+    "--wrt",
+    multiple=True,
+    metavar="NAME",
+    help="Differentiate by this input or weight. Repeatable.",
+)
+
+
+@dataclass(frozen=True)
+class Training:
+    optimizer: Optimizer
+    batch_size: int | None
+    wrt: tuple[str, ...] | None
+    output: str | None
+    is_given: bool
+    """Whether any of the options was."""
+
+
+def training_options(command: Callable[..., None]) -> Callable[..., None]:
+    @click.option("--optimizer", type=click.Choice([*OPTIMIZERS]), help="sgd by default.")
+    @click.option("--learning-rate", type=float, help="0.01 for sgd and 0.001 for adam by default.")
+    @click.option("--momentum", type=float, help="For sgd; 0 by default.")
+    @click.option("--l1", type=float, help="Add this times the weight's sign to its gradient.")
+    @click.option("--l2", type=float, help="Add this times the weight to its gradient.")
+    @click.option(
+        "--batch-size",
+        type=click.IntRange(min=1),
+        help="Samples per step; it divides the gradient.",
+    )
+    @wrt_option
+    @click.option("--prediction", metavar="NAME", help="The output for the loss, if not the first.")
+    @wraps(command)
+    def with_training(*load: Any, **options: Any) -> None:
+        names = "optimizer", "learning_rate", "momentum", "l1", "l2", "batch_size", "prediction"
+        own = {name: options.pop(name) for name in names} | {"wrt": options.pop("wrt") or None}
+        optimizer = optimizer_of(own["optimizer"] or "sgd", **own)
+        is_given = any(value is not None for value in own.values())
+        training = Training(optimizer, own["batch_size"], own["wrt"], own["prediction"], is_given)
+        command(*load, training=training, **options)
+
+    return with_training

@@ -1,0 +1,1 @@
+"""The parts of training: the backward sweep, optimisers, samples and checkpoints."""

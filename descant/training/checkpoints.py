@@ -1,0 +1,46 @@
+"""A run of training at one step, as a `.safetensors` file."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from descant.support.arrays import Array
+from descant.support.errors import DescantError, blaming, check_version
+from descant.support.files import PathLike, writing
+from descant.support.safetensors_file import encode_safetensors, read_safetensors
+
+VERSION = 1
+_KEY = "descant.checkpoint"
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    step: int
+    """How many steps lie behind it."""
+    state: Mapping[str, Array]
+    settings: Mapping[str, Any]
+    """All else that decides what the next steps do."""
+
+    def save(self, path: PathLike) -> None:
+        header = {"version": VERSION, "step": self.step, "settings": self.settings}
+        with writing(path) as stream:
+            stream.write(encode_safetensors(self.state, {_KEY: json.dumps(header)}))
+
+    @staticmethod
+    def read(path: PathLike) -> Checkpoint:
+        arrays, metadata = read_safetensors(path)
+        with blaming(path):
+            if _KEY not in metadata:
+                raise DescantError("this is not a checkpoint of `descant train`")
+            try:
+                header = json.loads(metadata[_KEY])
+                check_version(header["version"], VERSION, "the checkpoint format")
+                step, settings = header["step"], dict(header["settings"])
+                if type(step) is not int or not 0 <= step < 2**48:
+                    raise ValueError
+            except (ValueError, KeyError, TypeError, RecursionError):
+                raise DescantError("the checkpoint's header is damaged") from None
+        return Checkpoint(step, {name: array.copy() for name, array in arrays.items()}, settings)
