@@ -1,6 +1,7 @@
 """`descant.grad`, `descant.differentiate` and `descant.with_weights`."""
 
 from collections.abc import Mapping, Sequence
+from copy import deepcopy
 from dataclasses import replace
 from functools import lru_cache
 
@@ -64,13 +65,14 @@ def differentiate(
     optimizer: Optimizer | None = None,
     *,
     wrt: Sequence[str] | None = None,
+    freeze: Sequence[str] = (),
     output: str | None = None,
     record: bool = False,
 ) -> Model:
     """One step of training, which also takes `target` and returns `loss`.
 
-    The float weights, or the tensors in `wrt`, become states that the `optimizer` updates. With
-    `record`, nothing is updated, and the step returns each gradient as `grad_NAME`.
+    The float weights, or the tensors in `wrt`, less those in `freeze`, become states that the
+    `optimizer` updates. With `record`, the step returns each gradient as `grad_NAME` instead.
     """
     expect_model(model)
     if not isinstance(optimizer, Optimizer | None):  # pyright: ignore[reportUnnecessaryIsInstance]
@@ -83,7 +85,15 @@ def differentiate(
     def step(forward: Model, *target: object) -> Model:
         def transform(module: ModuleOp) -> ModuleOp:
             port = Port("target", Role.INPUT, *target) if target else None  # pyright: ignore[reportArgumentType]
-            add_training(module := module.clone(), loss, chosen, as_names(wrt), output, port)
+            add_training(
+                module := module.clone(),
+                loss,
+                chosen,
+                as_names(wrt),
+                output,
+                port,
+                as_names(freeze),
+            )
             return module
 
         return forward.transformed(transform)
@@ -110,12 +120,21 @@ def differentiate(
 
 def with_weights(model: Model, weights: Mapping[str, ArrayLike]) -> Model:
     """The model with other values for some of its weights, such as a step's `run.state`."""
+    return replace_weights(model, weights, is_strict=True)
+
+
+def replace_weights(model: Model, weights: Mapping[str, ArrayLike], *, is_strict: bool) -> Model:
+    """Unless it `is_strict`, a plain input may be given a default too."""
     expect_model(model)
-    own = {name: np.array(x) for name, x in weights.items() if not name.startswith(STATE_PREFIX)}
+    own = {name: deepcopy(x) for name, x in weights.items() if not name.startswith(STATE_PREFIX)}
 
     def transform(module: ModuleOp) -> ModuleOp:
         separate_statistics(function := main_function(module := module.clone()))
-        ports = {port.name: port for port in named_tensors(function).values()}
+        ports = {
+            port.name: port
+            for port in named_tensors(function).values()
+            if port.role is not Role.INPUT or port.default is not None or not is_strict
+        }
         if unknown := own.keys() - ports:
             raise DescantError(
                 f"there is no weight {listing(sorted(unknown))}; there are {listing(ports)}"

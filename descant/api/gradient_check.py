@@ -45,7 +45,7 @@ class GradientReport:
         width = max(6, *(len(each.name) for each in self.tensors))
         lines = [f"{'tensor':{width}}  {'error':>7}  elements"]
         for each in self.tensors:
-            kinks = f", and {each.kinks:,} left out at a kink" if each.kinks else ""
+            kinks = f", and {each.kinks:,} left out at a kink or for rounding" if each.kinks else ""
             counts = f"{each.checked:,} of {each.size:,}{kinks}"
             lines.append(f"{each.name:{width}}  {each.error:7.1e}  {counts}")
         verdict, worst = "agree within" if self.passed else "DIFFER by more than", self.worst
@@ -97,12 +97,11 @@ class _InDoubles(Rebuilder):
 
 def _with_random_floats(model: Model, given: Inputs, random: np.random.Generator) -> Inputs:
     ports = (p for p in model.inputs if p.default is None and p.example is None)
-    made = {
-        port.name: random.standard_normal(port.shape)
-        for port in ports
-        if kind_of(port.dtype) == "f" and all(type(size) is int for size in port.shape)
-    }
-    return {**made, **given}
+    ports = [port for port in ports if kind_of(port.dtype) == "f" and port.name not in given]
+    if unsized := [p.name for p in ports if not all(type(size) is int for size in p.shape)]:
+        with blaming(model.source):
+            raise DescantError(f"the shape of {listing(unsized)} is open; give --shape or --inputs")
+    return {**{port.name: random.standard_normal(port.shape) for port in ports}, **given}
 
 
 def gradcheck(
@@ -121,8 +120,10 @@ def gradcheck(
     Float inputs that are left out are random.
     """
     expect_model(model)
-    if not tolerance >= 0 or (elements is not None and elements < 1):
-        raise DescantError("the tolerance cannot be negative, nor the elements fewer than 1")
+    if not tolerance >= 0 or seed < 0 or (elements is not None and elements < 1):
+        raise DescantError(
+            "the tolerance and seed cannot be negative, nor the elements fewer than 1"
+        )
     random, names = np.random.default_rng(seed), as_names(wrt)
     subject = model if loss is None else differentiate(model, loss, record=True)
     given = _with_random_floats(subject, inputs or {}, random)
@@ -143,7 +144,11 @@ def gradcheck(
         rest = {name: x for name, x in given.items() if name not in concrete.baked}
         arrays = [np.array(_widen(x)) for x in (*bind_inputs(precise, rest), *copy.weights)]
         found = _check(copy, results, arrays, tolerance, elements, random)
-    if not any(each.checked and each.measured for each in found):
+        if not any(each.checked for each in found) and any(each.size for each in found):
+            raise DescantError(
+                "no gradient can be measured at these inputs: kinks or rounding hide all"
+            )
+    if not any(each.measured for each in found):
         warn("every measured gradient is zero, so this check shows little; try other inputs")
     return GradientReport(tuple(found), tolerance)
 
@@ -169,6 +174,8 @@ def _check(
     values = Evaluator(arguments, ops, [each.value for each in gradients.values()])(*arrays)
     derived = dict(zip(gradients, values, strict=True))
 
+    steepest = max((float(np.abs(np.nan_to_num(x)).max(initial=0)) for x in values), default=0)
+
     def terms() -> Array:
         return np.concatenate(
             [np.ravel(y * m) for y, m in zip(forward(*arrays), mixes, strict=True)]
@@ -178,6 +185,8 @@ def _check(
     for name, source in copy.sources.items():
         x = arrays[arguments.index(source)]
         gradient = derived.get(source, np.zeros(x.shape))
-        found.append(compare(name, x, gradient, terms, tolerance, elements or x.size, random))
+        found.append(
+            compare(name, x, gradient, terms, tolerance, steepest, elements or x.size, random)
+        )
         progress.report("Checking", len(found), len(copy.sources))
     return found

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from descant.api.compiling import compile
-from descant.api.differentiating import differentiate, with_weights
+from descant.api.differentiating import differentiate, replace_weights
 from descant.api.model import Model
 from descant.api.saving import save
 from descant.backends.executable import convert_input
@@ -30,6 +30,7 @@ class Recipe:
     batch: int
     shuffle: int | None
     wrt: tuple[str, ...] | None
+    freeze: tuple[str, ...]
     output: str | None
 
 
@@ -37,7 +38,12 @@ class Trainer:
     def __init__(self, model: Model, samples: Samples, recipe: Recipe, backend: str, threads: int):
         self.model, self.samples, self.recipe = model, samples, recipe
         whole = differentiate(
-            model, recipe.loss, recipe.optimizer, wrt=recipe.wrt, output=recipe.output
+            model,
+            recipe.loss,
+            recipe.optimizer,
+            wrt=recipe.wrt,
+            freeze=recipe.freeze,
+            output=recipe.output,
         )
         self.example = samples.settings | samples.batch(0, recipe.batch)
         step = whole.specialize(self.example)
@@ -71,8 +77,17 @@ class Trainer:
             return
         if self.recipe.loss == "hinge" and not np.isin(labels, (-1, 1)).all():
             warn("hinge is for targets of -1 and 1, and these have other values")
+        if not self.recipe.loss.endswith("cross_entropy"):
+            return
+        shape = chosen_output(step.outputs[1:], self.recipe.output).shape
+        if self.recipe.loss != "binary_cross_entropy" and (
+            len(shape) < 2 - self.samples.one_at_a_time or shape[-1] == 1
+        ):
+            raise DescantError("the output has no axis of classes; try binary_cross_entropy")
+        if target.dtype.kind != "i" and ((labels < 0) | (labels > 1)).any():
+            raise DescantError(f"the targets of {self.recipe.loss} must lie from 0 to 1")
         if target.dtype.kind == "i" and labels.dtype.kind in "iu":
-            classes = chosen_output(step.outputs[1:], self.recipe.output).shape[-1]
+            classes = shape[-1]
             if (wrong := np.argwhere((labels < 0) | (labels >= classes))).size:
                 raise DescantError(
                     f"sample {wrong[0, 0]:,} has the label {labels[tuple(wrong[0])]}, "
@@ -103,20 +118,23 @@ class Trainer:
         fixed = {
             n: x for n, x in self.samples.settings.items() if n not in (*self.state, *self._baked)
         }
-        while self.step < until:
+        if self.step > until:
+            warn(f"the checkpoint is at step {self.step:,} already, which is past {until:,}")
+        while True:
             results = self._run(
                 fixed | self.state | self.samples.batch(self.step, self.recipe.batch)
             )
             losses.append(float(results["loss"]))
             if not np.isfinite(losses[-1]):
                 raise self._diverged(f"the loss is {losses[-1]}", checkpoint)
+            if self.step >= until:
+                self._save(checkpoint)
+                return losses[:-1]
             if checkpoint is not None and self.step % every == 0 and len(losses) > 1:
                 self._save(checkpoint)
             self.state = {name: results.get(name, x) for name, x in self.state.items()}
             self.step += 1
             progress.report("Training", self.step, until, f"loss {np.mean(losses[-20:]):.4g}")
-        self._save(checkpoint)
-        return losses
 
     def _save(self, checkpoint: Path | None) -> None:
         if bad := [name for name, x in self.state.items() if not np.isfinite(widen(x)).all()]:
@@ -125,6 +143,13 @@ class Trainer:
             Checkpoint(self.step, self.state, self._settings).save(checkpoint)
 
     def _diverged(self, what: str, checkpoint: Path | None) -> DescantError:
+        if self.step == 0:
+            advice = "; for scores, use softmax_cross_entropy" * (
+                self.recipe.loss == "cross_entropy"
+            )
+            return DescantError(
+                f"{what} before any training, so look at the data and the loss{advice}"
+            )
         kept = ""
         if checkpoint is not None and checkpoint.is_file():
             kept = f"; {checkpoint} keeps step {Checkpoint.read(checkpoint).step:,}"
@@ -145,4 +170,8 @@ class Trainer:
         given = {
             p.name: self.example[p.name] for p in self.model.declared if p.name in self.example
         }
-        save(with_weights(self.model.specialize(given), self.weights), path)
+        concrete = self.model.specialize(given)
+        if any(isinstance(size, str) for port in self.model.inputs for size in port.shape):
+            shapes = (f"{port.name}={show_shape(port.shape)}" for port in concrete.inputs)
+            warn(f"{path} is only for the shapes that were trained on, {listing(shapes)}")
+        save(replace_weights(concrete, self.weights, is_strict=False), path)

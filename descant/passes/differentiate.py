@@ -62,6 +62,10 @@ def chosen_output(outputs: Sequence[Port], name: str | None) -> Port:
     floats = [port for port in outputs if _is_float(port) and port.updates is None]
     if (found := next((port for port in floats if name in (None, port.name)), None)) is None:
         which = "" if name is None else f" {name!r}; there are {listing(p.name for p in floats)}"
+        if name is None and (steps := [port.name for port in outputs if port.updates]):
+            which = (
+                f" but the updates {listing(steps)}; if those are outputs, give --no-guess-state"
+            )
         raise DescantError(f"the model has no float output{which}")
     return found
 
@@ -88,6 +92,7 @@ def add_training(
     wrt: Sequence[str] | None,
     output: str | None,
     target: Port | None = None,
+    freeze: Sequence[str] = (),
 ) -> None:
     """Without an optimiser, the gradients are recorded."""
     function = main_function(module)
@@ -98,11 +103,20 @@ def add_training(
     if optimizer is not None and (clashes := kept.intersection(wrt or ())):
         raise DescantError(f"{listing(sorted(clashes))} cannot be trained: the model updates it")
 
+    if unknown := set(freeze).difference(port.name for port in named.values()):
+        raise DescantError(f"there is no weight {listing(sorted(unknown))} to freeze")
+    kept.update(freeze)
+
     def is_usual(port: Port) -> bool:
         is_data = port.role is Role.INPUT and port.default is None
         return port.role is not Role.PARAM and port.name not in kept and not (optimizer and is_data)
 
-    sources = _sources(function, wrt, is_usual)
+    sources = _sources(function, [name for name in wrt or () if name not in freeze], is_usual)
+    scalars = [
+        port.name for x, port in sources.items() if not port.shape and x not in function.args
+    ]
+    if scalars and optimizer is not None and not wrt:
+        warn(f"the scalar weights {listing(scalars)} are trained too; --freeze any constants")
     active = depending_on(sources, (op for op in function.body.ops if isinstance(op, TensorOp)))
     # One that lies wholly before what is trained stays as it is.
     norms = [op for op in norms if op.result in active or op.training.value.data]
@@ -200,15 +214,20 @@ class _Step(Rebuilder):
             given = self._new_argument(target or usual)
             wanted = self.output.shape if kind_of(given.dtype) == "f" else usual.shape
             loss = self._stable(self.prediction.loss(name, given.reshape(wanted)))
-        if name == "softmax_cross_entropy" and isinstance(
-            self.prediction.value.owner, graph.SoftmaxOp
-        ):
-            warn(f"{self.output.name!r} is a softmax already; its loss is usually cross_entropy")
+            self._check_softmax(name)
         self.results[Port("loss", Role.OUTPUT, (), loss.dtype, monitor=True)] = loss
         for port, x in self.forward.items():
             if port.updates is not None or port.name != "loss":
                 self.results[replace(port, monitor=port.updates is None)] = x
         return loss
+
+    def _check_softmax(self, loss: str) -> None:
+        op, name = self.prediction.value.owner, self.output.name
+        if isinstance(op, graph.SoftmaxOp | graph.LogSoftmaxOp) and loss_named(loss).TAKES_LABELS:
+            if op.axis.value.data != len(op.shape) - 1:
+                raise DescantError(f"{loss} needs the classes on the last axis of {name!r}")
+            if isinstance(op, graph.SoftmaxOp) and loss != "cross_entropy":
+                warn(f"{name!r} is a softmax already; its loss is usually cross_entropy")
 
     def gradients_of(self, y: Tensor) -> dict[SSAValue, Tensor]:
         copies = {self.copies[source].value: source for source in self.sources}

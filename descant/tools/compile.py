@@ -69,7 +69,12 @@ def command(
         from descant.api.differentiating import differentiate
 
         model = differentiate(
-            model, loss, training.optimizer, wrt=training.wrt, output=training.output
+            model,
+            loss,
+            training.optimizer,
+            wrt=training.wrt,
+            freeze=training.freeze,
+            output=training.output,
         )
     elif training.is_given:
         raise click.UsageError("the options of training need --train LOSS")

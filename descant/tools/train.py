@@ -9,7 +9,7 @@ import click
 
 from descant.api.model import Model
 from descant.api.training import Recipe, Trainer
-from descant.support.errors import DescantError, blaming
+from descant.support.errors import DescantError, blaming, listing
 from descant.support.tensor_files import BatchFiles
 from descant.tools.options import backend_options, batches_option, model_argument
 from descant.tools.training_options import LOSS_CHOICE, Training, training_options
@@ -75,7 +75,13 @@ def command(
     optimizer = training.optimizer
     optimizer = optimizer if samples.fixed_batch else replace(optimizer, batch_size=batch)
     recipe = Recipe(
-        loss, optimizer, batch, seed if shuffle else None, training.wrt, training.output
+        loss,
+        optimizer,
+        batch,
+        seed if shuffle else None,
+        training.wrt,
+        training.freeze,
+        training.output,
     )
     trainer = Trainer(model, samples, recipe, backend, threads)
     if resume and checkpoint is not None and checkpoint.exists():
@@ -89,7 +95,7 @@ def command(
         click.echo(f"step {trainer.step:,}: the loss per sample was {summary}")
     if output is not None:
         trainer.export(output)
-        click.echo(f"{output}: {len(trainer.weights):,} tensors trained")
+        click.echo(f"{output}: trained {listing(trainer.weights, 12)}")
 
 
 def _check_paths(output: Path | None, checkpoint: Path | None, resume: bool) -> None:

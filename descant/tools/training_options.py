@@ -25,6 +25,7 @@ class Training:
     optimizer: Optimizer
     batch_size: int | None
     wrt: tuple[str, ...] | None
+    freeze: tuple[str, ...]
     output: str | None
     is_given: bool
     """Whether any of the options was."""
@@ -42,14 +43,24 @@ def training_options(command: Callable[..., None]) -> Callable[..., None]:
         help="Samples per step; it divides the gradient.",
     )
     @wrt_option
+    @click.option("--freeze", multiple=True, metavar="NAME", help="Leave this weight as it is.")
     @click.option("--prediction", metavar="NAME", help="The output for the loss, if not the first.")
     @wraps(command)
     def with_training(*load: Any, **options: Any) -> None:
         names = "optimizer", "learning_rate", "momentum", "l1", "l2", "batch_size", "prediction"
-        own = {name: options.pop(name) for name in names} | {"wrt": options.pop("wrt") or None}
+        own = {name: options.pop(name) for name in names} | {
+            name: options.pop(name) or None for name in ("wrt", "freeze")
+        }
         optimizer = optimizer_of(own["optimizer"] or "sgd", **own)
         is_given = any(value is not None for value in own.values())
-        training = Training(optimizer, own["batch_size"], own["wrt"], own["prediction"], is_given)
+        training = Training(
+            optimizer,
+            own["batch_size"],
+            own["wrt"],
+            own["freeze"] or (),
+            own["prediction"],
+            is_given,
+        )
         command(*load, training=training, **options)
 
     return with_training

@@ -20,7 +20,7 @@ class Comparison:
     size: int
     checked: int
     kinks: int
-    """Elements at which the slopes to the left and right differ, so that there is no gradient."""
+    """Elements left out: the slopes to the left and right differ, or are lost in rounding."""
     error: float
     """The difference beyond rounding, as a share of the tensor's largest gradient."""
     index: tuple[int, ...]
@@ -69,10 +69,14 @@ def compare(
     derived: Array,
     terms: Callable[[], Array],
     tolerance: float,
+    steepest: float,
     elements: int,
     random: np.random.Generator,
 ) -> Comparison:
-    """Compare with the gradient of the sum of `terms()`, which depend on the array x."""
+    """Compare with the gradient of the sum of `terms()`, which depend on the array x.
+
+    `steepest` is the largest gradient of any tensor.
+    """
     flat, base = np.ravel(derived), terms()
     places = random.permutation(x.size)[:elements].tolist()
     # Most of an embedding table has no gradient, so half of the places are those with the most.
@@ -86,20 +90,28 @@ def compare(
         error = 0.0 if excess <= 0 else excess / max(scale, abs(slopes.central))
         return float(np.nan_to_num(error, nan=np.inf))
 
+    def is_clear(slopes: _Slopes) -> bool:
+        # A gradient that is zero but for rounding, as before a batch norm, has no scale to go by.
+        return scale <= 1e-9 * steepest or slopes.noise <= 1e-3 * max(scale, abs(slopes.central))
+
     outcomes: list[tuple[float, float, int, float]] = []
     with np.errstate(all="ignore"):
         for place in places:
             tried: list[_Slopes] = []
             for step in _STEPS:
                 tried.append(_slopes(x, place, step, terms, base))
-                if error_of(tried[-1], place) <= tolerance:
+                if is_clear(tried[-1]) and error_of(tried[-1], place) <= tolerance:
                     break
-            best = min(tried, key=lambda slopes: error_of(slopes, place))
+            if not (clear := [*filter(is_clear, tried)]):
+                continue
+            best = min(clear, key=lambda slopes: error_of(slopes, place))
             error = error_of(best, place)
             if not (error > tolerance and _is_kink(tried[0], tried[2])) and not np.isnan(
                 best.central
             ):
-                outcomes.append((error, abs(best.central), place, best.central))
+                outcomes.append(
+                    (error, abs(best.central - float(flat[place])), place, best.central)
+                )
     counts = x.size, len(outcomes), len(places) - len(outcomes)
     if not outcomes:
         return Comparison(name, *counts, 0, (), 0, 0)

@@ -358,7 +358,12 @@ def test_models_that_onnxruntime_quantized(form, per_channel, tmp_path):
     batches = [{"x": x} for x in X["x"].reshape(-1, 1, 2, 4, 4)]
     rest = iter(batches)
     reader = type("Reader", (), {"get_next": lambda self: next(rest, None)})()
-    types = {"activation_type": ort.QuantType.QUInt8, "per_channel": per_channel}
+    # Without VNNI, onnxruntime's own sums saturate on weights of all 8 bits.
+    types = {
+        "activation_type": ort.QuantType.QUInt8,
+        "per_channel": per_channel,
+        "reduce_range": True,
+    }
     ort.quantize_static(tmp_path / "f", tmp_path / "q.onnx", reader, form, **types)
     source, model = onnx.load(tmp_path / "q.onnx"), descant.load(tmp_path / "q.onnx")
     assert "quant.qcast" in str(model)

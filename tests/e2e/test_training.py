@@ -309,6 +309,40 @@ def test_the_manuals_cnn_reaches_97_percent(cli):
     page = (ROOT / "docs/training.md").read_text("utf-8").replace("\\\n", "")
     command = next(line for line in page.splitlines() if line.startswith("descant train"))
     assert cli(*shlex.split(command)[1:]).exit_code == 0
-    held_out = np.load("held_out.npz")
+    with np.load("held_out.npz") as file:
+        held_out = dict(file)
     assert held_out["target"].tolist() == digits.data()[3].tolist()
     assert digits.accuracy(oracles.run_onnxruntime("trained.onnx", {"x": held_out["x"]})["y"]) >= 97
+
+
+def test_a_scalar_weight_is_warned_of_and_can_be_frozen():
+    text = "(float[3] x) => (float[3] y) { z = Mul(x, w) y = Min(z, limit) }"
+    model = descant.load(with_weights(text, w=np.ones(3), limit=6.0))
+    with pytest.warns(descant.DescantWarning, match="'limit' are trained too"):
+        assert [*descant.compile(descant.differentiate(model)).state] == ["w", "limit"]
+    assert [*descant.compile(descant.differentiate(model, freeze=["limit"])).state] == ["w"]
+
+
+def test_the_last_state_is_saved_only_if_its_loss_is_finite(train):
+    assert train("--learning-rate 1e12 --steps 1 --checkpoint run").exit_code == 0
+    assert train("--learning-rate 1e12 --steps 2 --checkpoint run --resume").exit_code == 2
+    assert Checkpoint.read("run").step == 1
+
+
+@pytest.mark.parametrize(
+    ("body", "loss", "target", "cause"),
+    [
+        ("y = Sigmoid(z)", "binary_cross_entropy", SIGNS, "must lie from 0 to 1"),
+        ("y = Identity(z)", "cross_entropy", LABELS, "before any training"),
+        ("y = Identity(z)", "softmax_cross_entropy", LABELS + 1, "the classes are 0 to 3"),
+        ("y = Softmax<axis=0>(z)", "cross_entropy", LABELS, "classes on the last axis"),
+        ("y = ReduceMax<axes=[1], keepdims=0>(z)", "cross_entropy", LABELS, "no axis of classes"),
+    ],
+)
+def test_a_loss_that_does_not_suit_the_data(cli, body, loss, target, cause):
+    onnx.save(
+        with_weights(f"(float[N,3] x) => (y) {{ z = MatMul(x, w) {body} }}", 17, w=W), "m.onnx"
+    )
+    np.savez("data.npz", x=X, target=target)
+    result = cli("train", "m.onnx", "--inputs", "data.npz", "--loss", loss, "-o", "out.onnx")
+    assert result.exit_code == 2 and cause in result.stderr

@@ -80,6 +80,9 @@ CASES |= {
     "pow of zero and negatives": on(lambda x: x**3 + x**0 + x**2, WITH_ZEROS),
     "select": on(lambda c, a, b: (c > 0).select(a, b), (2, 3), (3,), (2, 1)),
     "cast": on(lambda x: x.cast(np.float32).exp().cast(np.float64) + x.cast(int).cast(float), (3,)),
+    "a clipped norm of zero": on(
+        lambda x, w: w * x.square().sum().sqrt().maximum(1), np.zeros(2), (2,)
+    ),
     "relu": on(lambda x: x.relu(), (4, 3)),
     "used many times": on(lambda x: (x * x + x) @ x.transpose() / x.sum(), (2, 3), low=0.5),
     "prod with zeros": on(lambda x: x.prod(1), WITH_ZEROS),
@@ -225,3 +228,8 @@ def test_the_backward_pass_keeps_the_names_of_the_nodes():
     model = descant.load(parse_onnx("(float[2] x) => (float[2] y) { [wave] y = Sin(x) }"))
     with pytest.raises(descant.DescantError, match=r"'wave' \(Sin\): TABLA has no cos"):
         descant.grad(model).lower("tabla")
+
+
+def test_a_slope_that_rounding_hides_is_no_agreement():
+    with pytest.raises(descant.DescantError, match="no gradient can be measured"):
+        descant.gradcheck(*on(lambda x: x.tanh() + 1e11, (3,)))

@@ -51,7 +51,9 @@ class Evaluator:
                         f"{describe(op)}: out of memory for its {show_shape(op.shape)} result"
                     ) from None
                 except DescantError as error:
-                    raise DescantError(f"{describe(op)}: {error}") from None
+                    # A composite's parts have its name.
+                    cause = str(error).removeprefix(f"{describe(op)}: ")
+                    raise DescantError(f"{describe(op)}: {cause}") from None
                 if observe is not None:
                     observe(op.result, values[op.result])
                 for operand in last_uses:

@@ -49,7 +49,8 @@ class FloatFunctionOp(UnaryOp, ABC):
 class SqrtOp(FloatFunctionOp):
     name = "graph.sqrt"
     COMPUTE: ClassVar = np.sqrt
-    SLOPES: ClassVar = (lambda dy, y, x: dy / (2 * y),)
+    # A norm of 0 that is then clipped has an infinite slope, and no effect.
+    SLOPES: ClassVar = (lambda dy, y, x: dy / dy.equal(0).select(1, 2 * y),)
 
 
 @irdl_op_definition
