@@ -7,6 +7,8 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+import onnxruntime
+
 
 def corpus() -> Path:
     if not (folder := os.environ.get("DESCANT_CORPUS")):
@@ -14,18 +16,38 @@ def corpus() -> Path:
     return Path(folder)
 
 
-def best_times(rounds: int, *contenders: Callable[[], object]) -> list[float]:
-    """Each contender's shortest wall time. They take turns, so that a busy spell hits all."""
+def session_for(model: Path, threads: int = 1) -> onnxruntime.InferenceSession:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = threads, 3
+    return onnxruntime.InferenceSession(model, options)
+
+
+def best_times(
+    rounds: int, *contenders: Callable[[], object], calls: int = 1, pause: float = 0
+) -> list[float]:
+    """Each contender's shortest wall time. They take turns, so that a busy spell hits all.
+
+    A turn is some `calls` in a row. A `pause` before it lets the other's threads stop spinning.
+    """
     times: list[list[float]] = [[] for _ in contenders]
     for _ in range(rounds):
         for contender, taken in zip(contenders, times, strict=True):
             gc.collect()
-            start = time.perf_counter()
-            contender()
-            taken.append(time.perf_counter() - start)
+            time.sleep(pause)
+            for _ in range(calls):
+                start = time.perf_counter()
+                contender()
+                taken.append(time.perf_counter() - start)
     return [min(taken) for taken in times]
 
 
 def report(what: str, figure: float, target: float, detail: str) -> None:
     verdict = "met" if figure <= target else "MISSED"
     print(f"{what}: {figure:.2f} (target {target:g}, {verdict}); {detail}")
+
+
+def report_at_least(what: str, figure: float, target: float | None, detail: str) -> None:
+    verdict = (
+        "" if target is None else f" (target {target:g}, {'met' if figure >= target else 'MISSED'})"
+    )
+    print(f"{what}: {figure:.2f}{verdict}; {detail}", flush=True)

@@ -81,6 +81,8 @@ class Compiled:
     kernel: Kernel
     baked: Sequence[str] = ()
     """Inputs whose values the kernel already holds."""
+    makes_new_arrays: bool = False
+    """Whether the kernel's results are the caller's to write to, and no views of anything."""
 
 
 def _initial_state(ports: Sequence[Port]) -> dict[str, Array]:
@@ -122,7 +124,9 @@ class Executable:
             }
             arrays = compiled.kernel(*bind_inputs(compiled.signature.arguments, rest))
             pairs = list(zip(compiled.signature.results, arrays, strict=True))
-            outputs = {port.name: _result(port, array) for port, array in pairs}
+            outputs = {
+                port.name: _result(port, array, compiled.makes_new_arrays) for port, array in pairs
+            }
         for port, array in pairs:
             if port.updates is not None and any(
                 each.name == port.updates and each.default is not None
@@ -132,12 +136,11 @@ class Executable:
         return outputs
 
 
-def _result(port: Port, array: Array) -> Array:
+def _result(port: Port, array: Array, is_new: bool) -> Array:
     if port.quantized is not None:
         return port.quantized.dequantize(array)
     if port.labels is None:
-        # A result may be a view of an input or a weight, and the caller may write to it.
-        return np.array(array, order="C")
+        return array if is_new else np.array(array, order="C")
     if kind_of(array.dtype) != "i" or ((array < 0) | (array >= len(port.labels))).any():
         raise DescantError(f"the result {port.name!r} is not one of its {len(port.labels)} labels")
     return np.asarray(np.array(port.labels)[array])

@@ -1,4 +1,4 @@
-"""The dialects: `graph`, `quant`, `dataflow` and `tabla`, over what they share in `core`."""
+"""The dialects: `graph`, `quant`, `dataflow`, `cpu` and `tabla`, over what they share in `core`."""
 
 from collections.abc import Callable
 from importlib import import_module
@@ -16,6 +16,7 @@ DIALECTS: dict[str, Callable[[], Dialect]] = {
     "graph": _lazily("descant.dialects.graph", "Graph"),
     "quant": _lazily("descant.dialects.quant", "Quant"),
     "dataflow": _lazily("descant.dialects.dataflow", "Dataflow"),
+    "cpu": _lazily("descant.dialects.cpu", "Cpu"),
     "tabla": _lazily("descant.dialects.tabla", "Tabla"),
 }
 

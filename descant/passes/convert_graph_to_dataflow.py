@@ -144,8 +144,7 @@ def lower_concat(op: ConcatOp, builder: Builder) -> Replacement:
     return joined
 
 
-ConvertGraphToDataflow = make_pass(
-    "convert-graph-to-dataflow",
+LOWERINGS = (
     refuse_quantized,
     expand_composite,
     lower_constant,
@@ -161,5 +160,10 @@ ConvertGraphToDataflow = make_pass(
     lower_cumulative,
     refuse_sort,
     lower_concat,
+)
+
+ConvertGraphToDataflow = make_pass(
+    "convert-graph-to-dataflow",
+    *LOWERINGS,
     legal=lambda op: op.dialect_name() in ("dataflow", "tabla"),
 )

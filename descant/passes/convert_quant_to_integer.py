@@ -33,7 +33,7 @@ def through_integers(op: graph.GraphOp, builder: Builder) -> Replacement:
 
 
 @pattern
-def _lower(op: graph.GraphOp, builder: Builder) -> Replacement:
+def lower_quantized(op: graph.GraphOp, builder: Builder) -> Replacement:
     return through_integers(op, builder) if op.is_quantized() else None
 
 
@@ -86,5 +86,5 @@ class ConvertQuantToInteger(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         if is_quantized(op):
             _move_casts_to_ports(main_function(op))
-            refusals = apply_patterns(op, [_lower])
+            refusals = apply_patterns(op, [lower_quantized])
             check_legal(op, self.name, lambda each: each.dialect_name() != "quant", refusals)

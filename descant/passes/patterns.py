@@ -61,7 +61,13 @@ def pattern(function: Callable[..., Replacement]) -> Pattern:
 class _Dispatcher(RewritePattern):
     """Tries on each op only the patterns that match its class."""
 
-    def __init__(self, patterns: Sequence[Pattern], options: Mapping[str, Any], budget: int):
+    def __init__(
+        self,
+        patterns: Sequence[Pattern],
+        options: Mapping[str, Any],
+        budget: int,
+        keep: Callable[[Operation], bool] | None,
+    ):
         self.rules = [
             (each, partial(each.function, **{name: options[name] for name in each.options}))
             for each in patterns
@@ -69,12 +75,15 @@ class _Dispatcher(RewritePattern):
         self.by_class: dict[type[Operation], list[tuple[Pattern, partial[Replacement]]]] = {}
         self.refusals: dict[Operation, str] = {}
         self.budget = budget
+        self.keep = keep
 
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
         if not isinstance(op, TensorOp):
             return
         if op.result.first_use is None:
             rewriter.erase(op)
+            return
+        if self.keep is not None and self.keep(op):
             return
         if type(op) not in self.by_class:
             self.by_class[type(op)] = [r for r in self.rules if isinstance(op, r[0].matches)]
@@ -99,10 +108,11 @@ def apply_patterns(
     options: Mapping[str, Any] | None = None,
     *,
     once: bool = False,
+    keep: Callable[[Operation], bool] | None = None,
 ) -> dict[Operation, str]:
     """Rewrite until nothing changes, or in one forward walk. Returns the reasons for refusals."""
     budget = _REWRITES_PER_OP * sum(1 for _ in module.walk())
-    dispatcher = _Dispatcher(patterns, options or {}, budget)
+    dispatcher = _Dispatcher(patterns, options or {}, budget, keep)
     with blaming(None):
         PatternRewriteWalker(dispatcher, apply_recursively=not once).rewrite_module(module)
     if once:

@@ -10,6 +10,8 @@ from xdsl.transforms.common_subexpression_elimination import CommonSubexpression
 
 from descant.dialects import new_context
 from descant.dialects.core.signature import Signature, main_function, returned_values
+from descant.dialects.cpu.targets import TargetName
+from descant.dialects.graph.layers import BatchNormOp
 from descant.dialects.tabla.machine import machine_of
 from descant.passes.convert_dataflow_to_tabla import ConvertDataflowToTabla
 from descant.passes.convert_graph_to_dataflow import ConvertGraphToDataflow
@@ -18,6 +20,7 @@ from descant.passes.dataflow_reassociate import DataflowReassociate
 from descant.passes.dataflow_simplify import DataflowSimplify
 from descant.passes.fold_weights import FoldWeights
 from descant.passes.rebuild import Rebuilder
+from descant.passes.registry import PASSES
 from descant.support.errors import DescantError, blaming, listing
 
 Stage = Literal["graph", "dataflow", "tabla"]
@@ -90,5 +93,31 @@ def lower(module: ModuleOp, stage: Stage, optimize: int = 1) -> ModuleOp:
         if any(isinstance(op, FuncOp) and machine_of(op) for op in lowered.ops):
             passes = pipeline(stage, 0)
         for each in passes:
+            each.apply(context, lowered)
+    return lowered
+
+
+def cpu_pipeline(module: ModuleOp, target: TargetName) -> list[ModulePass]:
+    def named(name: str, **options: object) -> ModulePass:
+        return PASSES[name]()(**options)
+
+    # Folding rounds the weights anew, which could move a quantized result by a step.
+    folds = not is_quantized(module) and any(isinstance(op, BatchNormOp) for op in module.walk())
+    return [
+        *([named("graph-fold-affine")] if folds else []),
+        named("convert-graph-to-cpu"),
+        named("dataflow-fold-views"),
+        CommonSubexpressionElimination(),
+        named("fold-weights", max_steps=1 << 28),
+        named("cpu-pack-weights", target=target),
+        CommonSubexpressionElimination(),
+        *map(named, ("cpu-fuse", "cpu-choose-layout", "cpu-plan-buffers")),
+    ]
+
+
+def lower_for_cpu(module: ModuleOp, target: TargetName) -> ModuleOp:
+    context, lowered = new_context(), module.clone()
+    with blaming(None):
+        for each in cpu_pipeline(module, target):
             each.apply(context, lowered)
     return lowered

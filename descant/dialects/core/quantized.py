@@ -19,6 +19,7 @@ from descant.support.errors import DescantError, InvalidOp
 STORAGE = {name: np.dtype(f"{name[0]}{int(name[1:]) // 8}") for name in ("i8", "u8", "i16", "u16")}
 STORAGE |= {"i32": np.dtype(np.int32), "i64": INT64}
 _STORAGE_NAMES = {dtype: name for name, dtype in STORAGE.items()}
+NAN_IS_NOT_QUANTIZED = "NaN has no quantized value"
 _LARGEST = 2**61
 """Even 64-bit storage stops here, so that two values can be added."""
 
@@ -99,7 +100,7 @@ class Uniform:
     def quantize(self, real: Array) -> Array:
         """As ONNX does: divide, round to even, add the zero point, saturate."""
         if np.isnan(real).any():
-            raise DescantError("NaN has no quantized value")
+            raise DescantError(NAN_IS_NOT_QUANTIZED)
         exact = FLOAT64 if self.is_wide else FLOAT32
         with np.errstate(over="ignore"):
             steps = np.rint(real.astype(exact, copy=False) / self.scale(real.ndim))

@@ -7,12 +7,14 @@ from typing import ClassVar
 import numpy as np
 from xdsl.irdl import irdl_op_definition
 
+from descant.dialects.core.quantized import NAN_IS_NOT_QUANTIZED
 from descant.dialects.graph.base import FLOATS
 from descant.dialects.graph.elementwise import UnaryOp
 from descant.support.arrays import Array
+from descant.support.errors import DescantError
 
 # erf(x) = tanh(x * p(x * x)) within 2e-7, by a minimax fit of p on [0, 4].
-_ERF_TERMS = (
+ERF_TERMS = (
     1.12837933,
     0.102767853,
     -1.88629227e-4,
@@ -28,11 +30,11 @@ def _erf(x: Array) -> Array:
         return np.vectorize(math.erf, otypes=[x.dtype])(x)
     bounded = np.clip(np.atleast_1d(x), -4, 4)
     square = bounded * bounded
-    total = square * _ERF_TERMS[-1]
-    for term in _ERF_TERMS[-2:0:-1]:
+    total = square * ERF_TERMS[-1]
+    for term in ERF_TERMS[-2:0:-1]:
         total += term
         total *= square
-    total += _ERF_TERMS[0]
+    total += ERF_TERMS[0]
     total *= bounded
     return np.tanh(total, out=total).reshape(x.shape)
 
@@ -43,6 +45,21 @@ def _sigmoid(x: Array) -> Array:
 
 class FloatFunctionOp(UnaryOp, ABC):
     KINDS: ClassVar = FLOATS
+
+
+def _refuse_nan(x: Array) -> Array:
+    if np.isnan(x).any():
+        raise DescantError(NAN_IS_NOT_QUANTIZED)
+    return x
+
+
+@irdl_op_definition
+class RefuseNanOp(FloatFunctionOp):
+    """The input, which is about to be quantized. NaN is an error."""
+
+    name = "graph.refuse_nan"
+    COMPUTE: ClassVar = _refuse_nan
+    SLOPES: ClassVar = (lambda dy, y, x: dy,)
 
 
 @irdl_op_definition

@@ -1,0 +1,1 @@
+"""Machine code for the host, through llvmlite. `docs/cpu.md` describes it."""

@@ -1,0 +1,67 @@
+"""The function that runs a model's kernels in turn, alone or beside other threads.
+
+void run(ptr bases, ptr steps, i64 first, i64 last, ptr scratch, ptr counters)
+
+A step is four numbers: its kernel, its buffers, its items, and the shares that those are cut into.
+It has two counters: of the shares that are taken, and that are done. Any thread takes any share, so
+none ever waits for a thread that has not started.
+"""
+
+import os
+
+from descant.backends.cpu.llvm import Function, Index, Value, index
+
+PARAMETERS = "ptr %bases, ptr %steps, i64 %first, i64 %last, ptr %scratch, ptr %counters"
+COUNTERS_PER_STEP = 16
+"""Each of the two has a cache line."""
+
+_SPINS = 4096
+
+
+def _wait(f: Function, counter: Value, count: Value) -> None:
+    def spin(_: Index) -> None:
+        done = f.emit(f"load atomic i64, {counter} acquire, align 8", "i64")
+        f.do(f"br {f.compare('eq', done, count)}, label %finished, label %spin")
+        f.start("spin")
+
+    f.do("br label %wait")
+    f.start("wait")
+    f.loop(0, _SPINS, spin)
+    if os.name == "posix":
+        # The thread that has the last share may need this processor.
+        f.call("sched_yield", [], "i32")
+    f.do("br label %wait")
+    f.start("finished")
+
+
+def emit_driver() -> Function:
+    f, counters = Function(), Value("%counters", "ptr")
+
+    def step(number: Index) -> None:
+        row = f.offset(Value("%steps", "ptr"), "i64", f.linear(0, (number, 4)))
+        kernel, buffers, items, shares = (
+            f.load(row, each, 1, n) for n, each in enumerate(["ptr", "ptr", "i64", "i64"])
+        )
+
+        def call(begin: Value, end: Value) -> None:
+            f.do(f"call void {kernel.name}(ptr %bases, {buffers}, ptr %scratch, {begin}, {end})")
+
+        def share() -> None:
+            taken = f.offset(counters, "i64", f.linear(0, (number, COUNTERS_PER_STEP)))
+            done = f.offset(taken, "i64", COUNTERS_PER_STEP // 2)
+            f.do("br label %take")
+            f.start("take")
+            ours = f.emit(f"atomicrmw add {taken}, i64 1 monotonic", "i64")
+            f.do(f"br {f.compare('slt', ours, shares)}, label %work, label %none")
+            f.start("work")
+            call(*(f.op("udiv", f.mul(each, items), shares) for each in (ours, f.add(ours, 1))))
+            f.emit(f"atomicrmw add {done}, i64 1 release", "i64")
+            f.do("br label %take")
+            f.start("none")
+            _wait(f, done, shares)
+
+        f.branch(f.emit(f"icmp eq {counters}, null", "i1"), lambda: call(index(0), items), share)
+
+    f.loop(Value("%first", "i64"), Value("%last", "i64"), step)
+    f.do("ret void")
+    return f

@@ -1,0 +1,196 @@
+"""The elementwise functions of `dataflow`, on scalars and vectors."""
+
+import math
+from collections.abc import Callable, Sequence
+
+from descant.backends.cpu.llvm import Operand, Value
+from descant.backends.cpu.numbers import Numbers, in_memory, is_signed
+from descant.dialects.graph.functions import ERF_TERMS
+from descant.support.arrays import DType
+
+_COMPARISONS = ("lt", "le", "gt", "ge")
+_ROUNDINGS = {"sqrt": "sqrt", "floor": "floor", "ceil": "ceil", "round": "rint", "abs": "fabs"}
+_ROUNDER = 1.5 * 2**23
+"""Adding this to a float leaves the nearest integer in its low bits."""
+
+COSTLY = frozenset({"exp", "expm1", "tanh", "erf", "sigmoid", "log", "pow", "div", "sin", "cos"})
+"""Worth a store and a load to compute only once."""
+
+
+def _polynomial(f: Numbers, x: Value, terms: Sequence[float]) -> Value:
+    total: Operand = terms[-1]
+    for term in terms[-2::-1]:
+        total = f.multiply_add(x, total, term)
+    assert isinstance(total, Value)
+    return total
+
+
+def _clamp(f: Numbers, x: Value, low: float, high: float) -> Value:
+    """NaN stays."""
+    x = f.select(f.compare("ogt", low, x), low, x)
+    return f.select(f.compare("olt", high, x), high, x)
+
+
+def _split_exponential(f: Numbers, x: Value) -> tuple[Value, Value]:
+    """n and p, for which `exp(x)` is `2**n * (1 + p)`."""
+    shifted = f.multiply_add(x, math.log2(math.e), _ROUNDER)
+    whole = f.sub(shifted, _ROUNDER)
+    # The first part of ln 2 has so few bits that its product is exact.
+    rest = f.multiply_add(whole, -355 / 512, x)
+    rest = f.multiply_add(whole, 355 / 512 - math.log(2), rest)
+    tail = _polynomial(f, rest, [1 / math.factorial(n) for n in range(2, 8)])
+    power = f.sub(f.cast("bitcast", shifted, "i32"), 0x4B400000)
+    return power, f.multiply_add(f.mul(rest, rest), tail, rest)
+
+
+def _two_to(f: Numbers, power: Value) -> Value:
+    return f.cast("bitcast", f.op("shl", f.add(power, 127), 23), "float")
+
+
+def _exp(f: Numbers, x: Value) -> Value:
+    power, p = _split_exponential(f, _clamp(f, x, -104, 89))
+    # In two halves, so that the result can overflow or be subnormal.
+    half = f.op("ashr", power, 1)
+    first = _two_to(f, half)
+    return f.mul(f.multiply_add(p, first, first), _two_to(f, f.sub(power, half)))
+
+
+def _tanh(f: Numbers, x: Value) -> Value:
+    x = _clamp(f, x, -10, 10)
+    power, p = _split_exponential(f, f.add(x, x))
+    scale = _two_to(f, power)
+    grown = f.multiply_add(p, scale, f.sub(scale, 1))
+    return f.op("fdiv", grown, f.add(grown, 2))
+
+
+def _erf(f: Numbers, x: Value) -> Value:
+    x = _clamp(f, x, -4, 4)
+    return _tanh(f, f.mul(x, _polynomial(f, f.mul(x, x), ERF_TERMS)))
+
+
+_VECTORISED: dict[str, Callable[[Numbers, Value], Value]] = {
+    "exp": _exp,
+    "tanh": _tanh,
+    "erf": _erf,
+}
+
+
+def _from_the_c_library(f: Numbers, name: str, *xs: Value) -> Value:
+    xs = (*f.spread(*xs),)
+    symbol = name + "f" * (xs[0].element == "float")
+    return f.from_lanes(
+        [f.call(symbol, [f.lane(x, n) for x in xs], xs[0].element) for n in range(xs[0].lanes)]
+    )
+
+
+def extreme(f: Numbers, name: str, signed: bool, a: Value, b: Value) -> Value:
+    """`max` or `min`. NaN wins."""
+    if not a.is_float:
+        return f.intrinsic("us"[signed] + name, a, b)
+    a, b = (b, a) if a.name.startswith("%") else (a, b)
+    chosen = f.select(f.compare("ogt" if name == "max" else "olt", a, b), a, b)
+    is_number = a.name.startswith("0x") and a.name[2:5] not in ("7ff", "fff")
+    return chosen if is_number else f.select(f.compare("uno", a, a), a, chosen)
+
+
+def _with_the_divisors_sign(f: Numbers, remainder: Value, b: Value) -> Value:
+    less, differs = ("olt", "one") if b.is_float else ("slt", "ne")
+    is_opposed = f.op("xor", f.compare(less, remainder, 0), f.compare(less, b, 0))
+    is_wrong = f.op("and", is_opposed, f.compare(differs, remainder, 0))
+    return f.select(is_wrong, f.add(remainder, b), remainder)
+
+
+def _on_floats(f: Numbers, name: str, x: Value, *rest: Value) -> Value:
+    match name:
+        case "div":
+            return f.op("fdiv", x, *rest)
+        case "neg":
+            return f.emit(f"fneg {x}", *x[1:])
+        case "rem":
+            return _from_the_c_library(f, "fmod", x, *rest)
+        case "mod":
+            remainder = _with_the_divisors_sign(f, _on_floats(f, "rem", x, *rest), *rest)
+            return f.intrinsic("copysign", remainder, *rest)
+        case "sigmoid":
+            return f.op("fdiv", 1, f.add(_on_floats(f, "exp", _on_floats(f, "neg", x)), 1))
+        case _ if name in _ROUNDINGS:
+            return f.intrinsic(_ROUNDINGS[name], x)
+        case _ if name in _VECTORISED and x.element == "float":
+            return _VECTORISED[name](f, x)
+        case _:
+            return _from_the_c_library(f, name, x, *rest)
+
+
+def _divide(f: Numbers, name: str, signed: bool, a: Value, b: Value) -> Value:
+    """The processor would trap on a divisor of 0, and of -1. numpy gives 0, and wraps."""
+    is_zero, is_minus_one = f.compare("eq", b, 0), f.compare("eq", b, -1 if signed else 0)
+    safe = f.select(f.op("or", is_zero, is_minus_one), 1, b)
+    if name != "div":
+        remainder = f.op("us"[signed] + "rem", a, safe)
+        return _with_the_divisors_sign(f, remainder, b) if name == "mod" and signed else remainder
+    quotient = f.select(is_minus_one, f.sub(0, a), f.op("us"[signed] + "div", a, safe))
+    return f.select(is_zero, 0, quotient)
+
+
+def _power(f: Numbers, signed: bool, base: Value, exponent: Value) -> Value:
+    def square_and_multiply(_: Value, total: Value, factor: Value, bits: Value) -> list[Value]:
+        is_set = f.cast("trunc", bits, "i1")
+        return [
+            f.select(is_set, f.mul(total, factor), total),
+            f.mul(factor, factor),
+            f.op("lshr", bits, 1),
+        ]
+
+    size = _on_integers(f, "abs", signed, exponent)
+    total = f.loop(0, base.bits, square_and_multiply, f.spread(1, base, size))[0]
+    is_fraction = f.op(
+        "and",
+        f.compare("slt", exponent, 0),
+        f.compare("ne", _on_integers(f, "abs", signed, base), 1),
+    )
+    return f.select(is_fraction, 0, total) if signed else total
+
+
+def _on_integers(f: Numbers, name: str, signed: bool, x: Value, *rest: Value) -> Value:
+    match name:
+        case "div" | "mod" | "rem":
+            return _divide(f, name, signed, x, *rest)
+        case "pow":
+            return _power(f, signed, x, *rest)
+        case "neg":
+            return f.sub(0, x)
+        case "abs":
+            return f.intrinsic("smax", x, f.sub(0, x)) if signed else x
+        case "not":
+            return f.op("xor", x, -1)
+        case "shr" if signed:
+            return f.op("ashr", x, f.intrinsic("umin", *rest, x.bits - 1))
+        case "shl" | "shr":
+            shifted = f.op("shl" if name == "shl" else "lshr", x, *rest)
+            return f.select(f.compare("ult", rest[0], x.bits), shifted, 0)
+        case _:
+            return f.op(name, x, *rest)
+
+
+def apply(f: Numbers, name: str, source: DType, dtype: DType, *xs: Value) -> Value:
+    """A function of operands of the type `source`, before it is rounded to `dtype`."""
+    x, signed = xs[-1], is_signed(source)
+    match name:
+        case "add" | "sub" | "mul":
+            return f.op("f" * x.is_float + name, *xs)
+        case "square":
+            return f.mul(x, x)
+        case "max" | "min":
+            return extreme(f, name, signed, *xs)
+        case "select":
+            return f.select(*xs)
+        case "cast":
+            return f.convert(x, source, dtype)
+        case "bitcast":
+            return f.decode(f.cast("bitcast", f.encode(x, source), in_memory(dtype)), dtype)
+        case "eq" | "ne":
+            return f.compare(("oeq" if name == "eq" else "une") if x.is_float else name, *xs)
+        case _ if name in _COMPARISONS:
+            return f.compare(("o" if x.is_float else "us"[signed]) + name, *xs)
+        case _:
+            return _on_floats(f, name, *xs) if x.is_float else _on_integers(f, name, signed, *xs)

@@ -1,0 +1,96 @@
+"""What every kernel has: its buffers, room to work in, a share of the items, and a way to fail.
+
+void kernel(ptr bases, ptr buffers, ptr scratch, i64 begin, i64 end)
+
+`buffers` has two numbers for each: which of the `bases` it lies in, and at what offset. So the code
+holds no address, and equal layers share it.
+"""
+
+from collections.abc import Callable, Sequence
+
+from xdsl.ir import SSAValue
+
+from descant.backends.cpu.llvm import Index, Value, constant
+from descant.backends.cpu.numbers import Numbers, is_signed
+from descant.dialects.core.op import TensorOp
+from descant.dialects.core.origin import describe
+from descant.dialects.cpu.targets import Target
+from descant.support.arrays import DType
+
+PARAMETERS = "ptr %bases, ptr %buffers, ptr %scratch, i64 %begin, i64 %end"
+BEGIN, END = Value("%begin", "i64"), Value("%end", "i64")
+
+ABSOLUTE, ARENA, FAULT, FIRST_ARGUMENT = range(4)
+"""The bases. A fault is the address of the kernel's `buffers`, a check's number, and a value."""
+
+
+class Kernel(Numbers):
+    def __init__(self, target: Target):
+        super().__init__(target)
+        self.items = 1
+        """How many independent parts the work has."""
+        self.work = 0
+        """About how many elements it handles."""
+        self.scratch_size = 0
+        self.checks: list[Callable[[int], str]] = []
+        self.buffers: dict[SSAValue, Value] = {}
+        self._prologue: list[str] = []
+
+    def _base(self, number: Index) -> Value:
+        return self.load(Value("%bases", "ptr"), "ptr", 1, number)
+
+    def pointer(self, tensor: SSAValue) -> Value:
+        if tensor not in self.buffers:
+            body, self.lines = self.lines, []
+            entry = 2 * len(self.buffers)
+            base, offset = (
+                self.load(Value("%buffers", "ptr"), "i64", 1, entry + n) for n in (0, 1)
+            )
+            self.buffers[tensor] = self.offset(self._base(base), "i8", offset)
+            self.lines, self._prologue = body, self._prologue + self.lines
+        return self.buffers[tensor]
+
+    def scratch(self, size: int) -> Value:
+        """Some bytes that are this thread's own."""
+        start, self.scratch_size = self.scratch_size, self.scratch_size + -(-size // 64) * 64
+        return self.offset(Value("%scratch", "ptr"), "i8", start)
+
+    def check(
+        self, is_bad: Value, culprit: Value, op: TensorOp, cause: Callable[[int], str]
+    ) -> None:
+        """Leave the kernel if any lane is bad. The first fault of a run is the one that is kept."""
+        number = len(self.checks)
+        self.checks.append(lambda value: f"{describe(op)}: {cause(value)}")
+
+        def record() -> None:
+            worst, fault = self.lane(culprit, 0), self._base(FAULT)
+            for n in reversed(range(is_bad.lanes)):
+                worst = self.select(self.lane(is_bad, n), self.lane(culprit, n), worst)
+            ours = self.cast("ptrtoint", Value("%buffers", "ptr"), "i64")
+            pair = self.emit(f"cmpxchg {fault}, i64 0, {ours} monotonic monotonic", "{i64, i1}")
+            details = self.from_lanes([constant(number, "i64"), worst])
+            self.branch(
+                self.emit(f"extractvalue {pair}, 1", "i1"), lambda: self.store(fault, details, 1)
+            )
+
+        some = is_bad
+        if is_bad.lanes > 1:
+            some = self.call(f"llvm.vector.reduce.or.v{is_bad.lanes}i1", [is_bad], "i1")
+        self.return_if(some, record)
+
+    def position(self, x: Value, dtype: DType) -> Value:
+        return self.resize_integer(x, is_signed(dtype), "i64")
+
+    def check_index(self, x: Value, size: int, op: TensorOp) -> None:
+        def cause(value: int) -> str:
+            # Lowering has added the size to an index that counts from the end.
+            return f"the index {value - size * (value < 0)} is outside an axis of size {size}"
+
+        self.check(self.compare("uge", x, size), x, op, cause)
+
+    def each_item(self, count: int, body: Callable[[Index], Sequence[Value] | None]) -> None:
+        self.items = count
+        self.loop(*((BEGIN, END) if count > 1 else (0, count)), body)
+
+    def text(self) -> str:
+        return "\n".join([self.lines[0], *self._prologue, *self.lines[1:], "  ret void"])

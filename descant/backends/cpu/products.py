@@ -1,0 +1,306 @@
+"""Matrix products and convolutions, a tile of registers at a time.
+
+One number of the first operand is broadcast against a few vectors of the second. The first is read
+where it lies, by any strides, so a convolution needs no copy of its windows.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from math import prod
+
+from descant.backends.cpu.expression import Access, Expression, Product
+from descant.backends.cpu.kernel import Kernel
+from descant.backends.cpu.llvm import Index, Value, constant, index
+from descant.backends.cpu.loops import Loops, Place
+from descant.backends.cpu.numbers import in_register
+from descant.dialects.core.subscripts import linear_form
+from descant.dialects.core.types import size_of
+
+_UNROLL = 4
+_BLOCK_BYTES = 256 << 10
+"""Of the first operand, to stay in the second cache while the panels pass by."""
+_FEWEST_BLOCK_ROWS = 96
+_PREFETCH_BYTES = 4096
+_CACHE_LINE = 64
+
+Step = Callable[..., Sequence[Value] | None]
+
+
+def _merged(loops: Sequence[tuple[int, ...]]) -> list[tuple[int, ...]]:
+    """Each loop is an extent and some strides. Join those that step as one."""
+    joined: list[tuple[int, ...]] = []
+    for size, *strides in loops:
+        if joined and joined[-1][1:] == tuple(stride * size for stride in strides):
+            size *= joined.pop()[0]
+        joined.append((size, *strides))
+    return joined
+
+
+class Tiles:
+    def __init__(self, kernel: Kernel, expression: Expression, product: Product):
+        op, point = product.op, product.point
+        self.k, self.product, self.loops = kernel, product, Loops(kernel, expression)
+        self.extents = extents = expression.extents
+        lhs, rhs = op.reads
+        self.lhs = expression.access(op, lhs, point)
+        self.weights = rhs.tensor
+        is_packed = not all(map(linear_form, rhs.affine_subscripts))
+        self.rhs: Access | None = None if is_packed else expression.access(op, rhs, point)
+
+        loop_of = {n: form.factors[0][0] for n, form in enumerate(point) if form.factors}
+        self.column = loop_of.pop(op.column.value.data)
+        kept, changing = [n for n in loop_of if n < len(op.shape)], rhs.used_indices()
+        self.batch = [loop_of[n] for n in kept if n in changing]
+        self.rows = [loop_of[n] for n in kept if n not in changing]
+        self.height, self.panel = op.rows.value.data, op.panel.value.data
+
+        self.element, self.size = in_register(op.dtype), op.dtype.itemsize
+        self.lanes = kernel.target.lanes * 4 // self.size
+        self.group = self.size // self.lhs.dtype.itemsize
+        summed = [
+            (
+                extents[loop_of[n]] if n in loop_of else 1,
+                *(x.strides.get(loop_of.get(n, -1), 0) for x in (self.lhs, self.rhs) if x),
+            )
+            for n in range(len(op.shape), len(point))
+        ]
+        # A packed group never spans two runs of the last index.
+        outer, last = [each for each in summed[:-1] if each[0] != 1], summed[-1]
+        self.summed = (
+            _merged([*outer, last]) if last[0] % self.group == 0 else [*_merged(outer), last]
+        )
+        self.depth = prod(each[0] for each in self.summed[:-1]) * -(
+            -self.summed[-1][0] // self.group
+        )
+        """How many rows a panel has, each of a group."""
+
+    def emit(self) -> None:
+        k, extents = self.k, self.extents
+        rows, columns = prod(extents[n] for n in self.rows), extents[self.column]
+        batch = [extents[n] for n in self.batch]
+        k.work = prod(self.product.op.domain) // 8
+        read = min(
+            self.depth * self.size, size_of(self.lhs.tensor) * self.lhs.dtype.itemsize // rows
+        )
+        blocks = -(-rows // max(_BLOCK_BYTES // max(read, 1), _FEWEST_BLOCK_ROWS))
+        tiles = -(-rows // self.height)
+        per_block = -(-tiles // blocks)
+        blocks, panels = -(-tiles // per_block), -(-columns // self.panel)
+        panel_size = self.depth * self.panel
+
+        def item(number: Index) -> None:
+            matrix, block, panel = k.digits(number, [prod(batch), blocks, panels])
+            place = Place(dict(zip(self.batch, k.digits(matrix, batch), strict=True)))
+            first = k.linear(0, (block, per_block))
+            last = (
+                k.intrinsic("smin", index(k.linear(per_block, (first, 1))), tiles)
+                if blocks > 1
+                else tiles
+            )
+            first = first if blocks > 1 else 0
+
+            def run(width: int) -> None:
+                at = place.at(self.column, k.linear(0, (panel, self.panel)), width)
+                if self.rhs is None:
+                    start = k.linear(0, (matrix, panels * panel_size), (panel, panel_size))
+                    weights = k.offset(k.pointer(self.weights), self.element, start)
+                else:
+                    weights = self._pack(self.rhs, at)
+                k.loop(first, last, lambda tile: self._tile(at, weights, tile, rows))
+
+            self._full_or_last(panel, columns, self.panel, run)
+
+        k.each_item(prod(batch) * blocks * panels, item)
+
+    def _full_or_last(
+        self, number: Index, total: int, part: int, body: Callable[[int], None]
+    ) -> None:
+        """Emit the code for a whole part, and for what is left at the end."""
+        whole, rest = divmod(total, part)
+        if whole and rest:
+            self.k.branch(
+                self.k.compare("slt", index(number), whole), lambda: body(part), lambda: body(rest)
+            )
+        else:
+            body(rest or part)
+
+    def _start(self, operand: Access, place: Place) -> Index:
+        terms = ((x, operand.strides.get(loop, 0)) for loop, x in place.indices.items())
+        return self.k.linear(operand.offset, *terms)
+
+    def _each_group(
+        self, side: int, step: Step, carried: Sequence[Value], unroll: int
+    ) -> Sequence[Value]:
+        """Call `step(row of the panel, offset in an operand, terms, *carried)` for each group."""
+        k, group = self.k, self.group
+
+        def nest(level: int, row: Index, offset: Index, values: Sequence[Value]) -> Sequence[Value]:
+            size, stride = self.summed[level][0], self.summed[level][1 + side]
+            if level < len(self.summed) - 1:
+
+                def inner(n: Index, *values: Value) -> Sequence[Value]:
+                    return nest(
+                        level + 1, k.linear(n, (row, size)), k.linear(offset, (n, stride)), values
+                    )
+
+                return k.loop(0, size, inner, values)
+
+            def steps(
+                first: Index, terms: Sequence[int], values: Sequence[Value]
+            ) -> Sequence[Value]:
+                base = k.linear(first, (row, -(-size // group)))
+                start = k.linear(offset, (first, group * stride))
+                for n, count in enumerate(terms):
+                    values = step((base, n), (start, n * group * stride), count, *values) or ()
+                return values
+
+            rounds, left = divmod(size, group * unroll)
+            values = k.loop(
+                0,
+                rounds,
+                lambda n, *x: steps(k.linear(0, (n, unroll)), [group] * unroll, x),
+                values,
+            )
+            return steps(
+                rounds * unroll, [min(group, left - n) for n in range(0, left, group)], values
+            )
+
+        return nest(0, 0, 0, carried)
+
+    def _pack(self, rhs: Access, place: Place) -> Value:
+        """Copy a panel of an operand that is not known ahead."""
+        k, narrow = self.k, in_register(self.lhs.dtype)
+        packed, start = k.scratch(self.depth * self.panel * self.size), self._start(rhs, place)
+        padded = -(-place.lanes // self.lanes) * self.lanes
+
+        def step(row: tuple[Index, int], offset: tuple[Index, int], count: int) -> None:
+            parts: list[Value] = []
+            for n in range(count):
+                at = k.linear(offset[1] + n * self.summed[-1][2], (start, 1), (offset[0], 1))
+                x = k.read(
+                    k.pointer(rhs.tensor),
+                    rhs.dtype,
+                    at,
+                    place.lanes,
+                    rhs.strides.get(self.column, 0),
+                )
+                parts.append(k.resized(x if x.is_float else k.cast("trunc", x, narrow), padded))
+            if self.group == 2:
+                parts = [
+                    k.shuffle(
+                        parts[0], [n // 2 + n % 2 * padded for n in range(2 * padded)], *parts[1:]
+                    )
+                ]
+            k.store(
+                packed,
+                parts[0],
+                k.linear(row[1] * self.panel * self.group, (row[0], self.panel * self.group)),
+            )
+
+        self._each_group(1, step, (), 1)
+        return packed
+
+    def _row_starts(self, place: Place, first: Index, count: int) -> list[Value]:
+        k, narrow = self.k, in_register(self.lhs.dtype)
+        base = k.offset(k.pointer(self.lhs.tensor), narrow, self._start(self.lhs, place))
+        axes = _merged([(self.extents[n], self.lhs.strides.get(n, 0)) for n in self.rows]) or [
+            (1, 0)
+        ]
+        sizes, strides = zip(*axes, strict=True)
+        if len(axes) == 1:
+            base = k.offset(base, narrow, k.linear(0, (first, strides[0])))
+            return [k.offset(base, narrow, n * strides[0]) for n in range(count)]
+        places = (k.digits(k.linear(n, (first, 1)), sizes) for n in range(count))
+        return [
+            k.offset(base, narrow, k.linear(0, *zip(each, strides, strict=True))) for each in places
+        ]
+
+    def _dot(self, total: Value, lhs: Value, rhs: Value) -> Value:
+        """Add to each lane the products of its group."""
+        if self.group == 1:
+            return self.k.multiply_add(lhs, rhs, total)
+        narrow = f"i{32 // self.group}", total.lanes * self.group
+        return dot_product(self.k, total, *(self.k.reinterpret(x, *narrow) for x in (lhs, rhs)))
+
+    def _multiply(
+        self, place: Place, weights: Value, first: Index, sums: Value, count: int
+    ) -> None:
+        k, narrow = self.k, in_register(self.lhs.dtype)
+        vectors, starts = -(-place.lanes // self.lanes), self._row_starts(place, first, count)
+        row_bytes = self.panel * self.size
+        is_streamed = (
+            self.rhs is None and prod(self.extents[n] for n in self.rows) <= 4 * self.height
+        )
+
+        def step(
+            row: tuple[Index, int], offset: tuple[Index, int], terms: int, *totals: Value
+        ) -> list[Value]:
+            line = k.offset(weights, self.element, k.linear(0, (row[0], self.panel)))
+            ahead = row[1] * row_bytes
+            for byte in (
+                range(-(-ahead // _CACHE_LINE) * _CACHE_LINE, ahead + row_bytes, _CACHE_LINE)
+                if is_streamed
+                else ()
+            ):
+                k.prefetch(line, byte + _PREFETCH_BYTES)
+            columns = [
+                k.load(line, self.element, self.lanes, row[1] * self.panel + n * self.lanes)
+                for n in range(vectors)
+            ]
+            updated: list[Value] = []
+            for start in starts:
+                x = k.read(
+                    k.offset(start, narrow, offset[0]),
+                    self.lhs.dtype,
+                    offset[1],
+                    terms,
+                    self.summed[-1][1],
+                )
+                if self.group > 1:
+                    x = k.reinterpret(k.resized(x, self.group), self.element, 1)
+                x = k.splat(x, self.lanes)
+                updated += [
+                    self._dot(total, x, column)
+                    for total, column in zip(totals[len(updated) :], columns, strict=False)
+                ]
+            return updated
+
+        zeros = [constant(0, self.element, self.lanes)] * (count * vectors)
+        for n, total in enumerate(self._each_group(0, step, zeros, _UNROLL)):
+            k.store(sums, total, n // vectors * self.panel + n % vectors * self.lanes)
+
+    def _tile(self, place: Place, weights: Value, tile: Index, rows: int) -> None:
+        """The sums pass through memory, so that the code that follows them is emitted once."""
+        k, sizes = self.k, [self.extents[n] for n in self.rows]
+        first, sums = (
+            k.linear(0, (tile, self.height)),
+            k.scratch(self.height * self.panel * self.size),
+        )
+        self._full_or_last(
+            tile, rows, self.height, partial(self._multiply, place, weights, first, sums)
+        )
+
+        def finish(row: Index) -> None:
+            at = place.at(self.column, place.indices[self.column])
+            at.indices.update(
+                zip(self.rows, k.digits(k.linear(first, (row, 1)), sizes), strict=True)
+            )
+            at.known[self.product] = k.load(
+                sums, self.element, place.lanes, k.linear(0, (row, self.panel))
+            )
+            self.loops.assign(at)
+
+        left = (
+            k.intrinsic("smin", k.sub(rows, index(first)), self.height)
+            if rows % self.height
+            else self.height
+        )
+        k.loop(0, left, finish)
+
+
+def dot_product(k: Kernel, total: Value, lhs: Value, rhs: Value) -> Value:
+    """Unsigned by signed bytes in fours, or words in pairs. LLVM finds neither from plain IR."""
+    if k.target.name == "avx2":
+        return k.add(total, k.call("llvm.x86.avx2.pmadd.wd", [lhs, rhs], *total[1:]))
+    name = "vpdpbusd" if lhs.element == "i8" else "vpdpwssd"
+    return k.call(f"llvm.x86.avx512.{name}.512", [total, lhs, rhs], *total[1:])

@@ -1,0 +1,108 @@
+"""Lower to index notation, but keep whole what the CPU has a better way for."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation, SSAValue
+from xdsl.passes import ModulePass
+
+from descant.dialects import graph, quant
+from descant.dialects.core.builder import Builder, Replacement
+from descant.dialects.core.op import known_value
+from descant.dialects.core.quantized import FusedRows
+from descant.dialects.core.types import dtype_of, quantization_of, uniform_of
+from descant.dialects.cpu.schedule import has_arithmetic
+from descant.dialects.graph.tensor import Tensor, constant
+from descant.passes.convert_graph_to_dataflow import LOWERINGS
+from descant.passes.convert_quant_to_integer import lower_quantized
+from descant.passes.patterns import apply_patterns, pattern
+from descant.support.arrays import FLOAT32, FLOAT64, INT32, bit_width, convert, lowest
+
+
+def _stored(builder: Builder, value: SSAValue) -> Tensor:
+    return Tensor(builder, value).apply(quant.StorageCastOp)
+
+
+@pattern
+def refuse_nan(op: quant.QuantizeOp, builder: Builder) -> Replacement:
+    checked = Tensor(builder, op.input).apply(graph.RefuseNanOp)
+    return op.on_integers(checked).apply(quant.StorageCastOp, uniform_of(op.result))
+
+
+@pattern
+def rescale_in_doubles(op: quant.RescaleOp, builder: Builder) -> Replacement:
+    """Exact, where all that does not saturate has at most 29 bits beside the factor's 24."""
+    source, target, factor = uniform_of(op.input), uniform_of(op.result), op.factor()
+    steps = min(source.reach, target.reach / factor.min() + 1)
+    if max(source.storage.itemsize, target.storage.itemsize) > 4 or steps >= 2**29:
+        return None
+    x = _stored(builder, op.input).cast(INT32).cast(FLOAT64)
+    x = (x - x.like(source.zero_point(x.rank))) * x.like(factor)
+    zero = target.zero_point(x.rank)
+    if target.is_wide and zero.any():
+        return None
+    whole = x.clip(x.like(target.lowest - zero), x.like(target.highest - zero)).round().cast(INT32)
+    return (whole + whole.like(zero)).cast(target.storage).apply(quant.StorageCastOp, target)
+
+
+def _largest(value: SSAValue) -> int:
+    """The most steps from zero that a quantized value can be."""
+    op, uniform = value.owner, uniform_of(value)
+    if isinstance(op, graph.MatMulOp | graph.ConvOp):
+        return op.terms() * _largest(op.operands[0]) * _largest(op.operands[1])
+    if isinstance(op, graph.ReshapeOp):
+        return _largest(op.input)
+    array = known_value(op.input) if isinstance(op, quant.StorageCastOp) else None
+    if array is None or not uniform.is_wide or not array.size:
+        return uniform.reach
+    return max(int(array.max()), -int(array.min())) + max(map(abs, uniform.zero_points))
+
+
+@pattern
+def add_without_saturating(op: graph.AddOp, builder: Builder) -> Replacement:
+    if not op.is_quantized() or sum(map(_largest, op.operands)) > uniform_of(op.result).highest:
+        return None
+    total = _stored(builder, op.lhs) + _stored(builder, op.rhs)
+    return total.apply(quant.StorageCastOp, uniform_of(op.result))
+
+
+@pattern
+def pool_over_padding(op: graph.MaxPoolOp, builder: Builder) -> Replacement:
+    """Copies of the edge, which TABLA needs, would take a gather for each axis."""
+    x, window = Tensor(builder, op.input), op.window
+    padded = x.pad(window.before, window.after, lowest(x.dtype))
+    return padded.apply(graph.WindowsOp, window).max(range(-len(window.kernel), 0))
+
+
+@pattern
+def widen_by_table(op: graph.CastOp, builder: Builder) -> Replacement:
+    source = dtype_of(op.input)
+    if has_arithmetic(source) or bit_width(source) != 8:
+        return None
+    table = constant(builder, convert(np.arange(256, dtype=np.uint8).view(source), FLOAT32))
+    return table.gather(Tensor(builder, op.input).apply(graph.BitcastOp, np.uint8)).cast(op.dtype)
+
+
+def _is_kept(op: Operation) -> bool:
+    if isinstance(op, graph.SparseLengthsSumOp):
+        return isinstance(quantization_of(op.table), FusedRows | None)
+    if isinstance(op, quant.StorageCastOp):
+        return all(
+            _is_kept(use.operation)
+            for use in op.result.uses
+            if not isinstance(use.operation, quant.StorageCastOp)
+        ) and any(isinstance(use.operation, graph.SparseLengthsSumOp) for use in op.result.uses)
+    return isinstance(op, graph.CumulativeOp | graph.ArgSortOp | graph.FourierOp)
+
+
+@dataclass(frozen=True)
+class ConvertGraphToCpu(ModulePass):
+    name = "convert-graph-to-cpu"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        if any(each.dialect_name() == "quant" for each in op.walk()):
+            apply_patterns(op, [add_without_saturating], once=True)
+            apply_patterns(op, [refuse_nan, rescale_in_doubles, lower_quantized], keep=_is_kept)
+        apply_patterns(op, [pool_over_padding, widen_by_table, *LOWERINGS], keep=_is_kept)

@@ -1,0 +1,93 @@
+"""Choose the axis of each buffer that lies innermost. Convolutions get their channels last."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import IntegerAttr, ModuleOp
+from xdsl.ir import Operation
+from xdsl.passes import ModulePass
+
+from descant.dialects.core.indexed_op import IndexedOp
+from descant.dialects.core.signature import main_function
+from descant.dialects.core.subscripts import Read
+from descant.dialects.cpu import schedule
+from descant.dialects.cpu.contract import ContractOp
+from descant.dialects.cpu.schedule import INNERMOST, Point, loop_point, loops_of, subscripts_at
+from descant.dialects.dataflow import ReduceOp, WriteOp
+
+
+def _preferred_loops(op: IndexedOp, point: Point, seen: set[Operation]) -> Iterator[set[int]]:
+    """The loops that a kernel would like innermost: a product's columns, or its operands'."""
+    if isinstance(op, ContractOp):
+        yield loops_of((point[op.column.value.data],))
+        return
+    point += loop_point((1,) * (len(op.domain) - len(point)))
+    for read in op.reads[isinstance(op, WriteOp) :]:
+        source = read.tensor.owner
+        if not read.is_affine or not isinstance(source, IndexedOp) or source in seen:
+            continue
+        place = subscripts_at(read, point)
+        if schedule.is_fused(source):
+            seen.add(source)
+            yield from _preferred_loops(source, place, seen)
+        elif (axis := schedule.number_on(source, INNERMOST)) is not None:
+            yield loops_of((place[axis],))
+
+
+def _axis_along(read: Read, domain: tuple[int, ...], loops: set[int]) -> int | None:
+    forms = subscripts_at(read, loop_point(domain)) if read.is_affine else ()
+    return next((axis for axis, form in enumerate(forms) if loops_of((form,)) & loops), None)
+
+
+def _wishes(op: IndexedOp, users: list[Operation]) -> Iterator[int | None]:
+    for user in users:
+        if isinstance(user, ContractOp) and len(user.over) > 1:
+            lhs = user.reads[0]
+            if lhs.tensor is op.result:
+                yield _axis_along(lhs, user.domain, {len(user.domain) - 1})
+    place, domain = (
+        (op.reads[0], op.domain) if isinstance(op, WriteOp) else (Read.whole(op.result), op.shape)
+    )
+    for loops in _preferred_loops(op, loop_point(domain), set()):
+        yield _axis_along(place, domain, loops)
+
+
+def _has_rows(root: IndexedOp) -> bool:
+    members = schedule.kernel_members(root)
+    return any(
+        isinstance(op, ReduceOp)
+        and op.result.type != root.result.type
+        and op.over[-1:] == root.domain[-1:]
+        and len(op.shape) < len(root.shape)
+        for op in members
+    )
+
+
+@dataclass(frozen=True)
+class CpuChooseLayout(ModulePass):
+    name = "cpu-choose-layout"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for root in main_function(op).body.ops:
+            if (
+                not isinstance(root, IndexedOp)
+                or schedule.is_fused(root)
+                or not schedule.is_compiled(root)
+            ):
+                continue
+            users = [use.operation for use in root.result.uses]
+            is_unfinished = any(
+                isinstance(x, WriteOp) and x.operands[0] is root.result for x in users
+            )
+            # Results, reshapes and the ops that are kept whole take rows as numpy has them.
+            if is_unfinished or not all(map(schedule.is_compiled_loop, users)) or _has_rows(root):
+                continue
+            axis = next((axis for axis in _wishes(root, users) if axis is not None), None)
+            if axis is None or all(size == 1 for size in root.shape[axis + 1 :]):
+                continue
+            holder: object = root
+            while isinstance(holder, IndexedOp):
+                holder.attributes[INNERMOST] = IntegerAttr(axis, 64)
+                shared = schedule.updated_in_place(holder)
+                holder = shared and shared.owner

@@ -1,0 +1,125 @@
+"""Mark the ops that are computed inside the kernel of their users.
+
+A kernel is a loop nest. It holds elementwise work, and beside that either one product or reduction,
+or any reductions along its rows, as in softmax and layer norm.
+"""
+
+from dataclasses import dataclass, field
+from math import prod
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp, UnitAttr
+from xdsl.ir import Operation
+from xdsl.passes import ModulePass
+from xdsl.rewriter import InsertPoint, Rewriter
+
+from descant.dialects.core.indexed_op import IndexedOp
+from descant.dialects.core.signature import main_function
+from descant.dialects.core.subscripts import LinearForm, Read
+from descant.dialects.core.types import size_of
+from descant.dialects.cpu import schedule
+from descant.dialects.cpu.contract import ContractOp
+from descant.dialects.cpu.schedule import Point, loop_point, loops_of, subscripts_at
+from descant.dialects.dataflow import MapOp, ReduceOp, WriteOp
+from descant.support.arrays import Shape
+
+_MOST_OPS = 64
+_LONGEST_ROW = 1 << 16
+
+
+@dataclass
+class _Kernel:
+    root: IndexedOp
+    extents: Shape
+    """Of its loops: first those of the root, and then those of a reduction in it."""
+    points: dict[Operation, Point] = field(default_factory=dict[Operation, Point])
+    has_anchor: bool = False
+    has_rows: bool = False
+
+    def place_of(self, op: IndexedOp) -> Point | None:
+        """The one place at which the kernel reads the op's result."""
+        places: set[Point] = set()
+        for user in {use.operation for use in op.result.uses}:
+            if not isinstance(user, MapOp | ReduceOp | WriteOp) or user not in self.points:
+                return None
+            if isinstance(user, WriteOp) and user.operands[0] is op.result:
+                return None
+            for read in (part for whole in user.reads for part in whole.walk()):
+                if read.tensor is op.result:
+                    if not read.is_affine:
+                        return None
+                    places.add(subscripts_at(read, self.points[user]))
+        return places.pop() if len(places) == 1 else None
+
+    def absorb(self, op: IndexedOp) -> Point | None:
+        if len(self.points) >= _MOST_OPS or (place := self.place_of(op)) is None:
+            return None
+        if isinstance(op, MapOp):
+            return place if self._is_not_repeated(op, place) else None
+        if not isinstance(op, ReduceOp | ContractOp) or self.has_anchor or 0 in op.domain:
+            return None
+        if not self.has_rows and self._takes_anchor(op, place):
+            over = loop_point(op.over, len(self.extents))
+            self.extents, self.has_anchor = self.extents + op.over, True
+            return place + over
+        if isinstance(op, ReduceOp) and self._is_along_rows(op, place):
+            self.has_rows = True
+            row = LinearForm(0, ((len(self.extents) - 1, 1),))
+            return place + tuple(row if size != 1 else LinearForm(0, ()) for size in op.over)
+        return None
+
+    def _is_not_repeated(self, op: MapOp, place: Point) -> bool:
+        """What does not change along a row is computed once for it."""
+        used = loops_of(place)
+        around = set[int]().union(*(loops_of(self.points[x.operation]) for x in op.result.uses))
+        is_once = prod(self.extents[n] for n in used) <= size_of(op.result)
+        return is_once and around - used <= {len(self.root.domain) - 1}
+
+    def _takes_anchor(self, op: IndexedOp, place: Point) -> bool:
+        is_plain = not isinstance(self.root, WriteOp) or schedule.writes_each_once(self.root)
+        return is_plain and schedule.is_permutation(place, op.shape, self.extents)
+
+    def _is_along_rows(self, op: ReduceOp, place: Point) -> bool:
+        *outer, row = 0, *self.extents
+        return (
+            isinstance(self.root, MapOp)
+            and 1 < row <= _LONGEST_ROW
+            and [size for size in op.over if size != 1] == [row]
+            and schedule.is_permutation(place, op.shape, (*outer[1:],))
+        )
+
+
+def _give_writes_their_own_buffers(ops: list[IndexedOp]) -> None:
+    for op in ops:
+        if isinstance(op, WriteOp) and schedule.updated_in_place(op) is None:
+            copy = MapOp(op.shape, None, [Read.whole(op.operands[0])])
+            copy.location = op.location
+            Rewriter.insert_op(copy, InsertPoint.before(op))
+            op.operands[0] = copy.result
+
+
+@dataclass(frozen=True)
+class CpuFuse(ModulePass):
+    name = "cpu-fuse"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        def loops() -> list[IndexedOp]:
+            ops = main_function(op).body.ops
+            return [
+                each for each in ops if isinstance(each, IndexedOp) and schedule.is_compiled(each)
+            ]
+
+        _give_writes_their_own_buffers(loops())
+        kernels: dict[Operation, _Kernel] = {}
+        for each in reversed(loops()):
+            use = each.result.first_use
+            kernel = None if use is None else kernels.get(use.operation)
+            if kernel is not None and (point := kernel.absorb(each)) is not None:
+                each.attributes[schedule.FUSED] = UnitAttr()
+            else:
+                is_anchor = isinstance(each, ReduceOp | ContractOp)
+                kernel, point = (
+                    _Kernel(each, each.domain, has_anchor=is_anchor),
+                    loop_point(each.domain),
+                )
+            kernel.points[each], kernels[each] = point, kernel
