@@ -37,6 +37,7 @@ bench: install
 	$(BIN)/python benchmarks/language.py
 	$(BIN)/python benchmarks/onnx_models.py
 	$(BIN)/python benchmarks/quantization.py
+	$(BIN)/python benchmarks/cpu.py
 
 clean:
 	rm -rf $(VENV) build

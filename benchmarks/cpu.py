@@ -65,15 +65,21 @@ CASES = [
     Case("Odd MLP 777-1001-999-10, batch 101", 1, partial(mlp, (777, 1001, 999, 10), 101)),
 ]
 
-# Each runs in a new process, and prints its seconds to compile and its peak memory in kB.
-_START = "import sys, time, numpy as np; inputs = dict(np.load(sys.argv[2]))\n"
-_END = "\nprint(seconds, open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
-_OURS = """import descant
+# Each runs in a new process. It prints its seconds to compile, and its peak memory in kB after the
+# imports and at the end.
+_START = """import sys, time, numpy as np
+inputs = dict(np.load(sys.argv[2]))
+def peak(): return open("/proc/self/status").read().split("VmHWM:")[1].split()[0]
+"""
+_END = "\nprint(seconds, imported, peak())"
+_OURS = """import descant, descant.backends.cpu.program, descant.api.onnx_models
+imported = peak()
 model = descant.load(sys.argv[1], {name: x.shape for name, x in inputs.items()})
 start = time.perf_counter(); run = descant.compile(model, "cpu")
 seconds = time.perf_counter() - start; run(inputs)"""
 _THEIRS = """import onnxruntime as ort
-options = ort.SessionOptions(); options.intra_op_num_threads = 1; seconds = 0
+imported, seconds = peak(), 0
+options = ort.SessionOptions(); options.intra_op_num_threads = 1
 ort.InferenceSession(sys.argv[1], options).run(None, inputs)"""
 
 
@@ -90,7 +96,9 @@ def quantized_by_onnxruntime(path: Path, inputs: Inputs) -> dict[str, Path]:
     quantization.quantize_dynamic(path, dynamic)
     unsigned = quantization.QuantType.QUInt8
     quantization.quantize_static(path, static, reader, activation_type=unsigned)
-    return {"dynamic": dynamic, "static": static}
+    # Without VNNI its sums of signed weights saturate, and those of unsigned ones do not.
+    quantization.quantize_dynamic(path, exact := path.with_name("u8.onnx"), weight_type=unsigned)
+    return {"dynamic": dynamic, "static": static, "unsigned": exact}
 
 
 def measure(case: Case, folder: Path) -> None:
@@ -122,18 +130,21 @@ def measure(case: Case, folder: Path) -> None:
         detail = f"{mine * 1e3:.3f} ms / {min(theirs) * 1e3:.3f} ms"
         if case.is_int8:
             (rival,) = sessions[peer].run(None, inputs)
-            detail += f" ({peer}); {signal_to_noise(exact, found):.1f} dB / {signal_to_noise(exact, rival):.1f} dB"
+            ratios = [signal_to_noise(exact, each) for each in (found, rival)]
+            detail += f" ({peer}); {ratios[0]:.1f} dB / {ratios[1]:.1f} dB"
+            detail += f"; {theirs[-1] / mine:.2f} against unsigned weights"
         target = case.target if threads == 1 else None
         report_at_least(f"{case.name}, threads={threads}", min(theirs) / mine, target, detail)
     np.savez(folder / "inputs.npz", **inputs)
-    seconds, memory = cold(_OURS, ours, folder / "inputs.npz")
-    _, their_memory = cold(_THEIRS, peers[peer], folder / "inputs.npz")
+    seconds, imported, memory = cold(_OURS, ours, folder / "inputs.npz")
+    _, their_imported, their_memory = cold(_THEIRS, peers[peer], folder / "inputs.npz")
     report("  cold compilation, in seconds", seconds, 3, "with no cache")
     report(
         "  peak memory / onnxruntime's",
         memory / their_memory,
         1.5,
-        f"{memory / 1024:.0f} MB / {their_memory / 1024:.0f} MB",
+        f"{memory / 1024:.0f} MB / {their_memory / 1024:.0f} MB, "
+        f"of which the imports are {imported / 1024:.0f} MB / {their_imported / 1024:.0f} MB",
     )
 
 

@@ -6,6 +6,8 @@ from click.testing import CliRunner
 
 from descant.tools.main import main
 
+os.environ["DESCANT_CACHE"] = ""
+
 
 @pytest.fixture
 def corpus():

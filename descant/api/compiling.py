@@ -9,7 +9,7 @@ from descant.backends.tabla import driver
 from descant.dialects.core.signature import Signature
 from descant.dialects.tabla.limits import MAX_NODES
 from descant.passes.pipelines import fitted_to
-from descant.support.errors import DescantError, blaming, listing
+from descant.support.errors import DescantError, blaming, listing, warn
 
 BACKENDS = ("interpreter", "cpu", "tabla")
 
@@ -34,29 +34,34 @@ def compile(
     expect_model(model)
     if backend not in BACKENDS:
         raise DescantError(f"there is no back end {backend!r}; there are {listing(BACKENDS)}")
-    if threads < 1:
-        raise DescantError(f"threads must be at least 1, not {threads}")
+    if not 1 <= threads <= 1024:
+        raise DescantError(f"threads must be from 1 to 1,024, not {threads}")
 
     if target is not None and backend != "cpu":
         raise DescantError("only the back end 'cpu' has a target")
 
     @lru_cache(CACHED_SPECIALISATIONS)
     def compiled(concrete: Model) -> Compiled:
+        summary = backend
         with blaming(model.source):
             if backend == "tabla":
                 concrete = concrete.with_module(fitted_to(concrete.module, "tabla", divider))
                 kernel = driver.compile_kernel(concrete.module, max_nodes, optimize)
             elif backend == "cpu":
-                from descant.backends.cpu.jit import choose_target
-                from descant.backends.cpu.program import Program
+                from descant.backends.cpu import jit, program
 
-                kernel = Program(concrete.module, choose_target(target), threads)
+                kernel = program.Program(
+                    concrete.module, jit.choose_target(target), threads, optimize
+                )
+                summary = kernel.summary
+                if kernel.fallbacks:
+                    warn(kernel.fallback_note)
             else:
                 kernel = interpreter.compile_kernel(concrete.module)
-        return Compiled(
-            Signature(concrete.inputs, concrete.outputs), kernel, concrete.baked, backend == "cpu"
-        )
+        signature = Signature(concrete.inputs, concrete.outputs)
+        return Compiled(signature, kernel, concrete.baked, backend == "cpu", summary)
 
-    if isinstance(model.usual, Model) and not model.baked:
-        compiled(model.usual)
-    return Executable(model.inputs, lambda given: compiled(model.specialize(given)), model.source)
+    run = Executable(model.inputs, lambda given: compiled(model.specialize(given)), model.source)
+    if model.usual is model or (isinstance(model.usual, Model) and not model.baked):
+        run.latest = compiled(model.usual)
+    return run

@@ -9,6 +9,7 @@ from xdsl.ir import SSAValue
 from xdsl.rewriter import Rewriter
 
 from descant.api.differentiating import differentiate
+from descant.api.examples import with_made_up
 from descant.api.model import Inputs, Model, as_names, expect_model
 from descant.backends.executable import bind_inputs
 from descant.dialects.core.array_attr import ArrayData
@@ -95,15 +96,6 @@ class _InDoubles(Rebuilder):
         return Tensor(self.builder, Rewriter.replace_value_with_new_type(copy.value, type))
 
 
-def _with_random_floats(model: Model, given: Inputs, random: np.random.Generator) -> Inputs:
-    ports = (p for p in model.inputs if p.default is None and p.example is None)
-    ports = [port for port in ports if kind_of(port.dtype) == "f" and port.name not in given]
-    if unsized := [p.name for p in ports if not all(type(size) is int for size in p.shape)]:
-        with blaming(model.source):
-            raise DescantError(f"the shape of {listing(unsized)} is open; give --shape or --inputs")
-    return {**{port.name: random.standard_normal(port.shape) for port in ports}, **given}
-
-
 def gradcheck(
     model: Model,
     inputs: Inputs | None = None,
@@ -126,7 +118,7 @@ def gradcheck(
         )
     random, names = np.random.default_rng(seed), as_names(wrt)
     subject = model if loss is None else differentiate(model, loss, record=True)
-    given = _with_random_floats(subject, inputs or {}, random)
+    given = with_made_up(subject, inputs or {}, random, "f")
     concrete = subject.specialize(given)
     with blaming(model.source):
 

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
+from threading import Lock
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -83,6 +85,30 @@ class Compiled:
     """Inputs whose values the kernel already holds."""
     makes_new_arrays: bool = False
     """Whether the kernel's results are the caller's to write to, and no views of anything."""
+    summary: str = ""
+
+    @cached_property
+    def kept(self) -> dict[int, str]:
+        """The results that update a state with an initial value."""
+        initial = {port.name for port in self.signature.arguments if port.default is not None}
+        updates = enumerate(port.updates for port in self.signature.results)
+        return {n: name for n, name in updates if name is not None and name in initial}
+
+    def bind(self, given: Mapping[str, ArrayLike]) -> list[Array]:
+        ports, arrays = self.signature.arguments, list[Array]()
+        # Usually each array is just what its port takes, and a small model is quicker than checks.
+        for port in ports if len(given) == len(ports) else ():
+            x = given.get(port.name)
+            if (
+                type(x) is np.ndarray
+                and x.shape == port.shape
+                and x.dtype == port.dtype
+                and port.quantized is None
+            ):
+                arrays.append(x)
+        if len(arrays) == len(ports) == len(given):
+            return arrays
+        return bind_inputs(ports, {name: x for name, x in given.items() if name not in self.baked})
 
 
 def _initial_state(ports: Sequence[Port]) -> dict[str, Array]:
@@ -94,7 +120,10 @@ def _initial_state(ports: Sequence[Port]) -> dict[str, Array]:
 
 
 class Executable:
-    """A compiled model. Call it with a dict of arrays, by the model's own names."""
+    """A compiled model. Call it with a dict of arrays, by the model's own names.
+
+    Several threads may call it at once. Calls that update `state` then take turns.
+    """
 
     def __init__(
         self,
@@ -102,37 +131,41 @@ class Executable:
         compiled_for: Callable[[Mapping[str, ArrayLike]], Compiled],
         source: str | None,
     ):
-        self._compiled_for = compiled_for
+        self.compiled_for = compiled_for
+        self.latest: Compiled | None = None
         self._source = source
-        self._last: Compiled | None = None
+        self._lock = Lock()
         self.state = _initial_state(ports)
         """The states that have an initial value. Each call reads them and stores their updates."""
+
+    @property
+    def summary(self) -> str:
+        """What the back end made of the model, as it was last specialised."""
+        return "not compiled yet" if self.latest is None else self.latest.summary
 
     def __call__(self, inputs: Mapping[str, ArrayLike] | None = None) -> dict[str, Array]:
         try:
             given: dict[str, ArrayLike] = {**({} if inputs is None else inputs)}
         except TypeError:
             raise DescantError("the inputs must be a dict of arrays, by name") from None
-        with blaming(self._source):
-            compiled = self._compiled_for(given)
-            if compiled is not self._last:
+        try:
+            compiled = self.latest = self.compiled_for(given)
+            if not compiled.kept:
+                return self._run(compiled, given)
+            with self._lock:
                 # Until a model is specialised, not all of its states may be known.
                 self.state |= _initial_state(compiled.signature.arguments) | self.state
-                self._last = compiled
-            rest = {
-                name: x for name, x in (self.state | given).items() if name not in compiled.baked
-            }
-            arrays = compiled.kernel(*bind_inputs(compiled.signature.arguments, rest))
-            pairs = list(zip(compiled.signature.results, arrays, strict=True))
-            outputs = {
-                port.name: _result(port, array, compiled.makes_new_arrays) for port, array in pairs
-            }
-        for port, array in pairs:
-            if port.updates is not None and any(
-                each.name == port.updates and each.default is not None
-                for each in compiled.signature.arguments
-            ):
-                self.state[port.updates] = np.array(array, order="C")
+                return self._run(compiled, given)
+        except DescantError:
+            with blaming(self._source):
+                raise
+
+    def _run(self, compiled: Compiled, given: dict[str, ArrayLike]) -> dict[str, Array]:
+        arrays = compiled.kernel(*compiled.bind(self.state | given))
+        pairs = zip(compiled.signature.results, arrays, strict=True)
+        outputs = {port.name: _result(port, x, compiled.makes_new_arrays) for port, x in pairs}
+        for number, name in compiled.kept.items():
+            self.state[name] = np.array(arrays[number], order="C")
         return outputs
 
 

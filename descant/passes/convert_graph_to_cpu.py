@@ -1,6 +1,6 @@
 """Lower to index notation, but keep whole what the CPU has a better way for."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from xdsl.context import Context
@@ -13,7 +13,9 @@ from descant.dialects.core.builder import Builder, Replacement
 from descant.dialects.core.op import known_value
 from descant.dialects.core.quantized import FusedRows
 from descant.dialects.core.types import dtype_of, quantization_of, uniform_of
+from descant.dialects.cpu.contract import ContractOp
 from descant.dialects.cpu.schedule import has_arithmetic
+from descant.dialects.dataflow import ReduceOp
 from descant.dialects.graph.tensor import Tensor, constant
 from descant.passes.convert_graph_to_dataflow import LOWERINGS
 from descant.passes.convert_quant_to_integer import lower_quantized
@@ -85,6 +87,12 @@ def widen_by_table(op: graph.CastOp, builder: Builder) -> Replacement:
     return table.gather(Tensor(builder, op.input).apply(graph.BitcastOp, np.uint8)).cast(op.dtype)
 
 
+@pattern
+def unpack(op: ContractOp, builder: Builder) -> Replacement:
+    wide = (replace(x, tensor=Tensor(builder, x.tensor).cast(op.dtype).value) for x in op.reads)
+    return ReduceOp(op.shape, "sum", op.over, "mul", [*wide])
+
+
 def _is_kept(op: Operation) -> bool:
     if isinstance(op, graph.SparseLengthsSumOp):
         return isinstance(quantization_of(op.table), FusedRows | None)
@@ -102,6 +110,13 @@ class ConvertGraphToCpu(ModulePass):
     name = "convert-graph-to-cpu"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
+        # Kernels rely on a schedule to stay inside their buffers, so none is taken from a file.
+        for each in op.walk():
+            each.attributes = {
+                key: x for key, x in each.attributes.items() if not key.startswith("cpu.")
+            }
+        if any(isinstance(each, ContractOp) for each in op.walk()):
+            apply_patterns(op, [unpack])
         if any(each.dialect_name() == "quant" for each in op.walk()):
             apply_patterns(op, [add_without_saturating], once=True)
             apply_patterns(op, [refuse_nan, rescale_in_doubles, lower_quantized], keep=_is_kept)

@@ -14,10 +14,10 @@ from descant.dialects.core.subscripts import Read
 from descant.dialects.cpu import schedule
 from descant.dialects.cpu.contract import ContractOp
 from descant.dialects.cpu.schedule import INNERMOST, Point, loop_point, loops_of, subscripts_at
-from descant.dialects.dataflow import ReduceOp, WriteOp
+from descant.dialects.dataflow import ReduceOp, ReshapeOp, WriteOp
 
 
-def _preferred_loops(op: IndexedOp, point: Point, seen: set[Operation]) -> Iterator[set[int]]:
+def _preferred_loops(op: IndexedOp, point: Point, seen: set[object]) -> Iterator[set[int]]:
     """The loops that a kernel would like innermost: a product's columns, or its operands'."""
     if isinstance(op, ContractOp):
         yield loops_of((point[op.column.value.data],))
@@ -25,10 +25,14 @@ def _preferred_loops(op: IndexedOp, point: Point, seen: set[Operation]) -> Itera
     point += loop_point((1,) * (len(op.domain) - len(point)))
     for read in op.reads[isinstance(op, WriteOp) :]:
         source = read.tensor.owner
-        if not read.is_affine or not isinstance(source, IndexedOp) or source in seen:
+        if not read.is_affine or source in seen:
             continue
         place = subscripts_at(read, point)
-        if schedule.is_fused(source):
+        if isinstance(source, ReshapeOp):
+            yield loops_of(place[-1:])
+        elif not isinstance(source, IndexedOp):
+            continue
+        elif schedule.is_fused(source):
             seen.add(source)
             yield from _preferred_loops(source, place, seen)
         elif (axis := schedule.number_on(source, INNERMOST)) is not None:

@@ -92,7 +92,16 @@ class _Kernel:
 def _give_writes_their_own_buffers(ops: list[IndexedOp]) -> None:
     for op in ops:
         if isinstance(op, WriteOp) and schedule.updated_in_place(op) is None:
-            copy = MapOp(op.shape, None, [Read.whole(op.operands[0])])
+            source = op.operands[0].owner
+            # Equal paddings share one filling, and each can as well do its own.
+            reads = (
+                source.reads
+                if isinstance(source, MapOp)
+                and source.only_moves()
+                and schedule.is_compiled(source)
+                else [Read.whole(op.operands[0])]
+            )
+            copy = MapOp(op.shape, None, reads)
             copy.location = op.location
             Rewriter.insert_op(copy, InsertPoint.before(op))
             op.operands[0] = copy.result

@@ -1,5 +1,6 @@
 """The passes that take a model down to each stage. Every tool runs these same lists."""
 
+import gc
 from typing import Literal, get_args
 
 from xdsl.dialects.builtin import ModuleOp
@@ -9,7 +10,9 @@ from xdsl.transforms.canonicalize import CanonicalizePass
 from xdsl.transforms.common_subexpression_elimination import CommonSubexpressionElimination
 
 from descant.dialects import new_context
+from descant.dialects.core.op import ConstantBase
 from descant.dialects.core.signature import Signature, main_function, returned_values
+from descant.dialects.core.types import size_of
 from descant.dialects.cpu.targets import TargetName
 from descant.dialects.graph.layers import BatchNormOp
 from descant.dialects.tabla.machine import machine_of
@@ -27,10 +30,14 @@ Stage = Literal["graph", "dataflow", "tabla"]
 STAGES: tuple[Stage, ...] = get_args(Stage)
 
 
-def pipeline(stage: Stage, optimize: int) -> list[ModulePass]:
-    """Level 0 keeps the program as written, 1 changes no result, and 2 may round differently."""
+def _check_level(optimize: int) -> None:
     if optimize not in (0, 1, 2):
         raise DescantError(f"the optimisation level is 0, 1 or 2, not {optimize!r}")
+
+
+def pipeline(stage: Stage, optimize: int) -> list[ModulePass]:
+    """Level 0 keeps the program as written, 1 changes no result, and 2 may round differently."""
+    _check_level(optimize)
     clean: list[ModulePass] = [CanonicalizePass(), CommonSubexpressionElimination()]
     levels: list[tuple[int, ModulePass]] = []
     if stage != "graph":
@@ -97,14 +104,17 @@ def lower(module: ModuleOp, stage: Stage, optimize: int = 1) -> ModuleOp:
     return lowered
 
 
-def cpu_pipeline(module: ModuleOp, target: TargetName) -> list[ModulePass]:
+def cpu_pipeline(module: ModuleOp, target: TargetName, optimize: int) -> list[ModulePass]:
     def named(name: str, **options: object) -> ModulePass:
         return PASSES[name]()(**options)
 
-    # Folding rounds the weights anew, which could move a quantized result by a step.
-    folds = not is_quantized(module) and any(isinstance(op, BatchNormOp) for op in module.walk())
+    _check_level(optimize)
+    # These round the weights anew, which could move a quantized result by a step.
+    regroups = optimize > 0 and not is_quantized(module)
+    folds = regroups and any(isinstance(op, BatchNormOp) for op in module.walk())
     return [
         *([named("graph-fold-affine")] if folds else []),
+        *([named("cpu-winograd")] if regroups else []),
         named("convert-graph-to-cpu"),
         named("dataflow-fold-views"),
         CommonSubexpressionElimination(),
@@ -115,9 +125,15 @@ def cpu_pipeline(module: ModuleOp, target: TargetName) -> list[ModulePass]:
     ]
 
 
-def lower_for_cpu(module: ModuleOp, target: TargetName) -> ModuleOp:
+def lower_for_cpu(module: ModuleOp, target: TargetName, optimize: int = 1) -> ModuleOp:
     context, lowered = new_context(), module.clone()
+    is_large = (
+        sum(size_of(op.result) for op in module.walk() if isinstance(op, ConstantBase)) > 1 << 20
+    )
     with blaming(None):
-        for each in cpu_pipeline(module, target):
+        for each in cpu_pipeline(module, target, optimize):
             each.apply(context, lowered)
+            if is_large and each.name in ("fold-weights", "cpu-pack-weights"):
+                # An erased op is a cycle, and may hold an earlier form of a weight.
+                gc.collect()
     return lowered

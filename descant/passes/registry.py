@@ -24,6 +24,7 @@ _NAMES = (
     "cpu-fuse",
     "cpu-pack-weights",
     "cpu-plan-buffers",
+    "cpu-winograd",
     "dataflow-fold-views",
     "dataflow-hoist",
     "dataflow-reassociate",

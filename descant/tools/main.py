@@ -7,7 +7,7 @@ import click
 
 from descant.tools.console import command_line
 
-_COMMANDS = ("compile", "run", "profile", "quantize", "train", "gradcheck")
+_COMMANDS = ("compile", "run", "profile", "quantize", "train", "gradcheck", "bench")
 
 
 class _Commands(click.Group):

@@ -9,6 +9,7 @@ import click
 
 from descant.api.compiling import BACKENDS
 from descant.api.loading import load_for
+from descant.dialects.cpu.targets import TARGETS
 from descant.dialects.tabla.limits import MAX_NODES
 from descant.passes.pipelines import STAGES
 from descant.support.arrays import Shape
@@ -110,6 +111,12 @@ def backend_options(default: str) -> Callable[[Callable[..., None]], Callable[..
     threads = click.option("--threads", type=click.IntRange(min=1), default=1, help="1 by default.")
     return lambda command: backend(threads(command))
 
+
+target_option = click.option(
+    "--target",
+    type=click.Choice([*TARGETS]),
+    help="For cpu; by default the best that the host has.",
+)
 
 divider_option = click.option(
     "--divider", is_flag=True, help="The machine has a divider, which a quantized graph may use."

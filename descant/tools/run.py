@@ -5,18 +5,20 @@ from collections.abc import Callable
 import click
 import numpy as np
 
-from descant.api.compiling import BACKENDS, compile
+from descant.api.compiling import compile
 from descant.api.model import Model
 from descant.passes.pipelines import Stage
 from descant.support.arrays import show_shape
 from descant.support.tensor_files import read_tensors, write_tensors
 from descant.tools.options import (
+    backend_options,
     divider_option,
     inputs_option,
     max_nodes_option,
     model_argument,
     optimize_option,
     stage_option,
+    target_option,
 )
 
 
@@ -24,12 +26,8 @@ from descant.tools.options import (
 @model_argument
 @inputs_option("The model's inputs, by name.")
 @click.option("-o", "--output", metavar="OUT", help="Save the results as .npz or .safetensors.")
-@click.option(
-    "--backend",
-    type=click.Choice(BACKENDS),
-    default="interpreter",
-    help="Interpret the IR (the default), or evaluate the TABLA graph node by node.",
-)
+@backend_options("interpreter")
+@target_option
 @stage_option
 @max_nodes_option
 @optimize_option
@@ -39,6 +37,8 @@ def command(
     inputs: tuple[str, ...],
     output: str | None,
     backend: str,
+    threads: int,
+    target: str | None,
     stage: Stage | None,
     max_nodes: int,
     optimize: int,
@@ -53,9 +53,15 @@ def command(
     arrays = read_tensors(inputs)
     model = load(examples=arrays)
     lowered = model if stage is None else model.lower(stage, optimize)
-    results = compile(lowered, backend, max_nodes=max_nodes, optimize=optimize, divider=divider)(
-        arrays
-    )
+    results = compile(
+        lowered,
+        backend,
+        threads,
+        target=target,
+        max_nodes=max_nodes,
+        optimize=optimize,
+        divider=divider,
+    )(arrays)
     if output is not None:
         write_tensors(output, results)
     for name, array in results.items():

@@ -7,12 +7,22 @@ from support import conformance
 import descant
 
 RECORDED = conformance.recorded()
+FALLBACKS = set(conformance.CPU_FALLBACKS.read_text().split())
 
 
 @pytest.mark.parametrize("name", RECORDED)
 def test_node(name):
     level, exported, refusal = conformance.attempt(conformance.cases()[name])
     assert (level, exported) == RECORDED[name], refusal
+
+
+@pytest.mark.parametrize("name", [name for name in RECORDED if RECORDED[name][0] != "refused"])
+def test_node_on_cpu(name):
+    assert conformance.run_on_cpu(conformance.cases()[name]) != (name in FALLBACKS)
+
+
+def test_nine_in_ten_need_no_fallback_on_cpu():
+    assert len(FALLBACKS) <= sum(level != "refused" for level, _ in RECORDED.values()) / 10
 
 
 def test_the_record_and_the_operator_table_are_current():

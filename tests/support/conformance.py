@@ -19,6 +19,7 @@ from descant.frontends.onnx.operators import OPERATORS
 from descant.support.arrays import kind_of, widen
 
 RECORD = Path(__file__).parents[1] / "e2e/onnx_node_tests.txt"
+CPU_FALLBACKS = RECORD.with_name("onnx_cpu_fallbacks.txt")
 TABLE = Path(__file__).parents[2] / "docs/operators.md"
 LEVELS = ["refused", "graph", "dataflow", "tabla"]
 MAX_NODES = 300_000
@@ -77,6 +78,13 @@ def run_export(case, model, inputs, expected):
 def inputs_of(case):
     names = (value.name for value in case.model.graph.input)
     return dict(zip(names, map(as_array, case.data_sets[0][0]), strict=False))
+
+
+def run_on_cpu(case):
+    """Returns whether it ran with no help from the interpreter."""
+    run = descant.compile(descant.load(case.model, guess_state=False), "cpu")
+    compare(case, [*run(inputs_of(case)).values()], case.data_sets[0][1])
+    return "interpreter" not in run.summary
 
 
 def attempt(case):
@@ -150,4 +158,8 @@ if __name__ == "__main__":
     outcomes = {name: attempt(case) for name, case in sorted(cases().items())}
     lines = (f"{name} {level}{' exported' * ran}\n" for name, (level, ran, _) in outcomes.items())
     RECORD.write_text("".join(lines))
+    passed = (name for name, outcome in outcomes.items() if outcome[0] != "refused")
+    CPU_FALLBACKS.write_text(
+        "".join(f"{name}\n" for name in passed if not run_on_cpu(cases()[name]))
+    )
     TABLE.write_text(operator_table({name: outcome[0] for name, outcome in outcomes.items()}))

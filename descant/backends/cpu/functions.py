@@ -5,13 +5,24 @@ from collections.abc import Callable, Sequence
 
 from descant.backends.cpu.llvm import Operand, Value
 from descant.backends.cpu.numbers import Numbers, in_memory, is_signed
-from descant.dialects.graph.functions import ERF_TERMS
 from descant.support.arrays import DType
 
 _COMPARISONS = ("lt", "le", "gt", "ge")
 _ROUNDINGS = {"sqrt": "sqrt", "floor": "floor", "ceil": "ceil", "round": "rint", "abs": "fabs"}
 _ROUNDER = 1.5 * 2**23
 """Adding this to a float leaves the nearest integer in its low bits."""
+
+# erf(x) = 1 - (1 + x * p(x)) ** -16 within 3e-8, by a minimax fit of p on [0, 4].
+_ERF_TERMS = (
+    0.0705236995,
+    0.0422753956,
+    9.28964456e-3,
+    1.39905032e-4,
+    2.5328549e-4,
+    8.16881621e-5,
+    -1.99232916e-5,
+    3.45427596e-6,
+)
 
 COSTLY = frozenset({"exp", "expm1", "tanh", "erf", "sigmoid", "log", "pow", "div", "sin", "cos"})
 """Worth a store and a load to compute only once."""
@@ -55,17 +66,30 @@ def _exp(f: Numbers, x: Value) -> Value:
     return f.mul(f.multiply_add(p, first, first), _two_to(f, f.sub(power, half)))
 
 
+def _share(f: Numbers, part: Value, rest: float, sign: Value) -> Value:
+    """`part / (part + rest)`. Near 1 it is taken from 1, since GELU goes on to subtract that."""
+    is_most = f.compare("ogt", part, rest)
+    less = f.op("fdiv", f.select(is_most, rest, part), f.add(part, rest))
+    return f.intrinsic("copysign", f.select(is_most, f.sub(1, less), less), sign)
+
+
+def _size(f: Numbers, x: Value, most: float) -> Value:
+    size = f.intrinsic("fabs", x)
+    return f.select(f.compare("olt", most, size), most, size)
+
+
 def _tanh(f: Numbers, x: Value) -> Value:
-    x = _clamp(f, x, -10, 10)
-    power, p = _split_exponential(f, f.add(x, x))
+    power, p = _split_exponential(f, f.mul(_size(f, x, 10), 2))
     scale = _two_to(f, power)
-    grown = f.multiply_add(p, scale, f.sub(scale, 1))
-    return f.op("fdiv", grown, f.add(grown, 2))
+    return _share(f, f.multiply_add(p, scale, f.sub(scale, 1)), 2, x)
 
 
 def _erf(f: Numbers, x: Value) -> Value:
-    x = _clamp(f, x, -4, 4)
-    return _tanh(f, f.mul(x, _polynomial(f, f.mul(x, x), ERF_TERMS)))
+    size = _size(f, x, 4)
+    excess = f.mul(size, _polynomial(f, size, _ERF_TERMS))
+    for _ in range(4):
+        excess = f.mul(excess, f.add(excess, 2))
+    return _share(f, excess, 1, x)
 
 
 _VECTORISED: dict[str, Callable[[Numbers, Value], Value]] = {

@@ -218,8 +218,8 @@ class Function:
     def store(self, pointer: Value, x: Value, at: Index = 0) -> None:
         self.do(f"store {x}, {self.offset(pointer, x.element, at)}, align 1")
 
-    def prefetch(self, pointer: Value, ahead: Index = 0) -> None:
-        to_read_soon = [constant(number, "i32") for number in (0, 3, 1)]
+    def prefetch(self, pointer: Value, ahead: Index = 0, level: int = 1) -> None:
+        to_read_soon = [constant(number, "i32") for number in (0, 4 - level, 1)]
         self.call("llvm.prefetch.p0", [self.offset(pointer, "i8", ahead), *to_read_soon], "void")
 
     def branch(

@@ -18,6 +18,7 @@ _CHAINS = 4
 """Vectors that a reduction keeps apart, so that no addition waits for the one before."""
 _MOST_SINGLE_TERMS = 1 << 16
 """A longer sum of floats is kept in doubles, which is as accurate as numpy's pairwise one."""
+_MOST_UNROLLED = 3
 _FUNCTION_OF = {"sum": "add", "prod": "mul", "max": "max", "min": "min"}
 
 
@@ -148,6 +149,10 @@ class Loops:
         def inner(position: Index, *values: Value) -> Sequence[Value]:
             return self._nest(loops[1:], place.at(loops[0], position), body, values)
 
+        if carried and len(loops) == 1 and self.extents[loops[0]] <= _MOST_UNROLLED:
+            for position in range(self.extents[loops[0]]):
+                carried = inner(position, *carried)
+            return carried
         return self.k.loop(0, self.extents[loops[0]], inner, carried)
 
     def _reduce(self, node: Reduce, place: Place) -> Value:

@@ -41,6 +41,7 @@ class Tiles:
         op, point = product.op, product.point
         self.k, self.product, self.loops = kernel, product, Loops(kernel, expression)
         self.extents = extents = expression.extents
+        self.tiles_per_block = 1
         lhs, rhs = op.reads
         self.lhs = expression.access(op, lhs, point)
         self.weights = rhs.tensor
@@ -84,7 +85,7 @@ class Tiles:
         )
         blocks = -(-rows // max(_BLOCK_BYTES // max(read, 1), _FEWEST_BLOCK_ROWS))
         tiles = -(-rows // self.height)
-        per_block = -(-tiles // blocks)
+        per_block = self.tiles_per_block = -(-tiles // blocks)
         blocks, panels = -(-tiles // per_block), -(-columns // self.panel)
         panel_size = self.depth * self.panel
 
@@ -222,27 +223,38 @@ class Tiles:
         narrow = f"i{32 // self.group}", total.lanes * self.group
         return dot_product(self.k, total, *(self.k.reinterpret(x, *narrow) for x in (lhs, rhs)))
 
+    def _coming_weights(self, weights: Value, first: Index) -> tuple[Value, int]:
+        """Where a tile starts to prefetch, and how many bytes it moves on with each row.
+
+        The tiles of a panel each fetch a part of the next, so that memory is never idle.
+        """
+        row_bytes, tiles = self.panel * self.size, self.tiles_per_block
+        if tiles == 1:
+            return self.k.offset(weights, "i8", _PREFETCH_BYTES), row_bytes
+        pace = -(-row_bytes // tiles)
+        turn = self.k.digits(self.k.digits(first, [1, self.height])[0], [1, tiles])[1]
+        return self.k.offset(
+            weights, "i8", self.k.linear(self.depth * row_bytes, (turn, self.depth * pace))
+        ), pace
+
     def _multiply(
         self, place: Place, weights: Value, first: Index, sums: Value, count: int
     ) -> None:
         k, narrow = self.k, in_register(self.lhs.dtype)
         vectors, starts = -(-place.lanes // self.lanes), self._row_starts(place, first, count)
         row_bytes = self.panel * self.size
-        is_streamed = (
-            self.rhs is None and prod(self.extents[n] for n in self.rows) <= 4 * self.height
-        )
+        # LLVM regroups unrolled integer sums, which then no longer fit in the registers.
+        unroll = 1 if self.group == 2 else _UNROLL
+        coming, pace = self._coming_weights(weights, first)
 
         def step(
             row: tuple[Index, int], offset: tuple[Index, int], terms: int, *totals: Value
         ) -> list[Value]:
             line = k.offset(weights, self.element, k.linear(0, (row[0], self.panel)))
-            ahead = row[1] * row_bytes
-            for byte in (
-                range(-(-ahead // _CACHE_LINE) * _CACHE_LINE, ahead + row_bytes, _CACHE_LINE)
-                if is_streamed
-                else ()
-            ):
-                k.prefetch(line, byte + _PREFETCH_BYTES)
+            if self.rhs is None and row[1] == 0:
+                fetched = k.offset(coming, "i8", k.linear(0, (row[0], pace)))
+                for byte in range(0, pace * unroll, _CACHE_LINE):
+                    k.prefetch(fetched, byte, 1 if pace == row_bytes else 2)
             columns = [
                 k.load(line, self.element, self.lanes, row[1] * self.panel + n * self.lanes)
                 for n in range(vectors)
@@ -266,7 +278,7 @@ class Tiles:
             return updated
 
         zeros = [constant(0, self.element, self.lanes)] * (count * vectors)
-        for n, total in enumerate(self._each_group(0, step, zeros, _UNROLL)):
+        for n, total in enumerate(self._each_group(0, step, zeros, unroll)):
             k.store(sums, total, n // vectors * self.panel + n % vectors * self.lanes)
 
     def _tile(self, place: Place, weights: Value, tile: Index, rows: int) -> None:

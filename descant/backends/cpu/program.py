@@ -5,7 +5,8 @@ import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from itertools import groupby
+from functools import cached_property
+from itertools import groupby, pairwise
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
@@ -17,12 +18,15 @@ from descant.backends.cpu.emit import Step, emit_module
 from descant.backends.cpu.expression import constant_array
 from descant.backends.cpu.jit import Code
 from descant.backends.cpu.kernel import ABSOLUTE, ARENA, FAULT, FIRST_ARGUMENT
+from descant.backends.timing import Span, labels_of
 from descant.dialects.core.evaluate import Evaluator
 from descant.dialects.core.indexed_op import IndexedOp
 from descant.dialects.core.op import ConstantBase, TensorOp
+from descant.dialects.core.origin import describe
 from descant.dialects.core.signature import main_function, returned_values
 from descant.dialects.core.types import shape_of, size_of, storage_of
 from descant.dialects.cpu import schedule
+from descant.dialects.cpu.contract import ContractOp
 from descant.dialects.cpu.targets import Target
 from descant.passes.pipelines import lower_for_cpu
 from descant.support.arrays import Array, aligned_zeros
@@ -60,8 +64,8 @@ class _Workspace:
 class Program:
     """Safe to call from several threads at once."""
 
-    def __init__(self, module: ModuleOp, target: Target, threads: int = 1):
-        function = main_function(lower_for_cpu(module, target.name))
+    def __init__(self, module: ModuleOp, target: Target, threads: int = 1, optimize: int = 1):
+        function = main_function(lower_for_cpu(module, target.name, optimize))
         self.target, self.threads = target, threads
         self.steps, text = emit_module(function, target)
         self.code = Code(text, target)
@@ -174,8 +178,8 @@ class Program:
             assert step.kernel is not None
             raise DescantError(step.kernel.checks[check](value))
 
-    def __call__(self, *arguments: Array, times: list[float] | None = None) -> list[Array]:
-        """The results are the caller's own. `times` gets each step's start, and the last's end."""
+    def __call__(self, *arguments: Array, ends: list[float] | None = None) -> list[Array]:
+        """The results are the caller's own. `ends` gets the time at which each step ends."""
         try:
             space = self._idle.pop()
         except IndexError:
@@ -183,20 +187,47 @@ class Program:
         arrays = [x if x.flags.c_contiguous else x.copy() for x in arguments]
         arrays += [np.empty(shape, dtype) for shape, dtype in self._fresh]
         space.bases[FIRST_ARGUMENT:] = [*map(_address, arrays)]
-        if times is None:
-            for first, last in self._runs:
-                self._run_steps(first, last, arrays, space)
-        else:
-            for number in range(len(self.steps)):
-                times.append(time.perf_counter())
-                self._run_steps(number, number + 1, arrays, space)
-            times.append(time.perf_counter())
+        for first, last in self._runs if ends is None else pairwise(range(len(self.steps) + 1)):
+            self._run_steps(first, last, arrays, space)
+            if ends is not None:
+                ends.append(time.perf_counter())
         results = [
             self._view(value, arrays, space).copy()
             if number is None
             else arrays[number].reshape(shape)
             for value, number, shape in self._results
         ]
-        # After an error or an interrupt, a helper may still be at work in it.
+        # Not after an error or an interrupt, when a helper may still be at work in it.
         self._idle.append(space)
         return results
+
+    @cached_property
+    def _labels(self) -> list[tuple[str, str]]:
+        """A kernel is named after its product, if it has one."""
+        kernels = (schedule.kernel_members(step.op) for step in self.steps)
+        return [
+            labels_of(sorted(ops, key=lambda op: not isinstance(op, ContractOp))) for ops in kernels
+        ]
+
+    def timed(self, arrays: Sequence[Array]) -> tuple[list[Array], list[Span]]:
+        labels, times = self._labels, [time.perf_counter()]
+        results = self(*arrays, ends=times)
+        return results, [
+            Span(*each, *span) for each, span in zip(labels, pairwise(times), strict=True)
+        ]
+
+    @property
+    def fallback_note(self) -> str:
+        names = [*dict.fromkeys(map(describe, self.fallbacks))]
+        return f"the interpreter runs {', '.join(names)}" if names else ""
+
+    @property
+    def summary(self) -> str:
+        count = len(self.steps) - len(self.fallbacks)
+        parts = [
+            f"cpu, {self.target.name}: {count:,} kernels"
+            + " from the cache" * self.code.was_cached,
+            f"{self._arena:,} bytes of buffers",
+            self.fallback_note,
+        ]
+        return "; ".join(filter(None, parts))

@@ -181,7 +181,8 @@ def _power(base: Array, exponent: Array) -> Array:
     if base.dtype.kind == "f":
         return np.power(base, exponent)
     # numpy refuses negative powers of integers. They round to zero, unless the base is 1 or -1.
-    return np.where((exponent < 0) & (np.abs(base) != 1), 0, np.power(base, np.abs(exponent)))
+    power = np.power(base, np.where(exponent < 0, exponent & 1, exponent))
+    return np.where((exponent < 0) & (np.abs(base) != 1), 0, power)
 
 
 @irdl_op_definition

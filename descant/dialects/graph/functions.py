@@ -14,7 +14,7 @@ from descant.support.arrays import Array
 from descant.support.errors import DescantError
 
 # erf(x) = tanh(x * p(x * x)) within 2e-7, by a minimax fit of p on [0, 4].
-ERF_TERMS = (
+_ERF_TERMS = (
     1.12837933,
     0.102767853,
     -1.88629227e-4,
@@ -30,11 +30,11 @@ def _erf(x: Array) -> Array:
         return np.vectorize(math.erf, otypes=[x.dtype])(x)
     bounded = np.clip(np.atleast_1d(x), -4, 4)
     square = bounded * bounded
-    total = square * ERF_TERMS[-1]
-    for term in ERF_TERMS[-2:0:-1]:
+    total = square * _ERF_TERMS[-1]
+    for term in _ERF_TERMS[-2:0:-1]:
         total += term
         total *= square
-    total += ERF_TERMS[0]
+    total += _ERF_TERMS[0]
     total *= bounded
     return np.tanh(total, out=total).reshape(x.shape)
 

@@ -1,0 +1,439 @@
+"""The `cpu` back end against the interpreter, on each target."""
+
+import json
+import re
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+
+import llvmlite.binding as llvm
+import ml_dtypes
+import numpy as np
+import onnx
+import pytest
+from support import digits, oracles
+from support.levels import assert_same, random_inputs
+from support.random_graphs import RandomGraph
+
+import descant
+from descant.backends.cpu import emit, jit, products
+from descant.builder import Graph, concat
+from descant.dialects import dataflow, graph
+from descant.dialects.core.signature import main_function, verify_module
+from descant.dialects.cpu.targets import TARGETS
+from descant.passes.pipelines import cpu_pipeline, lower_for_cpu
+
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+
+
+def plain_dot_product(k, total, lhs, rhs):
+    group = lhs.lanes // total.lanes
+    terms = k.mul(k.cast("zext" if group == 4 else "sext", lhs, "i32"), k.cast("sext", rhs, "i32"))
+    for n in range(group):
+        total = k.add(total, k.shuffle(terms, range(n, terms.lanes, group)))
+    return total
+
+
+@pytest.fixture(params=TARGETS)
+def cpu(request, monkeypatch):
+    """Compiles for a target. One that the host lacks keeps its tiles and types, in plain code."""
+    if request.param not in jit.host_targets():
+        host = TARGETS[jit.host_targets()[0]]
+        stand_in = replace(TARGETS[request.param], processor=host.processor, features=host.features)
+        monkeypatch.setattr(jit, "choose_target", lambda name: stand_in)
+        monkeypatch.setattr(products, "dot_product", plain_dot_product)
+    return lambda model, **options: descant.compile(model, "cpu", target=request.param, **options)
+
+
+def built(function, *arrays):
+    g = Graph()
+    results = function(g, *(g.input(f"x{n}", x.shape, x.dtype) for n, x in enumerate(arrays)))
+    for n, y in enumerate(results if isinstance(results, list) else [results]):
+        g.output(f"y{n}", y)
+    return g.build(), {f"x{n}": x for n, x in enumerate(arrays)}
+
+
+def check(cpu, model, inputs, tolerance=1e-5, **options):
+    expected, run = descant.compile(model)(inputs), cpu(model, **options)
+    assert "interpreter" not in run.summary
+    for _ in range(2):
+        actual = run(inputs)
+        assert [x.dtype for x in actual.values()] == [x.dtype for x in expected.values()]
+        wide = [
+            {n: x.astype(float) if x.dtype.kind == "V" else x for n, x in each.items()}
+            for each in (actual, expected)
+        ]
+        assert_same(*wide, tolerance=tolerance)
+
+
+def normal(rng, *shape):
+    return rng.standard_normal(shape, np.float32)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_a_random_graph(cpu, seed):
+    source = RandomGraph(seed)
+    expected = oracles.run_onnxruntime(source.model, source.inputs)
+    assert_same(cpu(descant.load(source.model, guess_state=False))(source.inputs), expected)
+
+
+def random_layers(rng, g, x):
+    """A chain of layers on `[batch, channels, height, width]`, with odd and empty sizes."""
+
+    def operand(*shape):
+        array = normal(rng, *shape) / max(np.prod(shape[1:]), 1) ** 0.5
+        return (g.weight if rng.random() < 0.7 else g.param)(f"w{rng.random()}", np.float32(array))
+
+    kept = [x]
+    for _ in range(rng.integers(2, 6)):
+        _, channels, height, width = x.shape
+        count, stride = int(rng.choice([1, 3, 8, 17, 35, 70])), int(rng.integers(1, 3))
+        match rng.integers(11):
+            case 0 | 1 if channels and height and width:
+                groups = int(rng.choice([n for n in (1, 1, 2, channels) if channels % n == 0]))
+                kernel = rng.integers(1, 4, 2).tolist()
+                x = x.conv(
+                    operand(count * groups, channels // groups, *kernel), stride, 1, 1, groups
+                )
+            case 2:
+                x = x @ operand(count, width).transpose() + operand(count)
+            case 3:
+                x = (x @ x.move_axis(2, 3) / 8).softmax()
+            case 4:
+                x = (x + operand(channels, 1, 1)).relu()
+            case 5 if height and width:
+                x = x.max_pool(2, stride, 1)
+            case 6 if width > 4:
+                x = x.standardize(int(rng.integers(2, 4)), 0.1).tanh()
+            case 7:
+                x = x.transpose([0, *rng.permutation([1, 2, 3]).tolist()])
+            case 8:
+                x = concat([x, x.sigmoid()[:, ::-1]], int(rng.integers(1, 4)))
+            case 9:
+                x = x.reshape([x.shape[0], height, width, channels])[..., ::stride]
+            case _:
+                x = x.erf() - x.sum(int(rng.integers(4)), keepdims=True) / 16
+        x = x + kept[-2] if len(kept) > 1 and kept[-2].shape == x.shape else x
+        kept.append(x)
+    return [x, kept[rng.integers(len(kept))]]
+
+
+@pytest.mark.parametrize("seed", range(50))
+def test_random_layers_of_odd_and_empty_shapes(cpu, seed):
+    rng = np.random.default_rng(seed)
+    shape = [int(rng.choice(sizes)) for sizes in ([1, 1, 2], [1, 3, 4, 18], [1, 5, 9], [2, 7, 33])]
+    shape[seed % 4] *= seed % 7 != 0
+    check(cpu, *built(lambda g, x: random_layers(rng, g, x), normal(rng, *shape)), 2e-4)
+
+
+SPECIAL = [
+    0,
+    -0.0,
+    1,
+    -1,
+    0.5,
+    2.5,
+    -3.5,
+    7,
+    1e-6,
+    6e-8,
+    65519,
+    65520,
+    88,
+    -100,
+    np.inf,
+    -np.inf,
+    np.nan,
+]
+NUMBERS = [np.float32, np.float64, np.float16, ml_dtypes.bfloat16]
+NUMBERS += [np.int8, np.uint16, np.int32, np.int64, np.uint64, np.bool_]
+
+
+@pytest.mark.parametrize("dtype", NUMBERS)
+def test_every_function_on_hard_values(cpu, dtype):
+    values = np.array(SPECIAL).astype(dtype)
+    if values.dtype.kind in "iu":
+        values = np.array([0, 1, -1, 2, -7, 5, 63, 64, 127, -128, -(2**31), -(2**63)]).astype(dtype)
+
+    def all_functions(g, a, b):
+        results = [
+            a.cast(other)
+            for other in NUMBERS
+            if a.dtype.kind in "iub" or np.dtype(other).kind not in "iu"
+        ]
+        for name, op in dataflow.FUNCTIONS.items():
+            is_plain = issubclass(op, graph.UnaryOp | graph.BinaryOp) and name != "refuse_nan"
+            if is_plain and a.dtype.kind.replace("V", "f") in op.KINDS:
+                results.append(a.apply(op, *[b] * (op.ARITY - 1)))
+        return results
+
+    tolerance = {np.float16: 1e-3, ml_dtypes.bfloat16: 1e-2}.get(dtype, 1e-6)
+    check(cpu, *built(all_functions, values, values[:, None]), tolerance)
+
+
+def test_every_half_and_the_numbers_between(cpu):
+    halves = np.arange(2**16 - 3, dtype=np.uint16).view(np.float16)
+    between = (
+        (halves[:-1].astype(float) + halves[1:]) / 2 * np.array([[1], [1 + 1e-12], [1 - 1e-7]])
+    )
+    arrays = halves, between, between.astype(np.float32)
+    check(
+        cpu,
+        *built(lambda g, a, *b: [a.cast(np.float32), *(x.cast(np.float16) for x in b)], *arrays),
+        0,
+    )
+
+
+@pytest.mark.parametrize(("name", "steps"), [("exp", 2), ("tanh", 4), ("erf", 6), ("sigmoid", 4)])
+def test_a_vectorised_function_is_within_a_few_steps(cpu, name, steps):
+    x = np.float32(
+        [*np.linspace(-87, 88, 9001), *np.linspace(-5, 5, 9001), *np.geomspace(1e-30, 1, 999)]
+    )
+    exact, inputs = built(lambda g, x: getattr(x.cast(float), name)(), x)
+    actual = cpu(built(lambda g, x: getattr(x, name)(), x)[0])(inputs)["y0"]
+    np.testing.assert_array_max_ulp(actual, descant.compile(exact)(inputs)["y0"].astype("f"), steps)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16, np.int16])
+@pytest.mark.parametrize("shape", [(3, 70), (41, 5), (2, 0)])
+def test_reductions(cpu, dtype, shape):
+    x = np.random.default_rng(0).integers(-3, 4, shape).astype(dtype)
+    if x.size and x.dtype.kind == "f":
+        x[1, 2:4] = np.nan
+    names = ["sum", "max", "min", *["argmax", "argmin"] * bool(x.size)]
+
+    def reductions(g, x):
+        return [getattr(x, name)(axes) for name in names for axes in (0, 1, None)] + [x.cumsum(0)]
+
+    check(cpu, *built(reductions, x))
+
+
+def test_a_long_sum_keeps_its_digits(cpu):
+    check(
+        cpu,
+        *built(lambda g, x: x.sum(0), np.full((300_000, 4), 0.1, np.float32)[:, 0].copy()),
+        1e-6,
+    )
+
+
+@pytest.mark.parametrize("width", [12, 15])
+def test_a_wide_convolution_by_either_method(cpu, width):
+    rng = np.random.default_rng(0)
+    filters = normal(rng, 33, 35, 3, 3) / 18
+    model, inputs = built(
+        lambda g, x: x.conv(g.weight("k", filters), 1, 1), normal(rng, 2, 35, 7, width)
+    )
+    for optimize in (0, 1):
+        check(cpu, model, inputs, 2e-5, optimize=optimize)
+
+
+@pytest.mark.parametrize("precision", ["int8", "uint8", "int16"])
+@pytest.mark.parametrize("source", [digits.mlp, lambda: digits.mlp("Tanh"), digits.cnn])
+def test_a_quantized_model_gives_the_same_bits(cpu, source, precision):
+    inputs = {"x": digits.data()[1][:37]}
+    check(cpu, descant.quantize(descant.load(source()), inputs, precision=precision), inputs, 0)
+
+
+@pytest.mark.parametrize("depth", [1, 6, 67])
+def test_integer_products_at_the_ends_of_their_range(cpu, depth):
+    rng = np.random.default_rng(depth)
+    x, w = (
+        rng.choice([0, 1, 255], (13, depth)).astype("u1"),
+        rng.choice([-128, 127], (depth, 37)).astype("i1"),
+    )
+
+    def products(g, x, other):
+        wide = x.cast(np.int32) - 3
+        return [
+            wide @ y.cast(np.int32) for y in (g.weight("w", w), other, g.weight("v", w.view("u1")))
+        ]
+
+    check(cpu, *built(products, x, w), 0)
+
+
+def bags(table, dtype=np.int64):
+    indices, lengths = np.array([0, 5, -1, 2, 2, 4, 1], dtype), np.int32([3, 0, 1, 2])
+    weights = np.linspace(-1, 2, 7, dtype=np.float32)
+
+    def sums(g, indices, lengths, weights):
+        rows = g.weight("table", table)
+        return [rows.sparse_lengths_sum(indices, lengths, each) for each in (weights, 1)]
+
+    return built(sums, indices, lengths, weights)
+
+
+@pytest.mark.parametrize("columns", [2, 64, 150])
+@pytest.mark.parametrize("tables", [None, "ui8fused", "ui8fusedfp16", "ui4fused", "ui4fusedfp16"])
+def test_sparse_lengths_sums(cpu, tables, columns):
+    model, inputs = bags(normal(np.random.default_rng(0), 6, columns), np.int32)
+    model = model if tables is None else descant.quantize(model, inputs, tables=tables)
+    check(cpu, model, inputs)
+    check(cpu, descant.to_fp16(model), inputs, 1e-3)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"x0": [0, 0, 6, 0, 0, 0, 0]}, "the index 6 is outside an axis of size 6"),
+        ({"x0": [0, -7, 0, 0, 0, 0, 0]}, "the index -7 is outside"),
+        ({"x0": [2**62] * 7}, "is outside"),
+        ({"x1": [3, -1, 1, 2]}, "the length -1 is negative"),
+        ({"x1": [3, 2**31 - 1, 1, 2]}, "add up to more than the 7 indices"),
+    ],
+)
+def test_a_bad_bag_is_an_error(cpu, change, cause):
+    model, inputs = bags(np.ones((6, 8), np.float32))
+    run = cpu(model)
+    with pytest.raises(descant.DescantError, match=cause):
+        run(inputs | change)
+    assert run(inputs)["y1"][:, 0].tolist() == [3, 0, 1, 2]
+
+
+@pytest.mark.parametrize("bad", [4, -5, 2**40, -(2**63)])
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda g, x, i: x.gather(i, 0),
+        lambda g, x, i: x.gather(i, 1).exp().sum(1),
+        lambda g, x, i: x.scatter(i, x.like(np.ones((19, 4))), "sum"),
+        lambda g, x, i: x[:0].gather(i),
+    ],
+)
+def test_an_index_out_of_range_is_an_error(cpu, function, bad):
+    model, inputs = built(function, np.ones((4, 4), np.float32), np.int64([1] * 17 + [bad, 0]))
+    with pytest.raises(descant.DescantError, match=r"test_cpu\.py:\d+: the index -?\d+ is outside"):
+        cpu(model, threads=2)(inputs)
+
+
+def test_nan_is_not_quantized(cpu):
+    x = digits.data()[1][:3].copy()
+    run = cpu(descant.quantize(descant.load(digits.mlp()), {"x": x}))
+    x[2, 63] = np.nan
+    with pytest.raises(descant.DescantError, match="NaN has no quantized value"):
+        run({"x": x})
+
+
+def test_inputs_may_lie_anywhere_and_results_are_the_callers():
+    x = normal(np.random.default_rng(0), 5, 9)
+    model, _ = built(lambda g, x: [y := x @ x.transpose(), y, x, g.weight("w", [1.0])], x)
+    run, expected = descant.compile(model, "cpu"), descant.compile(model)({"x0": x})
+    unaligned = np.frombuffer(b"\0" + x.tobytes(), np.float32, offset=1).reshape(5, 9)
+    for given in (unaligned, np.asfortranarray(x), x.repeat(2, 1)[:, ::2], x.astype(">f4"), x, x):
+        assert_same(results := run({"x0": given}), expected)
+        for number, array in enumerate(results.values()):
+            array[...] = number
+        assert [array.max() for array in results.values()] == [0, 1, 2, 3]
+
+
+def test_many_callers_share_one_executable_and_its_threads():
+    x = digits.data()[0]
+    model = descant.load(digits.cnn(), {"x": (400, 64)})
+    alone, shared = descant.compile(model, "cpu"), descant.compile(model, "cpu", threads=3)
+    batches = [{"x": x[n : n + 400]} for n in range(64)]
+    with ThreadPoolExecutor(6) as pool:
+        for batch, results in zip(batches, pool.map(shared, batches), strict=True):
+            np.testing.assert_array_equal(results["y"], alone(batch)["y"])
+
+
+def test_training_steps(cpu):
+    step = descant.differentiate(
+        descant.load(digits.cnn()), "softmax_cross_entropy", descant.SGD(0.002, 0.9)
+    )
+    runs = cpu(step), descant.compile(step)
+    for run in runs * 3:
+        run({"x": digits.data()[0][:9], "target": digits.data()[2][:9]})
+    assert_same(runs[0].state, runs[1].state, tolerance=1e-4)
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("quantized", [False, True])
+def test_each_pass_keeps_the_results_and_its_text(target, quantized, tmp_path):
+    inputs = {"x": digits.data()[1][:3]}
+    model = descant.load(digits.cnn()).specialize(inputs)
+    model = descant.quantize(model, inputs) if quantized else model
+    expected, module = descant.compile(model)(inputs), model.module.clone()
+    for each in cpu_pipeline(module, target, 1):
+        each.apply(descant.dialects.new_context(), module)
+        verify_module(module)
+        assert_same(
+            descant.compile(descant.Model(module))(inputs),
+            expected,
+            each.name,
+            1e-4 * (not quantized),
+        )
+    descant.save(descant.Model(module), tmp_path / "m.mlir")
+    for backend in ("interpreter", "cpu"):
+        assert_same(
+            descant.compile(descant.load(tmp_path / "m.mlir"), backend)(inputs),
+            expected,
+            backend,
+            1e-4,
+        )
+
+
+@pytest.mark.skipif(not llvm.get_process_triple().startswith("x86_64"), reason="for x86")
+@pytest.mark.parametrize(
+    ("name", "register", "dot"), [("avx512", "zmm", "vpdpbusd"), ("avx2", "ymm", "vpmaddwd")]
+)
+@pytest.mark.parametrize("quantized", [False, True])
+def test_a_product_is_of_wide_instructions_and_spills_nothing(name, register, dot, quantized):
+    rng = np.random.default_rng(0)
+    model, inputs = built(
+        lambda g, x: x @ g.weight("w", normal(rng, 256, 192)), normal(rng, 48, 256)
+    )
+    model = descant.quantize(model, inputs) if quantized else model
+    _, text = emit.emit_module(main_function(lower_for_cpu(model.module, name)), TARGETS[name])
+    assembly = jit.machine_for(TARGETS[name]).emit_assembly(llvm.parse_assembly(text))
+    wanted = rf"{dot if quantized else 'vfmadd231ps'}\s.*%{register}"
+    loops = [block.split("\tj")[0] for block in assembly.split(".LBB")]
+    busiest = max(loops, key=lambda block: len(re.findall(wanted, block)))
+    assert len(re.findall(wanted, busiest)) >= 12 and "%rsp" not in busiest
+
+
+def test_a_fallback_is_named():
+    text = """(float[5] x) => (v, i) {
+        k = Constant<value_ints=[2]>()  e = Exp(x)  [best] v, i = TopK(e, k)
+    }"""
+    model = descant.load(oracles.parse_onnx(text))
+    with pytest.warns(descant.DescantWarning, match=r"interpreter runs node 'best' \(TopK\)"):
+        run = descant.compile(model, "cpu")
+    assert "'best'" in run.summary
+    assert_same(run(inputs := random_inputs(model)), descant.compile(model)(inputs))
+
+
+def test_the_cache_is_used_and_a_damaged_entry_is_rebuilt(tmp_path, monkeypatch):
+    monkeypatch.setenv("DESCANT_CACHE", str(tmp_path / "cache"))
+    model, inputs = built(lambda g, x: x * 2, np.float32([1, 2]))
+
+    def is_cached():
+        run = descant.compile(model, "cpu")
+        assert run(inputs)["y0"].tolist() == [2, 4]
+        return "from the cache" in run.summary
+
+    assert [is_cached(), is_cached()] == [False, True]
+    (entry,) = (tmp_path / "cache").iterdir()
+    whole = entry.read_bytes()
+    for damaged in (b"", whole[:-9], whole[:200] + bytes([whole[200] ^ 1]) + whole[201:]):
+        entry.write_bytes(damaged)
+        assert [is_cached(), is_cached()] == [False, True]
+    monkeypatch.setenv("DESCANT_CACHE", str(entry / "no folder"))
+    assert not is_cached()
+
+
+def test_a_target_must_be_one_that_runs_here():
+    with pytest.raises(descant.DescantError, match=r"no target 'neon'; choose from .*'portable'"):
+        descant.compile(built(lambda g, x: -x, np.float32(1))[0], "cpu", target="neon")
+
+
+@pytest.mark.parametrize("backend", ["cpu", "interpreter"])
+def test_bench(cli, backend):
+    onnx.save(digits.cnn(), "m.onnx")
+    result = cli(
+        *["bench", "m.onnx", "--shape", "x=4x64", "--seconds", "0.01", "--layers", "30"],
+        "--trace=t.json",
+        f"--backend={backend}",
+    )
+    assert (result.exit_code, result.stderr) == (0, "")
+    assert "times as fast" in result.stdout and re.search(r"ms .*%  conv2 ", result.stdout)
+    spans = [event for event in json.loads(Path("t.json").read_text()) if event["ph"] == "X"]
+    assert {"conv1", "conv2", "fc"} <= {event["name"] for event in spans}
