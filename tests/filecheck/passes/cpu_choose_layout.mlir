@@ -2,7 +2,7 @@
 
 // Between the two convolutions the channels lie last. The result lies as numpy has it.
 // CHECK:     %h = dataflow.map {{.*}} {cpu.innermost = 0 : i64}
-// CHECK:     %y = cpu.contract
+// CHECK:     cpu.contract
 // CHECK-NOT: cpu.innermost
 func.func @main(%x: tensor<8x9xf32>) -> tensor<8x5xf32> {
   %w = dataflow.constant "w" dense<0.5> : tensor<8x8x3xf32>

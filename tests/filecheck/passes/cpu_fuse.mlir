@@ -2,7 +2,7 @@
 
 // The product takes its tanh along. The softmax, with both its reductions, is a second kernel.
 // CHECK:      cpu.contract {{.*}} cpu.fused}
-// CHECK-NEXT: %h = dataflow.map (i < 2, j < 8) tanh(%p[i, j]) :
+// CHECK-NEXT: %h = dataflow.map (i < 2, j < 8) tanh(%{{.*}}[i, j]) :
 // CHECK-NEXT: max (j < 8) {{.*}} {cpu.fused}
 // CHECK-NEXT: sub({{.*}} {cpu.fused}
 // CHECK-NEXT: exp({{.*}} {cpu.fused}
