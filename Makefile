@@ -18,7 +18,7 @@ demo: install
 
 test: install
 	$(BIN)/lit --succinct --verbose tests/filecheck
-	$(BIN)/pytest --quiet --numprocesses auto
+	$(BIN)/pytest --quiet --numprocesses auto --dist loadgroup
 
 test-models: install
 	$(BIN)/pytest --quiet tests/models
@@ -38,6 +38,7 @@ bench: install
 	$(BIN)/python benchmarks/onnx_models.py
 	$(BIN)/python benchmarks/quantization.py
 	$(BIN)/python benchmarks/cpu.py
+	$(BIN)/python benchmarks/recsys.py
 
 clean:
 	rm -rf $(VENV) build

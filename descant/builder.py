@@ -84,6 +84,10 @@ class Graph:
         array = _array(initial, dtype)
         return self._argument(Port(name, Role.STATE, array.shape, array.dtype, array))
 
+    def deferred(self, name: str, shape: Sequence[int], dtype: DTypeLike = np.float32) -> Tensor:
+        """A weight whose value a host loads after compiling: a state with no initial value."""
+        return self._argument(Port(name, Role.STATE, tuple(shape), np.dtype(dtype)))
+
     def weight(self, name: str, value: ArrayLike, dtype: DTypeLike | None = None) -> Tensor:
         """A named constant, as an ONNX initialiser is."""
         op = ConstantOp(_array(value, dtype), name)

@@ -1,4 +1,7 @@
+import gc
 import os
+import warnings
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -22,3 +25,21 @@ def cli(tmp_path, monkeypatch):
     """Run `descant` in a scratch folder. An exception that would be a traceback fails the test."""
     monkeypatch.chdir(tmp_path)
     return lambda *words: CliRunner().invoke(main, [*map(str, words)], catch_exceptions=False)
+
+
+@pytest.fixture(scope="session")
+def local_ray():
+    """A Ray of our own on loopback, with its usage reports off."""
+    os.environ.pop("RAY_ADDRESS", None)
+    # Ray leaves files open and processes unwaited for, and warns of its own plans.
+    with warnings.catch_warnings(action="ignore"):
+        import ray
+
+        from descant.runtime.ray_devices import connected_to_ray
+
+        stack = ExitStack()
+        stack.enter_context(connected_to_ray())
+    yield ray
+    with warnings.catch_warnings(action="ignore"):
+        stack.close()
+        gc.collect()

@@ -42,7 +42,7 @@ def compile(
 
     @lru_cache(CACHED_SPECIALISATIONS)
     def compiled(concrete: Model) -> Compiled:
-        summary = backend
+        summary, concrete = backend, concrete.whole()
         with blaming(model.source):
             if backend == "tabla":
                 concrete = concrete.with_module(fitted_to(concrete.module, "tabla", divider))

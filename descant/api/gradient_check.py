@@ -119,7 +119,7 @@ def gradcheck(
     random, names = np.random.default_rng(seed), as_names(wrt)
     subject = model if loss is None else differentiate(model, loss, record=True)
     given = with_made_up(subject, inputs or {}, random, "f")
-    concrete = subject.specialize(given)
+    concrete = subject.specialize(given).whole()
     with blaming(model.source):
 
         def is_source(port: Port) -> bool:

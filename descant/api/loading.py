@@ -34,7 +34,8 @@ def load(
 ) -> Model:
     """Make a model of an ONNX message, a `descant.dsl` graph, or a file.
 
-    The file is `.onnx`, `.mlir`, TABLA `.json`, `.srdfg`, or a `.py` program, which is run.
+    The file is `.onnx`, `.mlir`, TABLA `.json`, `.srdfg`, Glow's `.zip`, or a `.py` program,
+    which is run.
     `shapes` gives the shapes of inputs whose sizes are symbolic, and `sizes` binds the parameters
     of a program. `state` and `param` name the inputs or weights that have those roles; a state may
     be `"NAME=OUTPUT"`, to name its update. Unless `guess_state` is false, an ONNX output
@@ -83,12 +84,12 @@ def load_for(
 def _kind_of(source: object) -> str:
     """The suffix of the source, or of the file that it would come from."""
     if isinstance(source, str | os.PathLike):
-        if (suffix := Path(source).suffix.lower()) not in (".onnx", *_READERS):
+        if (suffix := Path(source).suffix.lower()) not in (".onnx", ".zip", *_READERS):
             with reading(source):
                 raise DescantError(
-                    f"a model's name must end in one of .onnx, {', '.join(_READERS)}"
+                    f"a model's name must end in one of .onnx, .zip, {', '.join(_READERS)}"
                 )
-        return suffix
+        return ".onnx" if suffix == ".zip" else suffix
     if type(source).__name__ == "ModelProto":
         return ".onnx"
     from descant.frontends.dsl.node import Node

@@ -9,7 +9,9 @@ from numpy.typing import ArrayLike
 from xdsl.dialects.builtin import ModuleOp
 
 from descant.dialects.core.signature import Port, Signature, main_function
+from descant.partitioning.plan import is_partitioned
 from descant.passes import pipelines
+from descant.passes.inline_partitions import in_one_piece
 from descant.passes.pipelines import Stage
 from descant.quantization.report import Report
 from descant.support.arrays import show_shape
@@ -68,7 +70,11 @@ class Model:
 
     def transformed(self, transform: Callable[[ModuleOp], ModuleOp]) -> Model:
         with blaming(self.source):
-            return self.with_module(transform(self.module))
+            return self.with_module(transform(in_one_piece(self.module)))
+
+    def whole(self) -> Model:
+        """As one function, if it is partitioned."""
+        return self.transformed(lambda module: module) if is_partitioned(self.module) else self
 
     def lower(self, stage: Stage, optimize: int = 1) -> Model:
         """The same model in the `dataflow` or `tabla` dialect."""

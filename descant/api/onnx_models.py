@@ -14,6 +14,7 @@ from xdsl.dialects.builtin import ModuleOp
 from descant.api.model import CACHED_SPECIALISATIONS, Inputs, Model, OpenModel
 from descant.backends.executable import check_names, convert_input
 from descant.dialects.core.signature import Signature
+from descant.frontends.glow import read_archive
 from descant.frontends.onnx.importer import OnnxModel
 from descant.frontends.onnx.inputs import NeedsInputs, is_symbolic
 from descant.frontends.onnx.protos import read_model
@@ -77,8 +78,9 @@ def load_onnx(
 ) -> Model:
     """`finish` is applied to each module that is imported."""
     path = source if isinstance(source, Path) else None
-    proto = read_model(source) if isinstance(source, Path) else source
-    imported, name = OnnxModel(proto, path and path.parent), path and str(path)
+    if isinstance(source, Path):
+        source = read_archive(source) if source.suffix.lower() == ".zip" else read_model(source)
+    imported, name = OnnxModel(source, path and path.parent), path and str(path)
     specializer = _Specializer(imported, shapes, finish, name)
     try:
         usual = specializer.model_for({}, {})

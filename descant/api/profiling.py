@@ -11,6 +11,7 @@ from descant.backends.executable import bind_inputs
 from descant.dialects import new_context
 from descant.dialects.core.signature import main_function
 from descant.passes.graph_fold_affine import GraphFoldAffine, expand_batch_norms
+from descant.passes.inline_partitions import in_one_piece
 from descant.quantization.histogram import BINS
 from descant.quantization.profile import Profile, Recorder, fingerprint
 from descant.support import progress
@@ -21,7 +22,7 @@ from descant.support.errors import DescantError, blaming
 def graph_copy(module: ModuleOp) -> ModuleOp:
     if lowered := {op.dialect_name() for op in module.walk()} & {"dataflow", "tabla"}:
         raise DescantError(f"only graph IR can change its precision, and this is {min(lowered)}")
-    expand_batch_norms(module := module.clone())
+    expand_batch_norms(module := in_one_piece(module).clone())
     return module
 
 

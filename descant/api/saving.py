@@ -66,6 +66,7 @@ def write_model(
         if baked := [name for name in model.baked if name in inputs]:
             warn(f"the values of {listing(baked)} decide shapes, so they are saved as constants")
         inputs = {name: value for name, value in inputs.items() if name not in baked}
+    model = model if suffix == ".mlir" and stage is None else model.whole()
     with blaming(model.source):
         scaled = any(port.quantized for port in (*model.inputs, *model.outputs))
         if suffix == ".srdfg" and (scaled or is_quantized(model.module)):

@@ -159,17 +159,20 @@ class Executable:
         except DescantError:
             with blaming(self._source):
                 raise
+        except MemoryError as error:
+            with blaming(self._source):
+                raise DescantError(f"out of memory for the model's buffers: {error}") from None
 
     def _run(self, compiled: Compiled, given: dict[str, ArrayLike]) -> dict[str, Array]:
         arrays = compiled.kernel(*compiled.bind(self.state | given))
         pairs = zip(compiled.signature.results, arrays, strict=True)
-        outputs = {port.name: _result(port, x, compiled.makes_new_arrays) for port, x in pairs}
+        outputs = {port.name: result_for(port, x, compiled.makes_new_arrays) for port, x in pairs}
         for number, name in compiled.kept.items():
             self.state[name] = np.array(arrays[number], order="C")
         return outputs
 
 
-def _result(port: Port, array: Array, is_new: bool) -> Array:
+def result_for(port: Port, array: Array, is_new: bool) -> Array:
     if port.quantized is not None:
         return port.quantized.dequantize(array)
     if port.labels is None:

@@ -1,5 +1,6 @@
-"""Ready-made models, as `descant.dsl` graphs."""
+"""Ready-made models: TABLA's benchmarks as `descant.dsl` graphs, and a recommendation system."""
 
+from descant.models.recommendation import RecSys
 from descant.models.tabla_benchmarks import (
     backprop,
     conv,
@@ -14,6 +15,7 @@ from descant.models.tabla_benchmarks import (
 )
 
 __all__ = [
+    "RecSys",
     "backprop",
     "conv",
     "fft",

@@ -12,7 +12,7 @@ from descant.dialects import graph, quant
 from descant.dialects.core.builder import Builder, Replacement
 from descant.dialects.core.op import known_value
 from descant.dialects.core.quantized import FusedRows
-from descant.dialects.core.types import dtype_of, quantization_of, uniform_of
+from descant.dialects.core.types import dtype_of, quantization_of, shape_of, uniform_of
 from descant.dialects.cpu.contract import ContractOp
 from descant.dialects.cpu.schedule import has_arithmetic
 from descant.dialects.dataflow import ReduceOp
@@ -20,7 +20,7 @@ from descant.dialects.graph.tensor import Tensor, constant
 from descant.passes.convert_graph_to_dataflow import LOWERINGS
 from descant.passes.convert_quant_to_integer import lower_quantized
 from descant.passes.patterns import apply_patterns, pattern
-from descant.support.arrays import FLOAT32, FLOAT64, INT32, bit_width, convert, lowest
+from descant.support.arrays import FLOAT32, FLOAT64, INT32, bit_width, convert, lowest, splat_value
 
 
 def _stored(builder: Builder, value: SSAValue) -> Tensor:
@@ -79,6 +79,16 @@ def pool_over_padding(op: graph.MaxPoolOp, builder: Builder) -> Replacement:
 
 
 @pattern
+def multiply_out(op: graph.PowOp, builder: Builder) -> Replacement:
+    """A small whole power, as in GELU, needs no call to the C library."""
+    power = None if (known := known_value(op.rhs)) is None else splat_value(known)
+    if op.dtype != FLOAT32 or power not in (2, 3, 4) or shape_of(op.lhs) != op.shape:
+        return None
+    x = Tensor(builder, op.lhs)
+    return x.square() if power == 2 else x.square() * x if power == 3 else x.square().square()
+
+
+@pattern
 def widen_by_table(op: graph.CastOp, builder: Builder) -> Replacement:
     source = dtype_of(op.input)
     if has_arithmetic(source) or bit_width(source) != 8:
@@ -102,7 +112,9 @@ def _is_kept(op: Operation) -> bool:
             for use in op.result.uses
             if not isinstance(use.operation, quant.StorageCastOp)
         ) and any(isinstance(use.operation, graph.SparseLengthsSumOp) for use in op.result.uses)
-    return isinstance(op, graph.CumulativeOp | graph.ArgSortOp | graph.FourierOp)
+    return isinstance(
+        op, graph.CumulativeOp | graph.ArgSortOp | graph.FourierOp | quant.EncodeRowsOp
+    )
 
 
 @dataclass(frozen=True)
@@ -120,4 +132,6 @@ class ConvertGraphToCpu(ModulePass):
         if any(each.dialect_name() == "quant" for each in op.walk()):
             apply_patterns(op, [add_without_saturating], once=True)
             apply_patterns(op, [refuse_nan, rescale_in_doubles, lower_quantized], keep=_is_kept)
-        apply_patterns(op, [pool_over_padding, widen_by_table, *LOWERINGS], keep=_is_kept)
+        apply_patterns(
+            op, [pool_over_padding, multiply_out, widen_by_table, *LOWERINGS], keep=_is_kept
+        )

@@ -8,7 +8,7 @@ from descant.dialects.core.builder import Builder, Replacement
 from descant.dialects.core.op import known_value
 from descant.dialects.core.origin import describe
 from descant.dialects.core.subscripts import Read, indices
-from descant.dialects.core.types import shape_of
+from descant.dialects.core.types import dtype_of, shape_of
 from descant.dialects.graph.base import CompositeOp, ConstantOp, GraphOp
 from descant.dialects.graph.elementwise import ElementwiseOp
 from descant.dialects.graph.indexing import ArgSortOp, GatherOp, ScatterOp
@@ -91,6 +91,8 @@ def lower_conv(op: ConvOp, builder: Builder) -> Replacement:
 
 def _from_the_front(builder: Builder, positions: SSAValue, size: int) -> SSAValue:
     """Subscripts that are not negative. One that was out of range stays so."""
+    if dtype_of(positions) == np.uint64:
+        return positions
     if (known := known_value(positions)) is not None:
         wide = convert(known, INT64)
         return builder.emit(dataflow.ConstantOp(np.where(wide < 0, wide + size, wide)))

@@ -31,6 +31,10 @@ _NAMES = (
     "dataflow-simplify",
     "differentiate",
     "fold-weights",
+    "inline-partitions",
+    "partition",
+    "saturate-host",
+    "split-tables",
     "tabla-scalarize",
 )
 

@@ -9,14 +9,15 @@ from descant.dialects.core.origin import Origin
 from descant.support.errors import listing, warn
 
 
-def _names(op: Operation) -> set[str]:
+def names_of(op: Operation) -> tuple[str, ...]:
+    """The most particular comes first."""
     origin = Origin.of(op)
-    return {origin.node, origin.operator, origin.tensor, op.name, op.name.partition(".")[2]}
+    return origin.node, origin.tensor, origin.operator, op.name, op.name.partition(".")[2]
 
 
 def selector(function: FuncOp, names: Sequence[str]) -> Callable[[Operation], bool]:
     """A name is that of a node, of its result, of an ONNX operator, or of one of our ops."""
     wanted = set(names)
-    if wanted and (unknown := wanted.difference(*map(_names, function.body.ops))):
+    if wanted and (unknown := wanted.difference(*map(names_of, function.body.ops))):
         warn(f"the model has no node or operator called {listing(sorted(unknown))}")
-    return lambda op: bool(wanted) and not wanted.isdisjoint(_names(op))
+    return lambda op: bool(wanted) and not wanted.isdisjoint(names_of(op))

@@ -47,10 +47,10 @@ def as_factors(lhs: Array, rhs: Array, terms: int) -> tuple[Array, Array]:
     numpy multiplies integer matrices without BLAS. Floats give the same bits where they hold every
     partial sum as a whole number.
     """
-    lhs, rhs = widen(lhs), widen(rhs)
+    most, lhs, rhs = highest(lhs.dtype), widen(lhs), widen(rhs)
     if lhs.dtype.kind in "iu" and lhs.size and rhs.size:
         left, right = (max(-int(each.min()), int(each.max())) for each in (lhs, rhs))
-        if (bound := left * right * terms) <= min(2**53, highest(lhs.dtype)):
+        if (bound := left * right * terms) <= min(2**53, most):
             exact = FLOAT32 if bound <= 2**24 else FLOAT64
             return lhs.astype(exact), rhs.astype(exact)
     return lhs, rhs

@@ -75,3 +75,12 @@ def writing(path: PathLike) -> Generator[IO[bytes]]:
     except OSError as error:
         with blaming(path):
             raise DescantError(f"cannot write it: {error.strerror or error}") from None
+
+
+def make_folder(path: PathLike) -> Path:
+    with blaming(path):
+        try:
+            Path(path).mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise DescantError(f"cannot make the folder: {error.strerror or error}") from None
+    return Path(path)

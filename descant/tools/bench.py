@@ -58,6 +58,8 @@ def command(
 ) -> None:
     """Time MODEL, as a whole and by layer.
 
+    `descant bench recsys` times a recommendation system, with options of its own.
+
     \b
     Example:
       descant bench resnet18.onnx --shape image=1x3x224x224 --trace trace.json

@@ -7,7 +7,7 @@ import click
 
 from descant.tools.console import command_line
 
-_COMMANDS = ("compile", "run", "profile", "quantize", "train", "gradcheck", "bench")
+_COMMANDS = ("compile", "run", "profile", "quantize", "train", "gradcheck", "partition", "bench")
 
 
 class _Commands(click.Group):
@@ -18,6 +18,13 @@ class _Commands(click.Group):
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         return import_module(f"descant.tools.{cmd_name}").command if cmd_name in _COMMANDS else None
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        if args[:2] == ["bench", "recsys"]:
+            return "bench recsys", import_module("descant.tools.bench_recsys").command, args[2:]
+        return super().resolve_command(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
         with command_line():

@@ -6,10 +6,11 @@ import click
 import numpy as np
 
 from descant.api.compiling import compile
+from descant.api.input_files import fitted, read_inputs
 from descant.api.model import Model
 from descant.passes.pipelines import Stage
 from descant.support.arrays import show_shape
-from descant.support.tensor_files import read_tensors, write_tensors
+from descant.support.tensor_files import write_tensors
 from descant.tools.options import (
     backend_options,
     divider_option,
@@ -50,8 +51,8 @@ def command(
     Example:
       descant run linear.json --inputs sample.npz -o results.npz
     """
-    arrays = read_tensors(inputs)
-    model = load(examples=arrays)
+    model = load(examples=(arrays := read_inputs(inputs)))
+    arrays = fitted(arrays, model, inputs)
     lowered = model if stage is None else model.lower(stage, optimize)
     results = compile(
         lowered,

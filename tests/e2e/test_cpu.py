@@ -216,6 +216,24 @@ def test_a_long_sum_keeps_its_digits(cpu):
     )
 
 
+@pytest.mark.parametrize("shape", [(100_003,), (50, 41, 49)])
+def test_a_long_product_keeps_its_digits(cpu, shape):
+    x = np.full((2, 4, *shape), 0.1, np.float32)
+    model, inputs = built(lambda g, x, w: x.conv(w), x, x.repeat(2, 0)[..., 1:].copy())
+    np.testing.assert_allclose(cpu(model)(inputs)["y0"], inputs["x1"][0].size * 0.01, 2e-5)
+
+
+def test_a_huge_unsigned_index_does_not_count_from_the_end(cpu):
+    model, inputs = built(lambda g, x, i: x.gather(i), np.ones(3), np.uint64([2**64 - 1]))
+    with pytest.raises(descant.DescantError, match=f"the index {2**64 - 1} is outside"):
+        cpu(model)(inputs)
+
+
+def test_narrow_integer_products_wrap(cpu):
+    model, inputs = built(lambda g, x: x @ x, np.array([[5]], ml_dtypes.uint4))
+    assert [int(run(inputs)["y0"][0, 0]) for run in (cpu(model), descant.compile(model))] == [9, 9]
+
+
 @pytest.mark.parametrize("width", [12, 15])
 def test_a_wide_convolution_by_either_method(cpu, width):
     rng = np.random.default_rng(0)
@@ -429,7 +447,7 @@ def test_a_target_must_be_one_that_runs_here():
 def test_bench(cli, backend):
     onnx.save(digits.cnn(), "m.onnx")
     result = cli(
-        *["bench", "m.onnx", "--shape", "x=4x64", "--seconds", "0.01", "--layers", "30"],
+        *"bench m.onnx --shape x=4x64 --seconds 0.01 --layers 30".split(),
         "--trace=t.json",
         f"--backend={backend}",
     )

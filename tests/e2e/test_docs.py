@@ -29,7 +29,13 @@ def test_the_tutorial_shows_the_example_file():
 
 @pytest.mark.parametrize(
     "module",
-    ["descant", *(f"descant.{m}" for m in ("builder", "dsl", "models", "onnx_backend", "passes"))],
+    [
+        "descant",
+        *(
+            f"descant.{m}"
+            for m in ("builder", "dsl", "models", "onnx_backend", "passes", "runtime")
+        ),
+    ],
 )
 def test_every_public_name_is_listed(module):
     listed = set(re.findall(r"\w+", (ROOT / "docs/api.md").read_text("utf-8")))

@@ -127,7 +127,7 @@ def test_statistics_that_share_an_initialiser_are_kept_apart(cli):
     outputs = []
     for model in (normalised(), normalised(mean="shift", variance="gain")):
         onnx.save(model, "m.onnx")
-        options = ["--loss", "regression", "--batch-size", "4", "-o", "out.onnx"]
+        options = "--loss regression --batch-size 4 -o out.onnx".split()
         assert cli("train", "m.onnx", "--inputs", "data.npz", *options).exit_code == 0
         outputs.append(oracles.run_onnxruntime("out.onnx", {"x": X})["y"])
     np.testing.assert_array_equal(*outputs)
@@ -290,7 +290,7 @@ def test_bad_input_is_refused_before_any_work(train, monkeypatch, options, cause
 def test_a_model_with_no_batch_axis_takes_one_sample_at_a_time(cli):
     Path("m.py").write_text("import descant.models\ngraph = descant.models.linear_inference(3)")
     np.savez("data.npz", x=X, target=X @ W[:, 0], w=np.zeros(3))
-    options = ["--loss", "regression", "--learning-rate", "0.1", "--epochs", "90", "-o", "out.mlir"]
+    options = "--loss regression --learning-rate 0.1 --epochs 90 -o out.mlir".split()
     assert cli("train", "m.py", "--inputs", "data.npz", *options).exit_code == 0
     np.testing.assert_allclose(descant.compile(descant.load("out.mlir")).state["w"], W[:, 0], 1e-4)
 

@@ -81,10 +81,11 @@ class Kernel(Numbers):
     def position(self, x: Value, dtype: DType) -> Value:
         return self.resize_integer(x, is_signed(dtype), "i64")
 
-    def check_index(self, x: Value, size: int, op: TensorOp) -> None:
+    def check_index(self, x: Value, dtype: DType, size: int, op: TensorOp) -> None:
         def cause(value: int) -> str:
             # Lowering has added the size to an index that counts from the end.
-            return f"the index {value - size * (value < 0)} is outside an axis of size {size}"
+            given = value - size * (value < 0) if is_signed(dtype) else value % 2**64
+            return f"the index {given} is outside an axis of size {size}"
 
         self.check(self.compare("uge", x, size), x, op, cause)
 

@@ -16,7 +16,7 @@ from descant.support.arrays import DType, highest, lowest
 
 _CHAINS = 4
 """Vectors that a reduction keeps apart, so that no addition waits for the one before."""
-_MOST_SINGLE_TERMS = 1 << 16
+MOST_SINGLE_TERMS = 1 << 13
 """A longer sum of floats is kept in doubles, which is as accurate as numpy's pairwise one."""
 _MOST_UNROLLED = 3
 _FUNCTION_OF = {"sum": "add", "prod": "mul", "max": "max", "min": "min"}
@@ -87,7 +87,7 @@ class Loops:
         position = k.linear(node.offset, *((place.indices[n], x) for n, x in node.strides.items()))
         for operand, (size, step) in zip(node.operands, node.axes, strict=True):
             subscript = k.position(self.value(operand, place), operand.dtype)
-            k.check_index(subscript, size, node.op)
+            k.check_index(subscript, operand.dtype, size, node.op)
             position = k.add(index(position), k.mul(subscript, step))
         if isinstance(position, Value) and position.lanes > 1 and stride:
             steps = k.from_lanes([index(n * stride) for n in range(position.lanes)])
@@ -165,7 +165,7 @@ class Loops:
         own = element = in_register(term.dtype)
         if (node.combiner, own) == ("sum", "float") and prod(
             self.extents[n] for n in node.over
-        ) > _MOST_SINGLE_TERMS:
+        ) > MOST_SINGLE_TERMS:
             element = "double"
         ends = {"sum": 0, "prod": 1, "max": lowest(term.dtype), "min": highest(term.dtype)}
         kept = self._keep_costly(term) if node.over == [self.expression.row] else {}

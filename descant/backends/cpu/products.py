@@ -11,7 +11,7 @@ from math import prod
 from descant.backends.cpu.expression import Access, Expression, Product
 from descant.backends.cpu.kernel import Kernel
 from descant.backends.cpu.llvm import Index, Value, constant, index
-from descant.backends.cpu.loops import Loops, Place
+from descant.backends.cpu.loops import MOST_SINGLE_TERMS, Loops, Place
 from descant.backends.cpu.numbers import in_register
 from descant.dialects.core.subscripts import linear_form
 from descant.dialects.core.types import size_of
@@ -22,6 +22,7 @@ _BLOCK_BYTES = 256 << 10
 _FEWEST_BLOCK_ROWS = 96
 _PREFETCH_BYTES = 4096
 _CACHE_LINE = 64
+_TERMS_BETWEEN_FLUSHES = 512
 
 Step = Callable[..., Sequence[Value] | None]
 
@@ -130,10 +131,27 @@ class Tiles:
         return self.k.linear(operand.offset, *terms)
 
     def _each_group(
-        self, side: int, step: Step, carried: Sequence[Value], unroll: int
+        self,
+        side: int,
+        step: Step,
+        carried: Sequence[Value],
+        unroll: int,
+        flush: Step | None = None,
     ) -> Sequence[Value]:
         """Call `step(row of the panel, offset in an operand, terms, *carried)` for each group."""
         k, group = self.k, self.group
+
+        def loop(count: int, terms: int, body: Step, values: Sequence[Value]) -> Sequence[Value]:
+            if flush is None or not terms <= _TERMS_BETWEEN_FLUSHES < count * terms:
+                return k.loop(0, count, body, values)
+            length = _TERMS_BETWEEN_FLUSHES // terms
+
+            def block(number: Index, *values: Value) -> Sequence[Value] | None:
+                start = k.linear(0, (number, length))
+                end = k.intrinsic("smin", k.add(index(start), length), count)
+                return flush(*k.loop(start, end, body, values))
+
+            return k.loop(0, -(-count // length), block, values)
 
         def nest(level: int, row: Index, offset: Index, values: Sequence[Value]) -> Sequence[Value]:
             size, stride = self.summed[level][0], self.summed[level][1 + side]
@@ -144,7 +162,8 @@ class Tiles:
                         level + 1, k.linear(n, (row, size)), k.linear(offset, (n, stride)), values
                     )
 
-                return k.loop(0, size, inner, values)
+                terms = prod(each[0] for each in self.summed[level + 1 :])
+                return loop(size, terms, inner, values)
 
             def steps(
                 first: Index, terms: Sequence[int], values: Sequence[Value]
@@ -156,9 +175,9 @@ class Tiles:
                 return values
 
             rounds, left = divmod(size, group * unroll)
-            values = k.loop(
-                0,
+            values = loop(
                 rounds,
+                unroll,
                 lambda n, *x: steps(k.linear(0, (n, unroll)), [group] * unroll, x),
                 values,
             )
@@ -278,8 +297,32 @@ class Tiles:
             return updated
 
         zeros = [constant(0, self.element, self.lanes)] * (count * vectors)
-        for n, total in enumerate(self._each_group(0, step, zeros, unroll)):
+        if self.element == "float" and self.depth > MOST_SINGLE_TERMS:
+            totals = self._in_doubles(zeros, partial(self._each_group, 0, step, zeros, unroll))
+        else:
+            totals = self._each_group(0, step, zeros, unroll)
+        for n, total in enumerate(totals):
             k.store(sums, total, n // vectors * self.panel + n % vectors * self.lanes)
+
+    def _in_doubles(
+        self, zeros: Sequence[Value], add_up: Callable[[Step], Sequence[Value]]
+    ) -> list[Value]:
+        """Move a long sum out of its floats now and then, before it swallows its terms."""
+        k, lanes = self.k, self.lanes
+        kept = k.scratch(len(zeros) * lanes * 8)
+
+        def with_kept(totals: Sequence[Value]) -> list[Value]:
+            wide = (k.cast("fpext", total, "double") for total in totals)
+            return [k.add(x, k.load(kept, "double", lanes, n * lanes)) for n, x in enumerate(wide)]
+
+        def flush(*totals: Value) -> Sequence[Value]:
+            for n, total in enumerate(with_kept(totals)):
+                k.store(kept, total, n * lanes)
+            return zeros
+
+        for n in range(len(zeros)):
+            k.store(kept, constant(0, "double", lanes), n * lanes)
+        return [k.cast("fptrunc", total, "float") for total in with_kept(add_up(flush))]
 
     def _tile(self, place: Place, weights: Value, tile: Index, rows: int) -> None:
         """The sums pass through memory, so that the code that follows them is emitted once."""

@@ -1,6 +1,7 @@
 """A compiled model: its code, where its buffers lie, and calling it."""
 
 import ctypes
+import os
 import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -90,7 +91,8 @@ class Program:
         is_shared = (
             threads > 1 and sum(k.work for k in kernels if k.items > 1) >= _LEAST_SHARED_WORK
         )
-        self._helpers = ThreadPoolExecutor(threads - 1, "descant") if is_shared else None
+        self._is_shared, self._helpers = is_shared, dict[int, ThreadPoolExecutor]()
+        """By process, since a fork leaves the threads behind."""
 
     def _place_buffers(self, function: FuncOp) -> None:
         self._places: dict[SSAValue, tuple[int, int]] = {
@@ -157,7 +159,7 @@ class Program:
             )
             self._view(op.result, arrays, space)[...] = result
             return
-        if self._helpers is None:
+        if not self._is_shared:
             self._run(space.address, self._step_address, first, last, space.scratch[0], 0)
         else:
             counters = np.zeros(last * COUNTERS_PER_STEP, np.int64)
@@ -167,10 +169,12 @@ class Program:
                     space.address, self._step_address, first, last, scratch, _address(counters)
                 )
 
+            if (process := os.getpid()) not in self._helpers:
+                self._helpers[process] = ThreadPoolExecutor(self.threads - 1, "descant")
             # While Python exits it starts no thread, and this one does all.
             with suppress(RuntimeError):
                 for scratch in space.scratch[1:]:
-                    self._helpers.submit(work, scratch)
+                    self._helpers[process].submit(work, scratch)
             work(space.scratch[0])
         if space.fault[0]:
             buffers, check, value = space.fault

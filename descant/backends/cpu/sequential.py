@@ -103,7 +103,7 @@ class SparseSums:
         number = self._number(op.indices, at)
         if dtype_of(op.indices).kind == "i":
             number = k.select(k.compare("slt", number, 0), k.add(number, size), number)
-        k.check_index(number, size, op)
+        k.check_index(number, dtype_of(op.indices), size, op)
         return k.offset(table, in_memory(dtype), k.linear(0, (number, self.row_size)))
 
     def _codes(self, rows: FusedRows, row: Value, column: Index, lanes: int) -> list[Value]:

@@ -7,9 +7,17 @@ from descant.dialects.core.quantized import FusedRowsType, UniformType
 from descant.dialects.graph.base import ConstantOp
 from descant.dialects.quant import casts, tables
 from descant.dialects.quant.casts import DequantizeOp, QuantizeOp, RescaleOp, StorageCastOp
-from descant.dialects.quant.tables import DecodeRowsOp, LookupOp
+from descant.dialects.quant.tables import DecodeRowsOp, EncodeRowsOp, LookupOp
 
-__all__ = ["DecodeRowsOp", "DequantizeOp", "LookupOp", "QuantizeOp", "RescaleOp", "StorageCastOp"]
+__all__ = [
+    "DecodeRowsOp",
+    "DequantizeOp",
+    "EncodeRowsOp",
+    "LookupOp",
+    "QuantizeOp",
+    "RescaleOp",
+    "StorageCastOp",
+]
 
 Quant = Dialect(
     "quant",

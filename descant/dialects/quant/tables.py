@@ -6,6 +6,7 @@ from xdsl.ir import SSAValue
 from xdsl.irdl import irdl_op_definition, operand_def
 
 from descant.dialects.core.op import require
+from descant.dialects.core.origin import describe
 from descant.dialects.core.quantized import FusedRows
 from descant.dialects.core.types import (
     quantization_of,
@@ -18,7 +19,9 @@ from descant.dialects.graph.elementwise import BitcastOp
 from descant.dialects.graph.tensor import Tensor
 from descant.dialects.quant.casts import QuantOp
 from descant.support.arrays import FLOAT32, INT32, INT64, Array
-from descant.support.errors import InvalidOp
+from descant.support.errors import DescantError, InvalidOp
+
+_ROWS_AT_ONCE = 1 << 14
 
 
 @irdl_op_definition
@@ -81,3 +84,44 @@ class DecodeRowsOp(QuantOp):
 
     def evaluate(self, *arrays: Array) -> Array:
         return self.integer_kernel()(*arrays)
+
+
+@irdl_op_definition
+class EncodeRowsOp(QuantOp):
+    """A table of floats as fused rows. A host does this once, as it loads a deferred table."""
+
+    name = "quant.encode_rows"
+
+    input = operand_def(TensorType)
+
+    def __init__(self, input: SSAValue, rows: FusedRows):
+        super().__init__([input], self._type_for(input, rows))
+
+    @staticmethod
+    def _type_for(table: SSAValue, rows: object) -> TensorType:
+        shape = shape_of(table)
+        if (
+            not isinstance(rows, FusedRows)
+            or table.type != tensor_type(shape, FLOAT32)
+            or len(shape) != 2
+        ):
+            raise InvalidOp("it makes fused rows of a matrix of float32")
+        require(shape[1] and shape[1] * rows.bits % 8 == 0, "the codes must fill whole bytes")
+        return quantized_type((shape[0], shape[1] * rows.bits // 8 + 2 * rows.tail.itemsize), rows)
+
+    def infer_type(self) -> TensorType:
+        return self._type_for(self.input, quantization_of(self.result))
+
+    def on_integers(self, *stored: Tensor) -> Tensor:
+        raise DescantError(
+            f"{describe(self)}: its table is deferred, so it cannot be lowered or exported"
+        )
+
+    def evaluate(self, *arrays: Array) -> Array:
+        rows, encoded = quantization_of(self.result), np.empty(self.shape, np.uint8)
+        assert isinstance(rows, FusedRows)
+        for start in range(0, len(encoded), _ROWS_AT_ONCE):
+            encoded[start : start + _ROWS_AT_ONCE] = rows.encode(
+                arrays[0][start : start + _ROWS_AT_ONCE]
+            )
+        return encoded

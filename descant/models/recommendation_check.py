@@ -1,0 +1,36 @@
+"""Checking a recommendation system on a host, in ways that can fail."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from descant.api.compiling import compile
+from descant.models.recommendation import RecSys
+from descant.support.arrays import Array
+
+TOLERANCE = 0.005
+"""Against the interpreter. It is absolute for the output, and for anything else that is below 1."""
+PARTITION_TOLERANCE = 0.0001
+"""Against the same back end on one device."""
+
+
+def expected_of(options: RecSys, backend: str = "interpreter") -> dict[str, Array]:
+    """With intermediates, from constant tables and in one piece."""
+    return compile(replace(options, deferred=False).model(intermediates=True), backend)(
+        options.inputs()
+    )
+
+
+def differences(
+    actual: Mapping[str, Array], expected: Mapping[str, Array], tolerance: float
+) -> Iterator[str]:
+    for name, array in actual.items():
+        gaps, allowed = (
+            np.abs(array - expected[name]),
+            tolerance * max(np.abs(expected[name]).max(), 1),
+        )
+        if not (gaps <= allowed).all():
+            at = np.unravel_index(np.argmax(np.nan_to_num(gaps, nan=np.inf)), gaps.shape)
+            found, wanted = array[at], expected[name][at]
+            yield f"{name}{[*map(int, at)]} is {found:.6g}, not {wanted:.6g} within {allowed:.2g}"

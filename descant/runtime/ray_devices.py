@@ -1,0 +1,153 @@
+"""A device as a Ray actor, on this machine or in the cluster that Ray is connected to."""
+
+import logging
+import os
+import site
+import tempfile
+import time
+from collections.abc import Generator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from io import StringIO
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+import numpy as np
+import ray
+from ray._private import ray_constants
+from ray.exceptions import GetTimeoutError, RayActorError, RayError
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.printer import Printer
+
+from descant.backends.cpu.jit import cache_folder
+from descant.backends.timing import Span
+from descant.dialects import new_context
+from descant.dialects.core.array_attr import ArrayData
+from descant.dialects.core.op import ConstantBase
+from descant.dialects.core.parser import new_parser
+from descant.runtime.devices import Device, Key, LocalExecutor
+from descant.support.arrays import Array
+from descant.support.errors import DescantError
+
+_START_SECONDS = 120
+
+
+def _constants(module: ModuleOp) -> list[ConstantBase]:
+    return [op for op in module.walk() if isinstance(op, ConstantBase)]
+
+
+class _Actor(LocalExecutor):
+    def call(self, method: str, *arguments: Any) -> tuple[Any, str | None]:
+        """An error of the user's comes back as its message, without Ray's traceback."""
+        try:
+            return getattr(self, method)(*arguments), None
+        except DescantError as error:
+            return None, str(error)
+
+    def load_text(self, key: Key, text: str, arrays: Sequence[Array]) -> None:
+        module = new_parser(new_context(), text, "<partition>").parse_module()
+        for op, array in zip(_constants(module), arrays, strict=True):
+            op.value = ArrayData.of(array)
+        self.load(key, module)
+
+    def ready(self) -> None:
+        return None
+
+
+class RayExecutor:
+    def __init__(self, device: Device, number: int):
+        if not ray.is_initialized():
+            raise DescantError("call ray.init() before making a host with Ray devices")
+        own = {} if isinstance(device.ray, bool) else device.ray
+        # A second call at a time lets a network be added while another runs.
+        options = {"num_cpus": device.threads, **own, "max_concurrency": 2, "max_restarts": 0}
+        remote: Any = ray.remote(_Actor)
+        self.actor: Any = remote.options(**options).remote(device.backend, device.threads)
+        self._number, self.is_alive = number, True
+        try:
+            self._call("ready", timeout=_START_SECONDS)
+        except BaseException:
+            self.close()
+            raise
+
+    def _call(self, method: str, *arguments: Any, timeout: float | None = None) -> Any:
+        name = f"device {self._number}, a Ray actor,"
+        try:
+            if not ray.is_initialized():
+                raise DescantError(f"{name} is gone, since Ray was shut down")
+            result, cause = ray.get(self.actor.call.remote(method, *arguments), timeout=timeout)  # pyright: ignore[reportGeneralTypeIssues]
+        except GetTimeoutError:
+            raise DescantError(f"{name} did not start; does Ray have its resources free?") from None
+        except RayActorError as error:
+            self.is_alive = False
+            raise DescantError(f"{name} has died: {str(error).splitlines()[0]}") from None
+        except RayError as error:
+            raise DescantError(f"{name} failed: {str(error).splitlines()[-1]}") from None
+        if cause is not None:
+            raise DescantError(cause)
+        return result
+
+    def load(self, key: Key, module: ModuleOp) -> None:
+        arrays, text = list[Array](), StringIO()
+        for op in _constants(module := module.clone()):
+            arrays.append(op.value.array)
+            op.value = ArrayData.of(np.broadcast_to(np.zeros((), op.dtype), op.shape))
+        Printer(text, print_debuginfo=True).print_op(module)
+        self._call("load_text", key, text.getvalue(), arrays)
+
+    def set_weight(self, key: Key, argument: int, array: Array) -> None:
+        self._call("set_weight", key, argument, array)
+
+    def run(
+        self, key: Key, arrays: Sequence[Array], timed: bool
+    ) -> tuple[Sequence[Array], list[Span]]:
+        results, spans = self._call("run", key, arrays, timed)
+        # The actor has a clock of its own.
+        shift = time.perf_counter() - spans[-1].end if spans else 0
+        return results, [
+            replace(each, start=each.start + shift, end=each.end + shift) for each in spans
+        ]
+
+    def evict(self, key: Key) -> None:
+        with suppress(DescantError):
+            self._call("evict", key)
+
+    def close(self) -> None:
+        if ray.is_initialized():
+            ray.kill(self.actor)
+
+
+def _start_locally(home: Path) -> None:
+    # Even with its reports off, Ray asks the clouds' metadata servers unless it finds this file.
+    (home / "ray_bootstrap_config.yaml").write_text("{}")
+    settings = {
+        "HOME": str(home),
+        "PYTHONUSERBASE": site.getuserbase(),
+        "DESCANT_CACHE": str(cache_folder() or ""),
+        "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    }
+    # The last of those keeps it on loopback, but this process has read it already.
+    with patch.dict(os.environ, settings), patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False):
+        ray.init("local", include_dashboard=False, logging_level=logging.ERROR)
+
+
+@contextmanager
+def connected_to_ray() -> Generator[None]:
+    """To the cluster in `$RAY_ADDRESS`, or else to a new one on loopback that reports nothing."""
+    if ray.is_initialized():
+        yield
+        return
+    with tempfile.TemporaryDirectory() as home:
+        try:
+            if os.environ.get("RAY_ADDRESS"):
+                ray.init(logging_level=logging.ERROR)
+            else:
+                _start_locally(Path(home))
+        except ConnectionError as error:
+            raise DescantError(f"cannot reach Ray: {error}") from None
+        try:
+            yield
+        finally:
+            ray.shutdown()

@@ -1,0 +1,162 @@
+import json
+import tracemalloc
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import descant
+from descant.models import RecSys
+from descant.models.recommendation import CASES
+from descant.runtime import Device, partition, plan_of
+from descant.runtime.devices import LocalExecutor
+from descant.training.weights import named_tensors
+
+# `descant bench recsys --case all --check` runs them at full size.
+SMALL = "--bottom-mlp-intermediate-dims 96,40 --top-mlp-intermediate-dims 72"
+SMALL += " --embedding-table-sizes 300,200,250 --dense-dim 30"
+
+
+def bench(cli, options):
+    return cli("bench", "recsys", *options.split())
+
+
+def test_the_sizes_and_the_data_are_glows():
+    options = RecSys()
+    weights = [
+        port.default for port in named_tensors(options.model().module.body.block.first_op).values()
+    ]
+    assert sum(x.size for x in weights if x is not None) == 4_034_624 + 3_340_289 + 84_000 * 64
+    inputs = options.inputs()
+    np.testing.assert_allclose(inputs["denseData"][0, :3], [-0.00098, -0.00056, -0.00014])
+    assert inputs["SL3"].tolist() == [96, 106, 95, 105, 94, 104, 93, 103]
+    assert inputs["indices0"][:5].tolist() == [2001, 3922, 5843, 7764, 1685]
+    assert RecSys(gathered_weights=True).inputs()["weight_indices0"][:3].tolist() == [3, 925, 848]
+
+
+@pytest.mark.parametrize("backend", ["interpreter", "cpu"])
+def test_the_float_model_against_numpy(backend):
+    model, inputs = RecSys().model(), RecSys().inputs()
+    inputs["denseData"] = np.random.default_rng(0).uniform(-1e-3, 1e-3, (8, 800))
+    w = {
+        port.name: port.default for port in named_tensors(model.module.body.block.first_op).values()
+    }
+
+    def mlp(name, x):
+        for n in range(5):
+            x = np.maximum(x @ w[f"{name}{n}.weight"].astype(float) + w[f"{name}{n}.bias"], 0)
+        return x
+
+    bottom, expected = mlp("bottom", inputs["denseData"]), []
+    for sample in range(8):
+        bags = (
+            np.split(inputs[f"indices{n}"], inputs[f"SL{n}"].cumsum())[sample] for n in range(10)
+        )
+        z = np.stack([*(w[f"data{n}"][bag].sum(0) for n, bag in enumerate(bags)), bottom[sample]])
+        expected.append(mlp("top", np.concatenate([(z @ z.T).ravel(), bottom[sample]])))
+    np.testing.assert_allclose(descant.compile(model, backend)(inputs)["save"], expected, 0, 1e-5)
+    assert np.std(expected) > 0.02 and np.min(expected) > 0
+
+
+def check_case(cli, name, options):
+    result = bench(cli, f"--case {name} --check --concurrent-count 2 {options}")
+    assert result.exit_code == 0, result.stderr
+    assert f"{name}: passed" in result.stderr
+    partitions = [line for line in result.stderr.splitlines() if "iB " in line]
+    assert len(partitions) == (2 if "Partitioned" in name else 1)
+
+
+@pytest.mark.parametrize("backend", ["interpreter", "cpu"])
+@pytest.mark.parametrize("name", CASES)
+def test_a_case(cli, name, backend):
+    check_case(cli, name, f"--backend {backend} {SMALL}")
+
+
+def test_a_case_at_full_size_that_needs_both_devices(cli):
+    name = "RecSys_Partitioned_RWQuantizedFP16AccumFP16_SLWS"
+    check_case(cli, name, "--partitioning-num-devices 1")
+
+
+@pytest.mark.xdist_group("ray")
+@pytest.mark.parametrize("name", [name for name in CASES if "Partitioned" in name])
+def test_a_case_on_ray(cli, local_ray, name):
+    check_case(cli, name, f"--ray {SMALL}")
+
+
+def test_there_are_31_cases(cli):
+    assert len(bench(cli, "--list").stdout.split()) == 31
+
+
+@pytest.mark.parametrize("fault", ["swapped", "dropped"])
+def test_a_swapped_table_or_a_dropped_lookup_fails_the_check(cli, monkeypatch, fault):
+    tables, run = RecSys.tables, LocalExecutor.run
+
+    def swapped(options):
+        names, arrays = zip(*tables(options), strict=True)
+        return iter(zip(names, arrays[::-1] if options.deferred else arrays, strict=True))
+
+    def dropped(executor, key, arrays, timed):
+        next(x for x in arrays if x.dtype == np.int32)[-1] -= 1
+        return run(executor, key, arrays, timed)
+
+    monkeypatch.setattr(
+        *((RecSys, "tables", swapped) if fault == "swapped" else (LocalExecutor, "run", dropped))
+    )
+    result = bench(
+        cli, f"--case RecSys_FP32_Deferred --check {SMALL} --embedding-table-sizes 99,99"
+    )
+    assert result.exit_code == 1 and "against interpreter, embeddings[" in result.stderr
+
+
+def test_the_lines_the_trace_and_the_dumps(cli):
+    dumps = "--dump-model-inputs --dump-binary-results --dump-final-graph --dump-dir out"
+    name = "RecSys_Partitioned_RWQuantized_SLWS_FC"
+    result = bench(
+        cli, f"--case {name} {SMALL} --reps 3 --concurrent-count 4 --trace-dir t {dumps}"
+    )
+    header, *rounds, second, summary = (line.split(",") for line in result.stdout.splitlines())
+    assert header == ["_", "benchName", "concurrent-count", "runtime", "QPS"] and len(second) == 8
+    assert [line[:3] for line in rounds] == [["BenchResult", "RecommendationSystemTest", "4"]] * 3
+    times = sorted(float(line[3]) for line in rounds)
+    assert [*map(float, summary[2:])] == pytest.approx(
+        [3, 4, times[1], times[0], 8 / times[1], 8 / times[0]], 0.05
+    )
+
+    events = json.loads(Path(f"t/{name}-RecommendationSystemTest.json").read_text())
+    assert {e["cat"] for e in events if e["ph"] == "X"} == {
+        "request",
+        "runtime",
+        "copy",
+        "operator",
+    }
+    assert sum(e["cat"] == "request" for e in events) == 12
+    folder = Path("out") / name
+    assert {"plan.dot", "part1.dot", "part2.dot"} <= {path.name for path in folder.iterdir()}
+    assert (
+        cli(
+            "run", folder / "main.zip", "--inputs", folder / "input_0.onnx", "-o", "y.npz"
+        ).exit_code
+        == 0
+    )
+    with np.load("y.npz") as found:
+        np.testing.assert_allclose(
+            found["save"][:, 0], np.fromfile(folder / "result.bin", "f"), 0, 0.005
+        )
+
+
+def test_8_gb_of_deferred_tables_are_never_allocated():
+    options = replace(
+        RecSys(deferred=True, top_widths=[32], bottom_widths=[32]),
+        table_sizes=[20_000_000, 7_000_000, 7_000_000],
+    )
+    tracemalloc.start()
+    try:
+        model = partition(options.model(), [Device(memory="3GiB")] * 3)
+        compiled = descant.compile(model, "cpu")
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    sizes = plan_of(model).memory.values()
+    assert sum(sizes) > 8 << 30 and max(sizes) <= 3 << 30
+    assert peak < 100 << 20 and "kernels" in compiled.summary
