@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from descant.api.profiling import profile
     from descant.api.quantizing import quantize, to_fp16
     from descant.api.saving import save
+    from descant.debugging.session import debug
     from descant.support.errors import DescantError, DescantWarning
     from descant.training.optimizers import SGD, Adam
 
@@ -22,6 +23,7 @@ __all__ = [
     "DescantWarning",
     "Model",
     "compile",
+    "debug",
     "differentiate",
     "grad",
     "gradcheck",
@@ -40,6 +42,7 @@ _HOMES = {
     "Model": "api.model",
     "SGD": "training.optimizers",
     "compile": "api.compiling",
+    "debug": "debugging.session",
     "differentiate": "api.differentiating",
     "grad": "api.differentiating",
     "gradcheck": "api.gradient_check",

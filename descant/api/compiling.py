@@ -3,20 +3,19 @@
 from functools import lru_cache
 
 from descant.api.model import CACHED_SPECIALISATIONS, Model, expect_model
+from descant.api.plug_ins import BUILT_IN, Backend, compile_with, resolve
 from descant.backends import interpreter
 from descant.backends.executable import Compiled, Executable
 from descant.backends.tabla import driver
 from descant.dialects.core.signature import Signature
 from descant.dialects.tabla.limits import MAX_NODES
 from descant.passes.pipelines import fitted_to
-from descant.support.errors import DescantError, blaming, listing, warn
-
-BACKENDS = ("interpreter", "cpu", "tabla")
+from descant.support.errors import DescantError, blaming, warn
 
 
 def compile(
     model: Model,
-    backend: str = "interpreter",
+    backend: Backend = "interpreter",
     threads: int = 1,
     *,
     max_nodes: int = MAX_NODES,
@@ -29,11 +28,11 @@ def compile(
     The "interpreter" runs the IR as it is, with numpy. "cpu" generates machine code for `threads`
     threads, and for the best `target` that the host has unless one is named. "tabla" lowers it to
     a graph of at most `max_nodes` scalar nodes, at the level `optimize`, and evaluates those. A
-    quantized model runs there with the hardware's arithmetic, and a `divider` if that has one.
+    quantized model runs there with the hardware's arithmetic, and a `divider` if that has one. Any
+    other back end is a plug-in.
     """
     expect_model(model)
-    if backend not in BACKENDS:
-        raise DescantError(f"there is no back end {backend!r}; there are {listing(BACKENDS)}")
+    backend = resolve(backend)
     if not 1 <= threads <= 1024:
         raise DescantError(f"threads must be from 1 to 1,024, not {threads}")
 
@@ -42,8 +41,10 @@ def compile(
 
     @lru_cache(CACHED_SPECIALISATIONS)
     def compiled(concrete: Model) -> Compiled:
-        summary, concrete = backend, concrete.whole()
+        summary, concrete = str(backend), concrete.whole()
         with blaming(model.source):
+            if backend not in BUILT_IN:
+                return compile_with(concrete, backend)
             if backend == "tabla":
                 concrete = concrete.with_module(fitted_to(concrete.module, "tabla", divider))
                 kernel = driver.compile_kernel(concrete.module, max_nodes, optimize)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
+from typing import TYPE_CHECKING
 
 from numpy.typing import ArrayLike
 from xdsl.dialects.builtin import ModuleOp
@@ -17,6 +18,9 @@ from descant.quantization.report import Report
 from descant.support.arrays import show_shape
 from descant.support.errors import DescantError, blaming
 
+if TYPE_CHECKING:
+    from descant.frontends.onnx.cutting import Original
+
 Inputs = Mapping[str, ArrayLike]
 
 CACHED_SPECIALISATIONS = 32
@@ -27,6 +31,8 @@ class Model:
 
     report: Report | None = None
     """What `descant.quantize` did to make it."""
+    original: Original | None = None
+    """The ONNX that it was imported from, until it is changed."""
 
     def __init__(self, module: ModuleOp, source: str | None = None):
         self._module = module

@@ -15,6 +15,7 @@ from descant.api.model import CACHED_SPECIALISATIONS, Inputs, Model, OpenModel
 from descant.backends.executable import check_names, convert_input
 from descant.dialects.core.signature import Signature
 from descant.frontends.glow import read_archive
+from descant.frontends.onnx.cutting import Original
 from descant.frontends.onnx.importer import OnnxModel
 from descant.frontends.onnx.inputs import NeedsInputs, is_symbolic
 from descant.frontends.onnx.protos import read_model
@@ -61,6 +62,7 @@ class _Specializer:
             self.finish(module)
             model = Model(module, self.source)
             model.baked = tuple(baked)
+            model.original = Original(self.imported, {name: values[name].copy() for name in baked})
             self._cache.append((shapes, {name: _digest(values[name]) for name in baked}, model))
             del self._cache[:-CACHED_SPECIALISATIONS]
             return model

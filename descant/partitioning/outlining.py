@@ -53,7 +53,7 @@ def _stored(block: Block, value: SSAValue) -> SSAValue:
     return cast.result
 
 
-class _Body:
+class Body:
     """A new block, into which the constants that it needs are copied."""
 
     def __init__(self, arguments: Sequence[SSAValue]):
@@ -101,7 +101,7 @@ class _Body:
 
 def outline(module: ModuleOp, function: FuncOp, places: Places) -> None:
     """What is left in the function is done to the deferred weights, as they are loaded."""
-    constants, main = Nodes(function).constants, _Body(function.args)
+    constants, main = Nodes(function).constants, Body(function.args)
     members: dict[Place, list[TensorOp]] = {place: [] for place in in_call_order(places)}
     for op in function.body.ops:
         if isinstance(op, TensorOp) and op in places:
@@ -118,7 +118,7 @@ def outline(module: ModuleOp, function: FuncOp, places: Places) -> None:
             for op in ops
             if any(places.get(use.operation) != place for use in op.result.uses)
         ]
-        body = _Body(inputs)
+        body = Body(inputs)
         for op in ops:
             body.copy_of(op.result)
         types = [*map(stored_type, outputs)]

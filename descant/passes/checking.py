@@ -36,9 +36,9 @@ class _Model(Protocol):
 ModelT = TypeVar("ModelT", bound=_Model)
 
 
-def _instances(passes: Passes) -> tuple[ModulePass, ...]:
+def pass_instances(passes: Passes) -> tuple[ModulePass, ...]:
     if isinstance(passes, Sequence) and not isinstance(passes, str):
-        return tuple(instance for each in passes for instance in _instances(each))
+        return tuple(instance for each in passes for instance in pass_instances(each))
     if not isinstance(passes, str):
         return (passes if isinstance(passes, ModulePass) else passes(),)
     try:
@@ -53,7 +53,7 @@ def apply_passes(model: ModelT, *passes: Passes) -> ModelT:
         raise DescantError(f"expected a model from descant.load, not a {type(model).__name__}")
     module, context = model.module.clone(), new_context()
     with blaming(model.source):
-        for each in (instance for listed in passes for instance in _instances(listed)):
+        for each in (instance for listed in passes for instance in pass_instances(listed)):
             each.apply(context, module)
             try:
                 verify_module(module)
@@ -87,7 +87,7 @@ def check_pass(
     Both models are interpreted on seeded random inputs, apart from those fixed in `inputs`.
     Floats may differ by `tolerance` times the result's largest magnitude.
     """
-    changed, name = apply_passes(model, passes), ",".join(p.name for p in _instances(passes))
+    changed, name = apply_passes(model, passes), ",".join(p.name for p in pass_instances(passes))
     before, after = main_function(model.module), main_function(changed.module)
     signature, rng, fixed = Signature.of(before), np.random.default_rng(seed), inputs or {}
     if unknown := set(fixed).difference(port.name for port in signature.arguments):

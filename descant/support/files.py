@@ -4,6 +4,7 @@ import codecs
 import io
 import os
 import secrets
+import shutil
 import stat
 from collections.abc import Generator
 from contextlib import contextmanager
@@ -84,3 +85,39 @@ def make_folder(path: PathLike) -> Path:
         except OSError as error:
             raise DescantError(f"cannot make the folder: {error.strerror or error}") from None
     return Path(path)
+
+
+@contextmanager
+def writing_folder(path: PathLike) -> Generator[Path]:
+    """Fill a new folder, and then put it in place of the old one.
+
+    If the old one also holds other things it stays, and the finished files are renamed into it.
+    """
+    target = Path(path).resolve()
+    draft = make_folder(target.parent) / f".descant-{secrets.token_hex(6)}.tmp"
+    with blaming(path):
+        if target.exists() and not target.is_dir():
+            raise DescantError("it must be a folder")
+        try:
+            draft.mkdir()
+            yield draft
+            _replace_folder(draft, target)
+        except OSError as error:
+            raise DescantError(f"cannot write it: {error.strerror or error}") from None
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
+
+
+def _replace_folder(draft: Path, target: Path) -> None:
+    if not target.exists():
+        draft.rename(target)
+    elif {each.name for each in target.iterdir()} <= {
+        each.name for each in draft.iterdir()
+    } and target != Path.cwd():
+        old = target.rename(draft.with_suffix(".old"))
+        draft.rename(target)
+        shutil.rmtree(old)
+    else:
+        for each in sorted(draft.rglob("*")):
+            if each.is_file():
+                each.replace(make_folder((target / each.relative_to(draft)).parent) / each.name)

@@ -55,6 +55,10 @@ class BatchFiles:
                 self._groups.append({})
             self._groups[-1][name] = argument
 
+    @property
+    def groups(self) -> list[list[str]]:
+        return [[*group.values()] for group in self._groups]
+
     def __len__(self) -> int:
         return len(self._groups)
 

@@ -7,7 +7,17 @@ import click
 
 from descant.tools.console import command_line
 
-_COMMANDS = ("compile", "run", "profile", "quantize", "train", "gradcheck", "partition", "bench")
+_COMMANDS = (
+    "compile",
+    "run",
+    "profile",
+    "quantize",
+    "train",
+    "gradcheck",
+    "debug",
+    "partition",
+    "bench",
+)
 
 
 class _Commands(click.Group):

@@ -7,7 +7,6 @@ from typing import Any
 
 import click
 
-from descant.api.compiling import BACKENDS
 from descant.api.loading import load_for
 from descant.dialects.cpu.targets import TARGETS
 from descant.dialects.tabla.limits import MAX_NODES
@@ -101,12 +100,15 @@ def batches_option(command: Callable[..., None]) -> Callable[..., None]:
     return with_batches
 
 
+BACKEND_HELP = "It is interpreter, cpu, tabla, a plug-in, an onnx.backend module, or a .py file."
+
+
 def backend_options(default: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
     backend = click.option(
         "--backend",
-        type=click.Choice(BACKENDS),
+        metavar="NAME",
         default=default,
-        help=f"What runs the model; {default} by default.",
+        help=f"{default} by default. {BACKEND_HELP}",
     )
     threads = click.option("--threads", type=click.IntRange(min=1), default=1, help="1 by default.")
     return lambda command: backend(threads(command))

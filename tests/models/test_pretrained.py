@@ -29,3 +29,12 @@ def test_quantized_and_exported(name, least, tmp_path):
     exported = run_onnxruntime(onnx.load(tmp_path / "small.onnx"), inputs)
     for results in descant.compile(small)(inputs), exported:
         assert signal_to_noise(expected, *results.values()) > least
+
+
+@pytest.mark.parametrize("comparator", ["bisect", "intermediate"])
+@pytest.mark.parametrize("name", ["minilm", "resnet18"])
+def test_the_debugger_raises_no_alarm_on_cpu(name, comparator, tmp_path):
+    path = real_models.minilm() if name == "minilm" else real_models.resnet18(tmp_path)
+    inputs = real_models.tokens(2, 33) if name == "minilm" else real_models.images()
+    report = descant.debug(descant.load(path), inputs, "cpu", comparator=comparator)
+    assert report.passed, report

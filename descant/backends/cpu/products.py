@@ -149,6 +149,7 @@ class Tiles:
             def block(number: Index, *values: Value) -> Sequence[Value] | None:
                 start = k.linear(0, (number, length))
                 end = k.intrinsic("smin", k.add(index(start), length), count)
+                assert flush is not None
                 return flush(*k.loop(start, end, body, values))
 
             return k.loop(0, -(-count // length), block, values)

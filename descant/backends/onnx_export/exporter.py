@@ -151,6 +151,17 @@ def to_onnx(module: ModuleOp) -> tuple[onnx.ModelProto, dict[str, Array]]:
     return model, w.arrays
 
 
+def to_whole_proto(module: ModuleOp) -> onnx.ModelProto:
+    """In memory, and with no defaults for its inputs."""
+    model, arrays = to_onnx(module)
+    inputs = {each.name for each in model.graph.input}
+    weights = (
+        onnx.numpy_helper.from_array(x, name) for name, x in arrays.items() if name not in inputs
+    )
+    model.graph.initializer.extend(weights)
+    return model
+
+
 def write_onnx(module: ModuleOp, path: Path) -> None:
     write_proto(*to_onnx(module), path)
 

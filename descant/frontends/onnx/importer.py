@@ -78,7 +78,7 @@ class OnnxModel:
 
     def __init__(self, proto: onnx.ModelProto, folder: Path | None = None):
         self.opsets = check_model(proto)
-        self.folder = folder
+        self.folder, self.ir_version = folder, proto.ir_version
         self.weights = _initialisers(proto.graph, folder)
         self.inputs = declared_inputs(proto, self.weights)
         self.resizable = resizable_defaults(proto, self.inputs)
@@ -88,9 +88,10 @@ class OnnxModel:
             raise DescantError("two inputs have one name")
         # Copies, so that the caller's message is free to change, and its weights to be freed.
         kept = onnx.ModelProto(
-            graph=onnx.GraphProto(node=proto.graph.node), functions=proto.functions
+            graph=onnx.GraphProto(node=proto.graph.node, output=proto.graph.output),
+            functions=proto.functions,
         )
-        self.functions = local_functions(kept)
+        self.functions, self.output_types = local_functions(kept), list(kept.graph.output)
         self.nodes = in_order(list(kept.graph.node), given, (port.name for port in self.outputs))
         if twice := given.intersection(name for node in self.nodes for name in node.output):
             raise DescantError(f"the tensor {min(twice)!r} is defined twice")

@@ -1,0 +1,120 @@
+"""Whether two tensors agree, and where they differ most."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from descant.support.arrays import FLOAT64, Array, kind_of, show_shape, widen
+from descant.support.errors import DescantError
+
+_SHARES = {"float64": 1e-9, "float32": 1e-4, "float16": 1e-2, "bfloat16": 8e-2}
+_NARROWEST_SHARE = 0.25
+_MASK = 1e20
+"""Anything as large stands for an infinity, and says nothing of the tensor's scale."""
+_STEPS_OF_ROUNDING, _STEPS_OF_QUANTIZING = 1, 4
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    atol: float | None = None
+    rtol: float | None = None
+    steps: float | None = None
+    precision: str | None = None
+    """The type that the side under test computes in, if that is lower than the model's."""
+
+    def __post_init__(self) -> None:
+        if not all(each is None or each >= 0 for each in (self.atol, self.rtol, self.steps)):
+            raise DescantError("a tolerance is a number that is not negative")
+
+    def allowed(self, expected: Array, step: float | None) -> Array | float:
+        """`step` is that of a tensor which the model itself has quantized."""
+        is_float, sizes = kind_of(expected.dtype) == "f", np.abs(widen(expected).astype(FLOAT64))
+        usual, ordinary = _STEPS_OF_ROUNDING, widen(expected)[sizes < _MASK].astype(FLOAT64)
+        if not is_float:
+            return 0 if step is None else step * (usual if self.steps is None else self.steps)
+        if step is None and (
+            self.precision in ("int8", "uint8", "int16") or self.steps is not None
+        ):
+            levels = 65535 if self.precision == "int16" else 255
+            step, usual = (
+                (ordinary.max(initial=0) - ordinary.min(initial=0)) / levels,
+                _STEPS_OF_QUANTIZING,
+            )
+        if (self.atol, self.rtol, self.steps) != (None, None, None):
+            return (self.atol or 0) + (self.rtol or 0) * sizes + (self.steps or 0) * (step or 0)
+        share = max(
+            _SHARES.get(expected.dtype.name, _NARROWEST_SHARE), _SHARES.get(self.precision or "", 0)
+        )
+        # A sum that nearly cancels is only as exact as its terms are.
+        spread = float(np.sqrt(np.square(ordinary).mean())) if ordinary.size else 0
+        return share * (sizes + spread) + usual * (step or 0)
+
+
+@dataclass(frozen=True)
+class Element:
+    error: float
+    index: int
+    """Row-major."""
+    expected: float
+    actual: float
+
+
+@dataclass(frozen=True)
+class Difference:
+    result: str
+    input: int
+    """Which set of inputs, from 0."""
+    failing: int
+    total: int
+    max_absolute: Element | None = None
+    max_relative: Element | None = None
+    """Of `|a - b| / |a + b|`, among the elements that fail."""
+    not_finite: int = 0
+    """How many are NaN or infinite where the reference is not."""
+    cause: str | None = None
+    """Why the elements could not be compared."""
+
+    def __str__(self) -> str:
+        if (worst := self.max_absolute) is None:
+            return self.cause or f"{self.failing:,} of {self.total:,} differ"
+        return (
+            f"{self.failing:,} of {self.total:,} differ; by {worst.error:.3g} at {worst.index}: "
+            f"{worst.actual:.8g}, not {worst.expected:.8g}"
+        )
+
+
+def compare(
+    name: str,
+    input: int,
+    expected: Array,
+    actual: Array,
+    tolerance: Tolerance,
+    step: float | None = None,
+) -> Difference:
+    """Equal infinities agree, and so do two NaNs."""
+    size, is_text = expected.size, expected.dtype.kind == "U"
+    if actual.shape != expected.shape or (
+        actual.dtype != expected.dtype and not (is_text and actual.dtype.kind == "U")
+    ):
+        kinds = (f"{show_shape(x.shape)} {x.dtype}" for x in (actual, expected))
+        return Difference(name, input, max(size, 1), size, cause="it is {}, not {}".format(*kinds))
+    if is_text or not size:
+        return Difference(name, input, int((actual != expected).sum()), size)
+    with np.errstate(all="ignore"):
+        a, b = (widen(x).astype(FLOAT64).ravel() for x in (actual, expected))
+        is_same = (widen(actual) == widen(expected)).ravel() | (np.isnan(a) & np.isnan(b))
+        gaps = np.where(is_same, 0, np.nan_to_num(np.abs(a - b), nan=np.inf, posinf=np.inf))
+        if kind_of(expected.dtype) != "f":
+            # Doubles cannot tell all large integers apart.
+            gaps = np.maximum(gaps, ~is_same)
+        fails = (gaps > np.ravel(tolerance.allowed(expected, step))) | np.isinf(gaps)
+        shares = np.where(fails, np.nan_to_num(gaps / np.abs(a + b), nan=np.inf, posinf=np.inf), -1)
+
+    def worst(errors: Array) -> Element:
+        at = int(errors.argmax())
+        return Element(float(errors[at]), at, float(b[at]), float(a[at]))
+
+    count, broken = int(fails.sum()), int((np.isfinite(b) & ~np.isfinite(a)).sum())
+    return Difference(
+        name, input, count, size, worst(gaps), worst(shares) if count else None, broken
+    )

@@ -1,0 +1,167 @@
+"""A model as the user's layers, and any run of them as a model of its own."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby
+from typing import TYPE_CHECKING
+
+from xdsl.ir import SSAValue
+
+from descant.api.model import Model
+from descant.dialects import quant
+from descant.dialects.core.op import TensorOp
+from descant.dialects.core.origin import Origin
+from descant.dialects.core.quantized import Uniform
+from descant.dialects.core.signature import (
+    Port,
+    Role,
+    Signature,
+    main_function,
+    make_module,
+    returned_values,
+)
+from descant.dialects.core.types import quantization_of, shape_of, storage_of
+from descant.partitioning.nodes import Nodes
+from descant.partitioning.outlining import Body
+
+if TYPE_CHECKING:
+    from onnx import ModelProto
+
+
+@dataclass(frozen=True, eq=False)
+class Layer:
+    name: str
+    operator: str
+    ops: Sequence[TensorOp]
+
+
+def _unique(name: str, taken: Counter[str]) -> str:
+    while taken[name]:
+        taken[name] += 1
+        name = f"{name}#{taken[name]}"
+    taken[name] += 1
+    return name
+
+
+def step_of(value: SSAValue) -> float | None:
+    """The step between the numbers that a value can be, if the model has quantized it."""
+    op = value.owner
+    if isinstance(op, quant.DequantizeOp) and isinstance(
+        found := quantization_of(op.input), Uniform
+    ):
+        return max(found.scales)
+    sources = [value, *op.operands] if isinstance(op, quant.StorageCastOp) else [value]
+    return 1 if any(isinstance(quantization_of(x), Uniform) for x in sources) else None
+
+
+class Layers(list[Layer]):
+    def __init__(self, concrete: Model):
+        super().__init__()
+        self.model = concrete.with_module(concrete.module.clone())
+        """A copy in which each layer has a name of its own."""
+        self.original = concrete.original
+        function = main_function(self.model.module)
+        self._constants = Nodes(function).constants
+        ops = [
+            op
+            for op in function.body.ops
+            if isinstance(op, TensorOp) and op.result not in self._constants
+        ]
+        taken = Counter[str]()
+        for _, group in groupby(
+            ops, lambda op: replace(o, tensor="") if (o := Origin.of(op)).node else op
+        ):
+            members = [*group]
+            origin, last = Origin.of(members[-1]), members[-1]
+            name = _unique(origin.node or last.result.name_hint or str(origin) or last.name, taken)
+            for op in members:
+                op.location = replace(Origin.of(op), node=name).location()
+            self.append(Layer(name, origin.operator or last.name, members))
+        self.maker: dict[SSAValue, Layer] = {op.result: layer for layer in self for op in layer.ops}
+
+        self.names: dict[SSAValue, str] = {
+            x: p.name for x, p in zip(function.args, concrete.inputs, strict=True)
+        }
+        taken = Counter(self.names.values())
+        self.returned = {
+            port.name: x
+            for port, x in zip(concrete.outputs, returned_values(function), strict=True)
+            if x in self.maker and port.labels is None and port.name not in taken
+        }
+        for op in ops:
+            name = Origin.of(op).tensor or self.maker[op.result].name
+            is_anothers = self.returned.get(name, op.result) is not op.result
+            self.names[op.result] = (
+                _unique(name + "'" * is_anothers, taken)
+                if self._leaves(op.result, {self.maker[op.result]})
+                else ""
+            )
+
+    def _leaves(self, value: SSAValue, chosen: set[Layer]) -> bool:
+        readers = (use.operation.results for use in value.uses)
+        return any(not results or self.maker.get(results[0]) not in chosen for results in readers)
+
+    def results_of(
+        self, layers: Iterable[Layer], among: Iterable[Layer] = ()
+    ) -> dict[str, SSAValue]:
+        """What the layers give to any but those `among`, and to the caller."""
+        among = set(among)
+        values = [
+            op.result for x in layers for op in x.ops if self._leaves(op.result, among or {x})
+        ]
+        found, made = {self.names[x]: x for x in values}, set(values)
+        return found | {name: x for name, x in self.returned.items() if x in made}
+
+    def inputs_of(self, layers: Sequence[Layer]) -> list[SSAValue]:
+        chosen = set(layers)
+        read = (x for layer in layers for op in layer.ops for x in op.operands)
+        return [
+            *dict.fromkeys(
+                x for x in read if x not in self._constants and self.maker.get(x) not in chosen
+            )
+        ]
+
+    def ancestors(self, layer: Layer, within: Sequence[Layer]) -> list[Layer]:
+        """With the layer itself."""
+        found = {layer}
+        for each in reversed(within):
+            if each in found:
+                found.update(self.maker[x] for x in self.inputs_of([each]) if x in self.maker)
+        return [each for each in within if each in found]
+
+    def port(self, name: str, value: SSAValue, role: Role) -> Port:
+        return Port(name, role, shape_of(value), storage_of(value))
+
+    def piece(self, layers: Sequence[Layer], results: dict[str, SSAValue]) -> Model:
+        """Quantized values go in and out as the integers that store them."""
+        inputs = self.inputs_of(layers)
+        body = Body(inputs)
+        for op in (op for layer in layers for op in layer.ops):
+            body.copy_of(op.result)
+        signature = Signature(
+            tuple(self.port(self.names[x], x, Role.INPUT) for x in inputs),
+            tuple(self.port(name, x, Role.OUTPUT) for name, x in results.items()),
+        )
+        return Model(
+            make_module(body.block, signature, body.send(results.values())), self.model.source
+        )
+
+    def as_onnx(self, layers: Sequence[Layer], results: dict[str, SSAValue]) -> ModelProto | None:
+        """The same piece of the ONNX that the model came from, if that can be cut there."""
+        if self.original is None:
+            return None
+        chosen = set(layers)
+        known = {
+            name: self.port(name, x, Role.INPUT)
+            for x, name in self.names.items()
+            if name
+            and self.maker.get(x) not in chosen
+            and quantization_of(x) is None
+            and (x not in self.maker or Origin.of(x.owner).tensor == name)  # pyright: ignore[reportArgumentType]
+        }
+        return self.original.cut(
+            {name: self.port(name, x, Role.OUTPUT) for name, x in results.items()}, known
+        )

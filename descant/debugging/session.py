@@ -1,0 +1,126 @@
+"""`descant.debug`."""
+
+from collections.abc import Iterable, Mapping
+from itertools import islice
+from typing import Any, get_args
+
+import numpy as np
+
+from descant.api.model import Inputs, Model, expect_model
+from descant.api.plug_ins import Backend, name_of, resolve
+from descant.api.profiling import as_batches
+from descant.debugging import precision
+from descant.debugging.comparators import COMPARATORS, Comparator, Kind
+from descant.debugging.comparing import Tolerance
+from descant.debugging.pass_blame import blame_pass
+from descant.debugging.report import Culprit, Report
+from descant.debugging.trials import Side, Trials
+from descant.passes.checking import Passes, pass_instances
+from descant.support.arrays import Array, kind_of, widen
+from descant.support.errors import DescantError, blaming, listing
+
+
+def _options(given: bool | Mapping[str, Any]) -> Mapping[str, Any] | None:
+    return given if isinstance(given, Mapping) else {} if given else None
+
+
+def debug(
+    model: Model,
+    inputs: Iterable[Inputs] | Inputs,
+    backend: Backend = "cpu",
+    *,
+    reference: Backend = "interpreter",
+    comparator: Comparator = "bisect",
+    atol: float | None = None,
+    rtol: float | None = None,
+    steps: float | None = None,
+    fp16: bool | Mapping[str, Any] = False,
+    quantize: bool | Mapping[str, Any] = False,
+    passes: Passes = (),
+    max_culprits: int = 20,
+    rank: bool = False,
+    keep_within: float | None = None,
+) -> Report:
+    """Compare a back end with a reference on some sets of inputs, and find what is to blame.
+
+    `fp16`, `quantize` and `passes` change only the side under test. See `docs/debugging.md`.
+    """
+    expect_model(model)
+    side = Side(resolve(backend), _options(fp16), _options(quantize), pass_instances(passes))
+    tolerance, chosen = Tolerance(atol, rtol, steps, side.precision), resolve(reference)
+    if comparator not in COMPARATORS or max_culprits < 1:
+        raise DescantError(
+            f"it takes a comparator of {listing(COMPARATORS)}, and a culprit or more"
+        )
+    if (rank or keep_within is not None) and side.precision is None:
+        raise DescantError("to rank layers or keep some in float, choose --fp16 or --quantize")
+    groups: dict[Model, dict[int, Inputs]] = {}
+    for number, feed in enumerate(as_batches(inputs)):
+        if not isinstance(feed, Mapping):  # pyright: ignore[reportUnnecessaryIsInstance]
+            raise DescantError(f"a set of inputs is a dict of arrays, not a {type(feed).__name__}")
+        groups.setdefault(model.specialize(feed), {})[number] = feed
+    if not groups or (len(groups) > 1 and (rank or keep_within is not None)):
+        raise DescantError(
+            "to rank layers, all inputs must be of one shape"
+            if groups
+            else "there are no inputs to try"
+        )
+
+    label = name_of(backend) + (f" in {side.precision}" if side.precision else "")
+    report = Report(label, name_of(reference), comparator)
+    with blaming(model.source):
+        for concrete, feeds in groups.items():
+            trials = Trials(concrete.whole(), feeds, side, chosen, tolerance)
+            if rank or keep_within is not None:
+                report.ranking = precision.rank(trials)
+            if keep_within is None:
+                _search(trials, report, max_culprits)
+            else:
+                report.kept, report.model = precision.keep_within(
+                    trials, report.ranking or (), keep_within
+                )
+                kept = Trials(
+                    trials.layers.model,
+                    feeds,
+                    side.keeping(report.kept),
+                    chosen,
+                    Tolerance(keep_within),
+                )
+                # A label may flip at any tolerance.
+                floats = {port.name for port in concrete.outputs if kind_of(port.dtype) == "f"}
+                report.outputs = [
+                    x for x in kept.whole().differences if x.result in floats or x.cause
+                ]
+            report.compilations += trials.compilations
+    report.culprits.sort(key=lambda each: get_args(Kind).index(each.kind))
+    return report
+
+
+def _search(trials: Trials, report: Report, most: int) -> None:
+    report.outputs += (whole := trials.whole()).differences
+    findings = [*islice(COMPARATORS[report.comparator](trials, whole), most)]
+    report.is_complete &= len(findings) < most
+    known = {(each.name, each.kind) for each in report.culprits}
+    culprits = [Culprit.of(finding, trials.layers) for finding in findings]
+    report.culprits += [each for each in culprits if (each.name, each.kind) not in known]
+    if findings and report.faulty_pass is None:
+        report.faulty_pass = blame_pass(trials, findings[0].trial)
+    if report.first_not_finite is None:
+        broken = (each for each in culprits if each.difference.not_finite)
+        if (first := next(broken, None)) is not None:
+            report.first_not_finite = {"name": first.name, "op": first.op, "side": report.backend}
+        elif not all(_is_finite(x) for each in trials.expected.values() for x in each.values()):
+            report.first_not_finite = _first_in_reference(trials, report.reference)
+
+
+def _is_finite(array: Array) -> bool:
+    return kind_of(array.dtype) != "f" or bool(np.isfinite(widen(array)).all())
+
+
+def _first_in_reference(trials: Trials, side: str) -> dict[str, str] | None:
+    named = [(port.name, "input", [port.name]) for port in trials.model.inputs]
+    named += [(x.name, x.operator, [*trials.layers.results_of([x])]) for x in trials.layers]
+    for name, op, results in named:
+        if not all(_is_finite(known[each]) for known in trials.values.values() for each in results):
+            return {"name": name, "op": op, "side": side}
+    return None
