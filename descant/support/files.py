@@ -9,7 +9,7 @@ import stat
 from collections.abc import Generator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from descant.support.errors import DescantError, blaming
 
@@ -121,3 +121,15 @@ def _replace_folder(draft: Path, target: Path) -> None:
         for each in sorted(draft.rglob("*")):
             if each.is_file():
                 each.replace(make_folder((target / each.relative_to(draft)).parent) / each.name)
+
+
+def read_json_file(path: PathLike) -> Any:
+    import orjson
+
+    with reading_text(path) as stream:
+        try:
+            return orjson.loads(stream.read())
+        except orjson.JSONDecodeError as error:
+            raise DescantError(
+                f"line {error.lineno}: the JSON is cut short or damaged ({error.msg})"
+            ) from None
