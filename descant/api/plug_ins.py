@@ -64,7 +64,7 @@ def takes_onnx(backend: Backend) -> bool:
 def _reporting(backend: Backend) -> Generator[None]:
     try:
         yield
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         cause = f"{type(error).__name__}: {error}".splitlines()[0][:300]
         raise PlugInFailed(f"the back end {name_of(backend)!r} failed: {cause}") from error
 

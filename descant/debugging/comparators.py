@@ -41,40 +41,48 @@ def _shortest_group(trials: Trials, run: Sequence[Layer], known: Trial) -> Findi
     return Finding("fused" if is_fused else "drift", group, known)
 
 
-def _first_fault(trials: Trials, start: int, known: Trial) -> tuple[int, Finding]:
-    """Among the layers from `start` on, which are known to fail. Also returns where it ends."""
-    layers = trials.layers
-    end, known = _boundary(start, len(layers), known, lambda end: trials.of(layers[start:end]))
-    alone = known if len(known.layers) == 1 else trials.of(layers[end - 1 : end])
-    if alone.failure:
-        return end, Finding("layer", alone.layers, alone)
-    return end, _shortest_group(trials, layers[start:end], known)
+def _faults_among(trials: Trials, suspects: Sequence[Layer]) -> Iterator[Finding]:
+    """Each fault is set aside once it is found, and the other layers may still fuse."""
+    while suspects and (known := trials.of(suspects)).failure:
+        end, known = _boundary(
+            0, len(suspects), known, lambda end, run=suspects: trials.of(run[:end])
+        )
+        alone = known if end == 1 else trials.of(suspects[end - 1 : end])
+        found = (
+            Finding("layer", alone.layers, alone)
+            if alone.failure
+            else _shortest_group(trials, suspects[:end], known)
+        )
+        yield found
+        suspects = [each for each in suspects if each not in found.layers]
+
+
+def _or_unexplained(findings: Iterator[Finding], trial: Trial) -> Iterator[Finding]:
+    yield next(findings, Finding("drift", (), trial))
+    yield from findings
 
 
 def bisect(trials: Trials, whole: Trial) -> Iterator[Finding]:
-    start, known = 0, whole
-    if whole.failure and not trials.layers:
-        yield Finding("drift", (), whole)
-    while known.failure and start < len(trials.layers):
-        start, finding = _first_fault(trials, start, known)
-        yield finding
-        if start < len(trials.layers):
-            known = trials.of(trials.layers[start:])
+    if whole.failure:
+        yield from _or_unexplained(_faults_among(trials, trials.layers), whole)
 
 
 def intermediate(trials: Trials, whole: Trial) -> Iterator[Finding]:
     """Look at all results at once. If any is wrong, try each layer alone."""
-    layers = trials.layers[:]
-    exposed = trials.of(layers, trials.layers.results_of(layers)) if layers else whole
-    if not (whole.failure or exposed.failure):
-        return
-    is_explained = False
-    for trial in (trials.of([layer]) for layer in layers):
-        if trial.failure:
-            is_explained = True
-            yield Finding("layer", trial.layers, trial)
-    if not is_explained:
-        yield from bisect(trials, whole) if whole.failure else [Finding("drift", layers, exposed)]
+    layers = trials.layers
+    exposed = trials.of(layers, layers.results_of(layers)) if layers else whole
+
+    def findings() -> Iterator[Finding]:
+        sound: list[Layer] = []
+        for layer in layers:
+            if (trial := trials.of([layer])).failure:
+                yield Finding("layer", [layer], trial)
+            else:
+                sound.append(layer)
+        yield from _faults_among(trials, sound)
+
+    if whole.failure or exposed.failure:
+        yield from _or_unexplained(findings(), whole if whole.failure else exposed)
 
 
 def recursive(trials: Trials, whole: Trial) -> Iterator[Finding]:

@@ -1,5 +1,6 @@
 """Whether two tensors agree, and where they differ most."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,6 +16,27 @@ _STEPS_OF_ROUNDING, _STEPS_OF_QUANTIZING = 1, 4
 
 
 @dataclass(frozen=True)
+class Scale:
+    """Of one tensor, over all sets of inputs."""
+
+    spread: float = 0
+    """A usual size, which a mask or an outlier does not raise."""
+    width: float = 0
+    step: float | None = None
+    """If the model itself has quantized it."""
+
+    @staticmethod
+    def of(arrays: Iterable[Array], step: float | None) -> "Scale":
+        floats = [widen(x).ravel() for x in arrays if kind_of(x.dtype) == "f"]
+        values = np.concatenate([[0], *floats], dtype=FLOAT64)
+        values = values[np.abs(values) < _MASK]
+        if not (sizes := np.abs(values[values != 0])).size:
+            return Scale(step=step)
+        spread = min(np.sqrt(np.square(values[1:]).mean()), 8 * np.quantile(sizes, 0.25))
+        return Scale(float(spread), float(np.ptp(values)), step)
+
+
+@dataclass(frozen=True)
 class Tolerance:
     atol: float | None = None
     rtol: float | None = None
@@ -26,28 +48,25 @@ class Tolerance:
         if not all(each is None or each >= 0 for each in (self.atol, self.rtol, self.steps)):
             raise DescantError("a tolerance is a number that is not negative")
 
-    def allowed(self, expected: Array, step: float | None) -> Array | float:
-        """`step` is that of a tensor which the model itself has quantized."""
-        is_float, sizes = kind_of(expected.dtype) == "f", np.abs(widen(expected).astype(FLOAT64))
-        usual, ordinary = _STEPS_OF_ROUNDING, widen(expected)[sizes < _MASK].astype(FLOAT64)
-        if not is_float:
-            return 0 if step is None else step * (usual if self.steps is None else self.steps)
+    def allowed(self, expected: Array, scale: Scale) -> Array | float:
+        step, usual = scale.step, _STEPS_OF_ROUNDING
+        if kind_of(expected.dtype) != "f":
+            return (step or 0) * (usual if self.steps is None else self.steps)
         if step is None and (
             self.precision in ("int8", "uint8", "int16") or self.steps is not None
         ):
-            levels = 65535 if self.precision == "int16" else 255
             step, usual = (
-                (ordinary.max(initial=0) - ordinary.min(initial=0)) / levels,
+                scale.width / (65535 if self.precision == "int16" else 255),
                 _STEPS_OF_QUANTIZING,
             )
+        sizes = np.abs(widen(expected).astype(FLOAT64))
         if (self.atol, self.rtol, self.steps) != (None, None, None):
             return (self.atol or 0) + (self.rtol or 0) * sizes + (self.steps or 0) * (step or 0)
         share = max(
             _SHARES.get(expected.dtype.name, _NARROWEST_SHARE), _SHARES.get(self.precision or "", 0)
         )
         # A sum that nearly cancels is only as exact as its terms are.
-        spread = float(np.sqrt(np.square(ordinary).mean())) if ordinary.size else 0
-        return share * (sizes + spread) + usual * (step or 0)
+        return share * (sizes + scale.spread) + usual * (step or 0)
 
 
 @dataclass(frozen=True)
@@ -89,7 +108,7 @@ def compare(
     expected: Array,
     actual: Array,
     tolerance: Tolerance,
-    step: float | None = None,
+    scale: Scale,
 ) -> Difference:
     """Equal infinities agree, and so do two NaNs."""
     size, is_text = expected.size, expected.dtype.kind == "U"
@@ -107,7 +126,7 @@ def compare(
         if kind_of(expected.dtype) != "f":
             # Doubles cannot tell all large integers apart.
             gaps = np.maximum(gaps, ~is_same)
-        fails = (gaps > np.ravel(tolerance.allowed(expected, step))) | np.isinf(gaps)
+        fails = (gaps > np.ravel(tolerance.allowed(expected, scale))) | np.isinf(gaps)
         shares = np.where(fails, np.nan_to_num(gaps / np.abs(a + b), nan=np.inf, posinf=np.inf), -1)
 
     def worst(errors: Array) -> Element:

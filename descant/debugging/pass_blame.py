@@ -8,7 +8,6 @@ from xdsl.passes import ModulePass
 from descant.api.compiling import compile
 from descant.api.model import Model
 from descant.debugging.comparing import Difference, compare
-from descant.debugging.layers import step_of
 from descant.debugging.trials import Side, Trial, Trials
 from descant.dialects import new_context
 from descant.dialects.core.signature import verify_module
@@ -59,7 +58,7 @@ def blame_pass(trials: Trials, trial: Trial) -> FaultyPass | None:
                 verify_module(module)
                 actual = compile(after := before.with_module(module))(inputs)
                 found = [
-                    compare(name, number, x, actual[name], tolerance, step_of(trial.results[name]))
+                    compare(name, number, x, actual[name], tolerance, trial.scales[name])
                     for name, x in expected.items()
                 ]
             except DescantError as error:

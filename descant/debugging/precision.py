@@ -8,7 +8,7 @@ from functools import cache
 
 from descant.api.compiling import compile
 from descant.api.model import Model
-from descant.debugging.comparing import Tolerance, compare
+from descant.debugging.comparing import Scale, Tolerance, compare
 from descant.debugging.layers import Layer
 from descant.debugging.trials import Arrays, Trials
 from descant.support import progress
@@ -29,7 +29,8 @@ class Loss:
 def largest_error(expected: Arrays, actual: Arrays) -> float:
     floats = {name: x for name, x in expected.items() if kind_of(x.dtype) == "f" and name in actual}
     found = (
-        compare(name, 0, x, actual[name], Tolerance(0)).max_absolute for name, x in floats.items()
+        compare(name, 0, x, actual[name], Tolerance(0), Scale()).max_absolute
+        for name, x in floats.items()
     )
     return max((each.error for each in found if each is not None), default=0)
 

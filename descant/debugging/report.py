@@ -48,10 +48,11 @@ class Culprit:
         layers, failure = finding.layers, finding.trial.failure
         assert failure is not None
         named = layers[0 if finding.kind == "fused" else -1] if layers else None
+        names, original = [x.name for x in layers], finding.trial.model.original
+        if original is not None and finding.kind == "layer":
+            names = [x.name or x.output[0] for x in original.model.nodes if x.op_type != "Constant"]
         name, op = (named.name, named.operator) if named else (failure.result, "")
-        return Culprit(
-            name, op, finding.kind, tuple(x.name for x in layers), failure, finding, source
-        )
+        return Culprit(name, op, finding.kind, tuple(names), failure, finding, source)
 
     def dump(self, folder: Path) -> None:
         trial = self.finding.trial

@@ -1,7 +1,7 @@
 """`descant.debug`."""
 
 from collections.abc import Iterable, Mapping
-from itertools import islice
+from dataclasses import replace
 from typing import Any, get_args
 
 import numpy as np
@@ -10,12 +10,14 @@ from descant.api.model import Inputs, Model, expect_model
 from descant.api.plug_ins import Backend, name_of, resolve
 from descant.api.profiling import as_batches
 from descant.debugging import precision
-from descant.debugging.comparators import COMPARATORS, Comparator, Kind
+from descant.debugging.comparators import COMPARATORS, Comparator, Finding, Kind
 from descant.debugging.comparing import Tolerance
 from descant.debugging.pass_blame import blame_pass
 from descant.debugging.report import Culprit, Report
 from descant.debugging.trials import Side, Trials
+from descant.dialects.core.signature import main_function
 from descant.passes.checking import Passes, pass_instances
+from descant.passes.selection import selector
 from descant.support.arrays import Array, kind_of, widen
 from descant.support.errors import DescantError, blaming, listing
 
@@ -70,6 +72,21 @@ def debug(
     report = Report(label, name_of(reference), comparator)
     with blaming(model.source):
         for concrete, feeds in groups.items():
+            if keep_within is not None and not any(
+                kind_of(p.dtype) == "f" for p in concrete.outputs
+            ):
+                raise DescantError("--keep-within goes by the float outputs, and there are none")
+            if (
+                side.fp16
+                and side.fp16.get("only")
+                and not any(
+                    map(
+                        selector(main_function(concrete.module), side.fp16["only"]),
+                        concrete.module.walk(),
+                    )
+                )
+            ):
+                tolerance = replace(tolerance, precision=None)
             trials = Trials(concrete.whole(), feeds, side, chosen, tolerance)
             if rank or keep_within is not None:
                 report.ranking = precision.rank(trials)
@@ -98,8 +115,12 @@ def debug(
 
 def _search(trials: Trials, report: Report, most: int) -> None:
     report.outputs += (whole := trials.whole()).differences
-    findings = [*islice(COMPARATORS[report.comparator](trials, whole), most)]
-    report.is_complete &= len(findings) < most
+    findings: list[Finding] = []
+    for finding in COMPARATORS[report.comparator](trials, whole):
+        findings.append(finding)
+        if sum(each.kind != "inherited" for each in findings) == most:
+            report.is_complete = False
+            break
     known = {(each.name, each.kind) for each in report.culprits}
     culprits = [Culprit.of(finding, trials.layers) for finding in findings]
     report.culprits += [each for each in culprits if (each.name, each.kind) not in known]
@@ -109,18 +130,24 @@ def _search(trials: Trials, report: Report, most: int) -> None:
         broken = (each for each in culprits if each.difference.not_finite)
         if (first := next(broken, None)) is not None:
             report.first_not_finite = {"name": first.name, "op": first.op, "side": report.backend}
-        elif not all(_is_finite(x) for each in trials.expected.values() for x in each.values()):
+        else:
             report.first_not_finite = _first_in_reference(trials, report.reference)
 
 
-def _is_finite(array: Array) -> bool:
-    return kind_of(array.dtype) != "f" or bool(np.isfinite(widen(array)).all())
+def _has(array: Array, test: np.ufunc) -> bool:
+    return kind_of(array.dtype) == "f" and bool(test(widen(array)).any())
 
 
 def _first_in_reference(trials: Trials, side: str) -> dict[str, str] | None:
+    """Of the kind that the outputs have, since a mask may make infinities on purpose."""
+    outputs = [x for each in trials.expected.values() for x in each.values()]
+    if (
+        test := next((t for t in (np.isnan, np.isinf) if any(_has(x, t) for x in outputs)), None)
+    ) is None:
+        return None
     named = [(port.name, "input", [port.name]) for port in trials.model.inputs]
     named += [(x.name, x.operator, [*trials.layers.results_of([x])]) for x in trials.layers]
     for name, op, results in named:
-        if not all(_is_finite(known[each]) for known in trials.values.values() for each in results):
+        if any(_has(known[each], test) for known in trials.values.values() for each in results):
             return {"name": name, "op": op, "side": side}
     return None

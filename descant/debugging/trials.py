@@ -15,12 +15,13 @@ from descant.api.model import Inputs, Model, as_names
 from descant.api.plug_ins import Backend, PlugInFailed, takes_onnx
 from descant.api.profiling import arrays_for, profile
 from descant.api.quantizing import quantize, to_fp16
-from descant.debugging.comparing import Difference, Tolerance, compare
+from descant.debugging.comparing import Difference, Scale, Tolerance, compare
 from descant.debugging.layers import Layer, Layers, step_of
 from descant.dialects.core.signature import main_function, returned_values
+from descant.dialects.core.types import dtype_of, size_of
 from descant.passes.checking import apply_passes
 from descant.support import progress
-from descant.support.arrays import Array
+from descant.support.arrays import FLOAT32, Array
 from descant.support.errors import DescantError, DescantWarning
 
 Arrays = dict[str, Array]
@@ -51,16 +52,24 @@ class Side:
 
     def lowered(self, model: Model, samples: Sequence[Inputs]) -> Model:
         """In its precision."""
-        has_floats = any(
-            port.dtype == "float32" and port.size for port in (*model.inputs, *model.outputs)
-        )
+        types = (x.type for op in model.module.walk() for x in op.operands)
+        has_floats = any(dtype_of(x) == FLOAT32 and size_of(x) for x in types)
         if self.quantization is not None and has_floats:
             model = quantize(model, profile=profile(model, samples), **self.quantization)
         return model if self.fp16 is None else to_fp16(model, **self.fp16)
 
     def compile(self, model: Model, samples: Sequence[Inputs]) -> Callable[[Inputs], Arrays]:
         model = self.lowered(model, samples)
-        return compile(apply_passes(model, self.passes) if self.passes else model, self.backend)
+        for each in self.passes:
+            try:
+                model = apply_passes(model, each)
+            except DescantError:
+                raise
+            except Exception as error:
+                raise DescantError(
+                    f"the pass {each.name} failed: {type(error).__name__}: {error}"
+                ) from error
+        return compile(model, self.backend)
 
 
 @dataclass
@@ -70,6 +79,7 @@ class Trial:
     layers: Sequence[Layer]
     model: Model
     results: dict[str, SSAValue]
+    scales: dict[str, Scale] = field(default_factory=dict[str, Scale])
     differences: list[Difference] = field(default_factory=list[Difference])
     inputs: Inputs = field(default_factory=dict[str, Array])
     expected: Arrays = field(default_factory=dict[str, Array])
@@ -158,6 +168,10 @@ class Trials:
         self.compilations += 1
         progress.report("Compiling pieces", self.compilations, None)
         run = None
+        for name, value in trial.results.items():
+            trial.scales[name] = Scale.of(
+                (each[name] for each in expected.values()), step_of(value)
+            )
         for number, feed in feeds.items():
             wanted, actual = (
                 {name: expected[number][name] for name in trial.results},
@@ -167,9 +181,7 @@ class Trials:
                 run = run or self.side.compile(trial.model, [*feeds.values()])
                 actual = run(feed)
                 found = [
-                    compare(
-                        name, number, x, actual[name], self.tolerance, step_of(trial.results[name])
-                    )
+                    compare(name, number, x, actual[name], self.tolerance, trial.scales[name])
                     for name, x in wanted.items()
                 ]
             except caught as error:

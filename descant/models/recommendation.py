@@ -138,6 +138,8 @@ class RecSys:
                 raise DescantError(
                     f"{name} must be of positive integers, not {getattr(self, name)!r}"
                 )
+        if not all(0 <= seed < 1 << 32 for seed in (self.content_seed, self.lengths_seed)):
+            raise DescantError("a seed must be from 0 to 2^32 - 1")
         if len(self.lengths) != 2 or not 0 <= self.lengths[0] < self.lengths[1]:
             raise DescantError(
                 f"lengths is a least length and one past the greatest, not {self.lengths}"

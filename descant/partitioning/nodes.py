@@ -152,6 +152,11 @@ class Load:
     def _reads(self, node: Node, value: SSAValue) -> int:
         return sum(x is value for x in node.ops[0].operands)
 
+    def holds_weights_of(self, node: Node) -> bool:
+        return (
+            is_lookup(node.ops[0]) and bool(node.weights) and next(iter(node.weights)) in self._held
+        )
+
     def bytes_with(self, node: Node) -> int:
         weights = sum(bytes_of(x) for x in node.weights if x not in self._held)
         traffic = bytes_of(node.result) + sum(

@@ -60,7 +60,8 @@ def _filled_in_order(nodes: Nodes, room: Room) -> dict[Node, int] | None:
     loads, current = [Load(room.contexts) for _ in order], 0
     for node in nodes.in_order:
         latest = max((placed[each] for each in nodes.producers(node)), default=current)
-        choices = (latest, *range(current, len(order)))
+        holders = (n for n, load in enumerate(loads) if load.holds_weights_of(node))
+        choices = (*holders, latest, *range(current, len(order)))
         part = next(
             (n for n in choices if loads[n].bytes_with(node) <= room.memory[order[n]]), None
         )

@@ -43,7 +43,12 @@ def _rows(builder: Builder, table: SSAValue, rows: range) -> Tensor:
     return Tensor(builder, table).take_ranges({0: rows})
 
 
-def _split(op: graph.SparseLengthsSumOp | graph.GatherOp, builder: Builder, pieces: int) -> Tensor:
+def _split(
+    op: graph.SparseLengthsSumOp | graph.GatherOp,
+    builder: Builder,
+    pieces: int,
+    made: dict[tuple[SSAValue, int], SSAValue],
+) -> Tensor:
     table, size = op.operands[0], shape_of(op.operands[0])[0]
     given = Tensor(builder, op.indices).cast(INT64)
     indices, parts = (given < 0).select(given + size, given), list[tuple[Tensor, Tensor]]()
@@ -52,7 +57,12 @@ def _split(op: graph.SparseLengthsSumOp | graph.GatherOp, builder: Builder, piec
         is_here = (indices >= rows.start) & (indices < rows.stop)
         # What lies outside the whole table must still be an error.
         elsewhere = ((indices < 0) | (indices >= size)).select(indices.like(size), 0)
-        local, piece = is_here.select(indices - rows.start, elsewhere), _rows(builder, table, rows)
+        if (table, n) not in made:
+            made[table, n] = _rows(builder, table, rows).value
+        local, piece = (
+            is_here.select(indices - rows.start, elsewhere),
+            Tensor(builder, made[table, n]),
+        )
         if isinstance(op, graph.GatherOp):
             parts.append((is_here.unsqueeze(range(1 - piece.rank, 0)), piece.gather(local)))
         else:
@@ -80,7 +90,7 @@ class SplitTables(ModulePass):
     """The size of the pieces, if that is less."""
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        nodes = Nodes(main_function(op))
+        nodes, made = Nodes(main_function(op)), dict[tuple[SSAValue, int], SSAValue]()
 
         @pattern
         def split(op: graph.SparseLengthsSumOp | graph.GatherOp, builder: Builder) -> Replacement:
@@ -97,6 +107,6 @@ class SplitTables(ModulePass):
                 and not isinstance(found, Uniform)
             ):
                 return None
-            return _split(op, builder, pieces)
+            return _split(op, builder, pieces, made)
 
         apply_patterns(op, [split], once=True)

@@ -2,9 +2,13 @@
 
 import heapq
 import itertools
+import logging
+import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
+from numbers import Real
 from queue import PriorityQueue
 from threading import Condition, Lock, Thread, current_thread
 from typing import Any, Self
@@ -115,8 +119,11 @@ class Host:
             self._release(network)
             with self._lock:
                 del self._networks[name]
+                self._lock.notify_all()
             raise
-        self._networks[name] = network
+        with self._lock:
+            self._networks[name] = network
+            self._lock.notify_all()
         return network.plan
 
     def _reserve(self, model: Model, options: dict[str, Any]) -> Network:
@@ -171,11 +178,13 @@ class Host:
         request, submitted = Request(next(self._ids)), time.perf_counter()
         if callback is not None:
             request.add_done_callback(callback)  # pyright: ignore[reportArgumentType]
+        request.on_cancel = partial(self._withdraw, request.id)
         try:
             network = self._known(name)
             with blaming(name):
-                if not priority == float(priority):
-                    raise DescantError("the priority cannot be NaN")
+                is_dict = isinstance(inputs, Mapping)  # pyright: ignore[reportUnnecessaryIsInstance]
+                if not (is_dict and isinstance(priority, Real)) or math.isnan(priority):
+                    raise DescantError("it takes a dict of arrays, and a number as the priority")
                 arrays = [array.copy() for array in network.ports.bind(inputs)]
             values = network.fixed | dict(zip(network.arguments, arrays, strict=True))
             waits = [stage.waits_for for stage in network.stages]
@@ -198,6 +207,15 @@ class Host:
         else:
             self._answer(over)
         return request
+
+    def _withdraw(self, id: int) -> None:
+        """A cancelled request gives up its place in the queue at once."""
+        with self._lock:
+            for job in [each for each in self._queued if each.id == id]:
+                self._queued.remove(job)
+                heapq.heapify(self._queued)
+                job.network.outstanding -= 1
+                job.request.set_running_or_notify_cancel()
 
     def _known(self, name: str) -> Network:
         if self._is_closed:
@@ -282,9 +300,14 @@ class Host:
                 pairs = zip(job.network.ports.signature.results, job.network.results, strict=True)
                 outputs = {port.name: result_for(port, job.values[x], False) for port, x in pairs}
             except BaseException as error:
-                job.request.set_exception(error)
+                settle = partial(job.request.set_exception, error)
             else:
-                job.request.set_result(outputs)
+                settle = partial(job.request.set_result, outputs)
+            try:
+                settle()
+            except BaseException:
+                # A future lets a callback's SystemExit through, which would end this thread.
+                logging.getLogger("descant").exception("a callback of request %d failed", job.id)
 
     def _record(
         self,
@@ -309,7 +332,9 @@ class Host:
             raise DescantError("a callback cannot close its host, which would wait for it")
         with self._lock:
             self._is_closed = True
-            self._lock.wait_for(lambda: len(self._slots) == self._max_active)
+            self._lock.wait_for(
+                lambda: len(self._slots) == self._max_active and all(self._networks.values())
+            )
             threads, self._threads = self._threads, []
         for tasks, thread, executor in zip(self._tasks, threads, self._executors, strict=False):
             tasks.put((1, None, 0))

@@ -11,14 +11,16 @@ from xdsl.ir import SSAValue
 
 from descant.api.model import Model
 from descant.backends.executable import Compiled, convert_input
+from descant.dialects import graph, quant
 from descant.dialects.core.evaluate import Evaluator
 from descant.dialects.core.op import TensorOp
+from descant.dialects.core.origin import describe
 from descant.dialects.core.signature import Signature, returned_values
 from descant.dialects.core.types import shape_of, storage_of
 from descant.partitioning.nodes import Nodes, deferred_weights
 from descant.partitioning.plan import Plan
 from descant.runtime.devices import Executor, Key
-from descant.support.arrays import aligned_zeros
+from descant.support.arrays import Array, aligned_zeros
 from descant.support.errors import DescantError, listing
 from descant.support.files import PathLike
 
@@ -54,6 +56,8 @@ def _streamed(loader: Loader) -> Iterator[tuple[str, ArrayLike]]:
 
 class Network:
     def __init__(self, number: int, model: Model, contexts: int):
+        if type(contexts) is not int or contexts < 1:
+            raise DescantError(f"contexts must be a positive integer, not {contexts!r}")
         self.source, self.plan = model.source, Plan(model.module, contexts)
         self.outstanding = 0
         """Requests that are queued or running."""
@@ -71,7 +75,7 @@ class Network:
             if x not in self.deferred
         }
         self.arguments, self.results = [*ports], returned_values(main)
-        self.ports = Compiled(Signature((*ports.values(),), model.outputs), lambda: (), model.baked)
+        self.ports = Compiled(Signature((*ports.values(),), model.outputs), lambda: ())
         self._ops = [op for op in main.body.ops if isinstance(op, TensorOp)]
         constants = [*nodes.constants]
         self.fixed = dict(zip(constants, Evaluator([], self._ops, constants)(), strict=True))
@@ -108,7 +112,7 @@ class Network:
             for device in stage.devices:
                 executors[device].load(stage.key, ModuleOp([each.function.clone()]))
         pending = {port.name: argument for argument, port in self.deferred.items()}
-        for name, given in _streamed(loader or ()):
+        for name, given in _streamed(() if loader is None else loader):
             if name not in pending:
                 what = (
                     "twice" if name in names else f"and the deferred weights are {listing(names)}"
@@ -127,16 +131,40 @@ class Network:
             found += [op.result] if op.operands and op.operands[0] in found else []
         return [x for x in found if any(not isinstance(use.operation, TensorOp) for use in x.uses)]
 
+    def _encoded_already(self, form: SSAValue, given: Array) -> Array:
+        """The part of a table of fused rows that a form stands for."""
+        if not isinstance(op := form.owner, TensorOp):
+            return given
+        rows = self._encoded_already(op.operands[0], given)
+        if isinstance(op, quant.EncodeRowsOp | quant.StorageCastOp):
+            return rows
+        if (
+            isinstance(op, graph.SliceOp)
+            and op.shape[1:] == shape_of(op.input)[1:]
+            and set(op.strides.get_values()) == {1}
+        ):
+            return rows[op.starts.get_values()[0] :][: op.shape[0]]
+        raise DescantError(f"{describe(op)}: it needs the table in floats, and not as fused rows")
+
     def _deliver(self, weight: SSAValue, given: ArrayLike, executors: Sequence[Executor]) -> None:
         forms, port = self._forms(weight), self.deferred[weight]
-        kind = getattr(given, "shape", None), getattr(given, "dtype", None)
-        is_converted = len(forms) == 1 and kind == (shape_of(forms[0]), storage_of(forms[0])) != (
-            port.shape,
-            port.dtype,
+        # Fused rows are wider than the table, so they cannot be taken for its numbers.
+        is_fused = (
+            isinstance(given, np.ndarray)
+            and given.dtype == np.uint8
+            and given.shape != port.shape
+            and all(
+                storage_of(x) == np.uint8 and given.shape == (*port.shape[:1], *shape_of(x)[1:])
+                for x in forms
+            )
         )
-        source = np.asarray(given) if is_converted else convert_input(port, given)
+        source = np.asarray(given) if is_fused else convert_input(port, given)
         for form in forms:
-            (array,) = [source] if is_converted else Evaluator([weight], self._ops, [form])(source)
+            (array,) = (
+                [self._encoded_already(form, source)]
+                if is_fused
+                else Evaluator([weight], self._ops, [form])(source)
+            )
             # The loader may go on to reuse its array.
             own = aligned_zeros(array.shape, array.dtype)
             own[...] = array

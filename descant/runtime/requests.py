@@ -1,5 +1,6 @@
 """A request to a host."""
 
+from collections.abc import Callable
 from concurrent.futures import Future
 
 from descant.support.arrays import Array
@@ -17,3 +18,9 @@ class Request(Future[dict[str, Array]]):
         super().__init__()
         self.id = id
         """It rises with each request to the host."""
+        self.on_cancel: Callable[[], None] = lambda: None
+
+    def cancel(self) -> bool:
+        if is_cancelled := super().cancel():
+            self.on_cancel()
+        return is_cancelled

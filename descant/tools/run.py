@@ -3,14 +3,13 @@
 from collections.abc import Callable
 
 import click
-import numpy as np
 
 from descant.api.compiling import compile
 from descant.api.input_files import fitted, read_inputs
 from descant.api.model import Model
 from descant.passes.pipelines import Stage
-from descant.support.arrays import show_shape
 from descant.support.tensor_files import write_tensors
+from descant.tools.console import show_arrays
 from descant.tools.options import (
     backend_options,
     divider_option,
@@ -65,7 +64,4 @@ def command(
     )(arrays)
     if output is not None:
         write_tensors(output, results)
-    for name, array in results.items():
-        preview = np.array2string(array.reshape(-1), max_line_width=1000, threshold=8)
-        kind = "text" if array.dtype.kind == "U" else array.dtype
-        click.echo(f"{name}: {show_shape(array.shape)} {kind} {preview}")
+    show_arrays(results)

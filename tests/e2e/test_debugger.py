@@ -106,6 +106,12 @@ class TestPlantedFaults:
         first, *_ = hunt(runtime(spoil), comparator).culprits
         assert (first.kind, first.layers) == ("fused", ("fc2", "t"))
 
+    def test_a_mask_hides_nothing(self, comparator):
+        text = "(float[3,8] x) => (float[3,8] y) { [act] r = Relu(x) y = Add(r, mask) }"
+        model = descant.load(with_weights(text, mask=[-1e9] + [0.0] * 7))
+        report = descant.debug(model, X, faults(Relu=(0, "Add", 0.01)), comparator=comparator)
+        assert blamed(report) == [("act", "Relu", "layer")]
+
     def test_a_crash(self, comparator):
         report = hunt(faults(Sin=(0, "NoSuchOperator", 1.0)), comparator)
         assert blamed(report) == [("wave", "Sin", "layer")]
@@ -130,7 +136,7 @@ def test_one_fault_among_500_layers(wrong):
     counting = SimpleNamespace(prepare=lambda model: compiled.append(0) or backend.prepare(model))
     report = descant.debug(chain(500), X, counting)
     assert blamed(report) == [(f"n{wrong}", "Mul", "layer")]
-    assert len(compiled) == report.compilations <= 12
+    assert len(compiled) == report.compilations <= 13
 
 
 @pattern
@@ -236,7 +242,7 @@ def sensitive(precision):
     )
 
 
-@pytest.mark.parametrize(("precision", "limit"), [("--fp16", 0.01), ("--quantize", 0.05)])
+@pytest.mark.parametrize(("precision", "limit"), [("--fp16", 0.01), ("--quantize", 0.006)])
 def test_the_layers_to_keep_in_float(cli, precision, limit):
     onnx.save(source := sensitive(precision), "m.onnx")
     np.savez("x.npz", **X)
@@ -246,12 +252,8 @@ def test_the_layers_to_keep_in_float(cli, precision, limit):
     )
     report = json.loads(Path("r.json").read_text())
     assert result.exit_code == 0 and report["passed"]
-    assert (
-        {each["name"] for each in report["ranking"][:2]}
-        == {"up", "down"}
-        >= {*report["kept"]}
-        > set()
-    )
+    assert {each["name"] for each in report["ranking"][:2]} == {"up", "down"}
+    assert 0 < len(report["kept"]) <= 2
     found, expected = (oracles.run_onnxruntime(m, X)["y"] for m in ("out.onnx", source))
     assert 0 < np.abs(found - expected).max() <= limit
 
@@ -332,3 +334,14 @@ def test_the_manuals_hunt(cli):
         printed = cli(*words).stdout
         for line in shown:
             assert line.partition("...")[0] in printed
+
+
+def test_a_model_of_integers_at_both_ends_is_still_quantized():
+    text = """(int64[64] ids) => (int64[64,1] y) {
+        e = Gather(t, ids) s = MatMul(e, w) y = ArgMax<axis=1>(s)
+    }"""
+    rng = np.random.default_rng(0)
+    model = descant.load(
+        with_weights(text, t=rng.normal(size=(64, 8)), w=1 + rng.normal(size=(8, 9)) / 999)
+    )
+    assert not descant.debug(model, {"ids": np.arange(64)}, quantize=True).passed

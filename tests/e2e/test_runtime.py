@@ -1,4 +1,5 @@
 import re
+import sys
 import threading
 import weakref
 from concurrent.futures import ThreadPoolExecutor
@@ -303,3 +304,29 @@ def test_a_dead_actor_fails_its_requests_and_hangs_nothing(local_ray):
             assert request.result(60)["y"].item() == 3
         host.remove("cut")
     assert local_ray.nodes()[0]["NodeManagerAddress"] == "127.0.0.1"
+
+
+def test_a_square_weight_in_half_precision_is_still_transposed():
+    g = Graph()
+    g.output("y", g.input("x", (1, 2), "f2") @ g.deferred("w", (2, 2)).transpose().cast("f2"))
+    weights = {"w": np.float16([[1, 2], [3, 4]])}
+    assert served(g.build(), {"x": [[1, 0]]}, devices(1), weights)[1]["y"].tolist() == [[1, 3]]
+
+
+def test_two_lookups_share_the_pieces_of_a_table():
+    g = Graph()
+    table = g.weight("t", np.arange(64000, dtype="f").reshape(1000, 64))
+    g.output("y", table.gather(g.input("a", (), int)) + table.gather(g.input("b", (), int)))
+    _, outputs = served(g.build(), {"a": 1, "b": 999}, devices(2, "200KiB"))
+    assert outputs["y"][0] == 64000
+
+
+def test_a_cancelled_request_frees_its_place_and_a_callback_cannot_stop_a_device(gate):
+    with Host(devices(1), max_active=1, max_queued=1) as host:
+        host.add("m", adder(0))
+        host.run("m", {"x": 0}, callback=lambda _: sys.exit())
+        assert host.run("m", {"x": 1}).cancel()
+        last = host.run("m", {"x": 2})
+        assert "takes a dict" in str(host.run("m", None).exception(0))
+        gate.set()
+        assert last.result(60)["y"].item() == 2
