@@ -39,6 +39,7 @@ bench: install
 	$(BIN)/python benchmarks/quantization.py
 	$(BIN)/python benchmarks/cpu.py
 	$(BIN)/python benchmarks/recsys.py
+	$(BIN)/python benchmarks/schedules.py
 
 clean:
 	rm -rf $(VENV) build

@@ -44,7 +44,7 @@ class Kind(IntEnum):
 class Source(NamedTuple):
     kind: Kind = Kind.NONE
     place: int = 0
-    """A word's address. For a link, bit 0 is set between PUs, and a bus has its sender above that."""
+    """A word's address. On a link, bit 0 is set between PUs; a bus has its sender above that."""
 
 
 class Instruction(NamedTuple):

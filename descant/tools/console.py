@@ -6,11 +6,14 @@ import os
 import sys
 import time
 import warnings
-from collections.abc import Generator
+from collections.abc import Generator, Mapping
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from descant.support import progress
+from descant.support.arrays import Array, show_shape
 from descant.support.errors import DescantError, DescantWarning
 
 if TYPE_CHECKING:
@@ -45,6 +48,13 @@ class _ProgressBar:
         if total is not None and done >= total:
             self._stack.close()
             self._bar, self._tasks = None, {}
+
+
+def show_arrays(arrays: Mapping[str, Array]) -> None:
+    for name, array in arrays.items():
+        preview = np.array2string(array.reshape(-1), max_line_width=1000, threshold=10)
+        kind = "text" if array.dtype.kind == "U" else array.dtype
+        print(f"{name}: {show_shape(array.shape)} {kind} {preview}")
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:

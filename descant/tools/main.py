@@ -15,6 +15,8 @@ _COMMANDS = (
     "train",
     "gradcheck",
     "debug",
+    "schedule",
+    "simulate",
     "partition",
     "bench",
 )

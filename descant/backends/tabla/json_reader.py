@@ -13,19 +13,24 @@ from descant.backends.tabla.raise_to_ir import raise_to_ir
 from descant.dialects.core.signature import main_function
 from descant.dialects.tabla.machine import set_machine
 from descant.support import progress
-from descant.support.errors import DescantError
-from descant.support.files import PathLike, reading_text
+from descant.support.errors import DescantError, blaming
+from descant.support.files import PathLike, json_fault, reading_text
 
 _BLOCK_CHARACTERS = 1 << 22
 _BETWEEN_NODES = re.compile(r".*\}(\s*,)\s*\{", re.DOTALL)
 
 
-def read_json(path: PathLike) -> ModuleOp:
-    with reading_text(path) as stream:
+def read_nodes(path: PathLike) -> NodeList:
+    with reading_text(path, most_bytes=None) as stream:
         nodes = NodeList()
         for block in _blocks(stream, Path(path).stat().st_size):
             nodes.extend(block)
-        module = raise_to_ir(nodes)
+        return nodes
+
+
+def read_json(path: PathLike) -> ModuleOp:
+    with blaming(path):
+        module = raise_to_ir(nodes := read_nodes(path))
         if nodes.header is not None and "machine" in nodes.header:
             set_machine(main_function(module), str(nodes.header["machine"]))
         return module
@@ -38,9 +43,8 @@ def _blocks(stream: IO[str], size: int) -> Iterator[list[Any]]:
         raise DescantError("this is not a TABLA graph, which is a JSON array of nodes")
     done = lines_done = 0
     while more := stream.read(max(_BLOCK_CHARACTERS, len(text))):
-        # A cut that falls inside a string or a node does not parse; then read on.
         cut = _BETWEEN_NODES.match(text)
-        if cut and (block := _parse_or_none(text[: cut.start(1)] + "]")) is not None:
+        if cut and (block := _parse_part(text[: cut.start(1)], lines_done)) is not None:
             yield block
             done += cut.end(1)
             lines_done += text.count("\n", 0, cut.end(1))
@@ -50,12 +54,14 @@ def _blocks(stream: IO[str], size: int) -> Iterator[list[Any]]:
     try:
         yield orjson.loads(text)
     except orjson.JSONDecodeError as error:
-        line = lines_done + error.lineno
-        raise DescantError(f"line {line}: the JSON is cut short or damaged ({error.msg})") from None
+        raise json_fault(error, lines_done) from None
 
 
-def _parse_or_none(text: str) -> list[Any] | None:
+def _parse_part(text: str, lines_done: int) -> list[Any] | None:
+    """None if the text was cut inside a string or a node, which shows as an error at its end."""
     try:
-        return orjson.loads(text)
-    except orjson.JSONDecodeError:
+        return orjson.loads(text + "]")
+    except orjson.JSONDecodeError as error:
+        if error.pos < len(text) - 1 and "end of data" not in error.msg:
+            raise json_fault(error, lines_done) from None
         return None

@@ -1,0 +1,47 @@
+"""`descant schedule`."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+import click
+
+from descant.api.model import Model
+from descant.api.scheduling import schedule
+from descant.machine.config import Config
+from descant.support.errors import blaming
+from descant.support.files import read_json_file
+from descant.support.tensor_files import read_tensors
+from descant.tools.options import divider_option, inputs_option, model_argument
+
+
+@click.command("schedule")
+@model_argument
+@inputs_option("The values for the memory images; by default, those in a TABLA graph.")
+@click.option("-o", "--output", required=True, metavar="DIR", help="The folder for the program.")
+@click.option("--config", "config_file", metavar="FILE.json", help="The machine; 8 x 8 by default.")
+@divider_option
+def command(
+    load: Callable[..., Model],
+    inputs: tuple[str, ...],
+    output: str,
+    config_file: str | None,
+    divider: bool,
+) -> None:
+    """Turn MODEL into instructions and memory images for the TABLA machine.
+
+    \b
+    Example:
+      descant schedule linear.onnx --inputs sample.npz -o program
+    """
+    with blaming(config_file):
+        config = Config() if config_file is None else Config.of(read_json_file(config_file))
+    values = read_tensors(inputs) if inputs else None
+    model = load(examples=values)
+    done = schedule(model, values, replace(config, divider=True) if divider else config)
+    done.save(output, Path(model.source or "graph").stem)
+    streams = done.program.streams
+    click.echo(
+        f"{output}: {done.run.cycles:,} cycles (lower bound {done.lower_bound:,}); "
+        f"{sum(map(len, streams)):,} instructions on {sum(map(bool, streams))} PEs"
+    )
