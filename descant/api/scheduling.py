@@ -23,7 +23,8 @@ from descant.machine.scheduler import Schedule
 from descant.machine.simulator import Run, Simulator
 from descant.passes.pipelines import fitted_to
 from descant.support.errors import DescantError, DescantWarning, blaming, warn
-from descant.support.files import PathLike, writing_folder
+from descant.support.files import PathLike
+from descant.support.folders import writing_folder
 
 MAX_NODES = 2_000_000
 """Each takes about 2 kB, and 60 microseconds."""

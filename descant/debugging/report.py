@@ -17,7 +17,8 @@ from descant.debugging.comparing import Difference
 from descant.debugging.layers import Layers
 from descant.debugging.pass_blame import FaultyPass
 from descant.debugging.precision import Loss
-from descant.support.files import PathLike, writing, writing_folder
+from descant.support.files import PathLike, writing
+from descant.support.folders import writing_folder
 from descant.support.tables import tabulate
 from descant.support.tensor_files import write_tensors
 

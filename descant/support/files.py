@@ -4,10 +4,10 @@ import codecs
 import io
 import os
 import secrets
-import shutil
 import stat
 from collections.abc import Generator
 from contextlib import contextmanager
+from json import JSONDecodeError
 from pathlib import Path
 from typing import IO, Any
 
@@ -21,35 +21,70 @@ _IMPOSTORS = {
     b"<!doctype html": "an HTML page; download the raw file",
     b"<html": "an HTML page; download the raw file",
 }
+_BLANKS_AND_MARKS = b" \t\r\n" + codecs.BOM_UTF8
+_UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+
+MAX_PARSED_BYTES = 1 << 31
+"""Of a file that is parsed whole. Protocol buffers end there."""
 
 
 @contextmanager
-def reading(path: PathLike) -> Generator[io.BufferedReader]:
-    """Open a file that is not empty. Errors raised inside name it."""
-    with blaming(path):
+def within_resources() -> Generator[None]:
+    """Report input that exhausts the stack or the memory as bad input."""
+    try:
+        yield
+    except RecursionError:
+        raise DescantError("it is nested too deeply") from None
+    except MemoryError:
+        raise DescantError("there is not enough memory for what it holds or declares") from None
+
+
+def _check_start(start: bytes) -> None:
+    if not start:
+        raise DescantError("the file is empty")
+    if start.startswith(_UTF16_MARKS):
+        start = start.decode("utf-16", "replace").encode()
+    for prefix, what in _IMPOSTORS.items():
+        if start.lstrip(_BLANKS_AND_MARKS).lower().startswith(prefix):
+            raise DescantError(f"this is {what}")
+
+
+@contextmanager
+def reading(
+    path: PathLike, most_bytes: int | None = MAX_PARSED_BYTES
+) -> Generator[io.BufferedReader]:
+    """Open a file that is neither empty nor too long. Errors raised inside name it."""
+    with blaming(path), within_resources():
         try:
             with Path(path).open("rb") as stream:
-                start = stream.peek(64)[:64]
-                if not start:
-                    raise DescantError("the file is empty")
-                for prefix, what in _IMPOSTORS.items():
-                    if start.lstrip().lower().startswith(prefix):
-                        raise DescantError(f"this is {what}")
+                _check_start(stream.peek())
+                size = os.fstat(stream.fileno()).st_size
+                if most_bytes is not None and size > most_bytes:
+                    raise DescantError(f"it has {size:,} bytes, over the limit of {most_bytes:,}")
                 yield stream
         except OSError as error:
             raise DescantError(f"cannot read it: {error.strerror or error}") from None
 
 
 @contextmanager
-def reading_text(path: PathLike) -> Generator[IO[str]]:
-    """Open text in UTF-8, or in UTF-16 with a byte-order mark, as PowerShell redirects it."""
-    with reading(path) as stream:
-        wide = stream.peek(2)[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
-        try:
-            with io.TextIOWrapper(stream, "utf-16" if wide else "utf-8-sig") as text:
-                yield text
-        except UnicodeError:
-            raise DescantError("this is not a text file in UTF-8 or UTF-16") from None
+def reading_text(path: PathLike, most_bytes: int | None = MAX_PARSED_BYTES) -> Generator[IO[str]]:
+    with reading(path, most_bytes) as stream, as_text(stream) as text:
+        yield text
+
+
+@contextmanager
+def as_text(stream: io.BufferedReader) -> Generator[IO[str]]:
+    """Decode UTF-8, or UTF-16 with a byte-order mark, as PowerShell redirects it."""
+    wide = stream.peek(2).startswith(_UTF16_MARKS)
+    try:
+        with io.TextIOWrapper(stream, "utf-16" if wide else "utf-8-sig") as text:
+            yield text
+    except UnicodeError:
+        raise DescantError("this is not a text file in UTF-8 or UTF-16") from None
+
+
+def draft_beside(target: Path) -> Path:
+    return target.with_name(f".descant-{secrets.token_hex(6)}.tmp")
 
 
 @contextmanager
@@ -62,7 +97,7 @@ def writing(path: PathLike) -> Generator[IO[bytes]]:
                 yield stream
             return
         target = Path(path).resolve()
-        draft = target.with_name(f".descant-{secrets.token_hex(6)}.tmp")
+        draft = draft_beside(target)
         try:
             with draft.open("xb") as stream:
                 yield stream
@@ -78,51 +113,6 @@ def writing(path: PathLike) -> Generator[IO[bytes]]:
             raise DescantError(f"cannot write it: {error.strerror or error}") from None
 
 
-def make_folder(path: PathLike) -> Path:
-    with blaming(path):
-        try:
-            Path(path).mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise DescantError(f"cannot make the folder: {error.strerror or error}") from None
-    return Path(path)
-
-
-@contextmanager
-def writing_folder(path: PathLike) -> Generator[Path]:
-    """Fill a new folder, and then put it in place of the old one.
-
-    If the old one also holds other things it stays, and the finished files are renamed into it.
-    """
-    target = Path(path).resolve()
-    draft = make_folder(target.parent) / f".descant-{secrets.token_hex(6)}.tmp"
-    with blaming(path):
-        if target.exists() and not target.is_dir():
-            raise DescantError("it must be a folder")
-        try:
-            draft.mkdir()
-            yield draft
-            _replace_folder(draft, target)
-        except OSError as error:
-            raise DescantError(f"cannot write it: {error.strerror or error}") from None
-        finally:
-            shutil.rmtree(draft, ignore_errors=True)
-
-
-def _replace_folder(draft: Path, target: Path) -> None:
-    if not target.exists():
-        draft.rename(target)
-    elif {each.name for each in target.iterdir()} <= {
-        each.name for each in draft.iterdir()
-    } and target != Path.cwd():
-        old = target.rename(draft.with_suffix(".old"))
-        draft.rename(target)
-        shutil.rmtree(old)
-    else:
-        for each in sorted(draft.rglob("*")):
-            if each.is_file():
-                each.replace(make_folder((target / each.relative_to(draft)).parent) / each.name)
-
-
 def read_json_file(path: PathLike) -> Any:
     import orjson
 
@@ -130,6 +120,9 @@ def read_json_file(path: PathLike) -> Any:
         try:
             return orjson.loads(stream.read())
         except orjson.JSONDecodeError as error:
-            raise DescantError(
-                f"line {error.lineno}: the JSON is cut short or damaged ({error.msg})"
-            ) from None
+            raise json_fault(error) from None
+
+
+def json_fault(error: JSONDecodeError, lines_before: int = 0) -> DescantError:
+    line = lines_before + error.lineno
+    return DescantError(f"line {line}: the JSON is cut short or damaged ({error.msg})")

@@ -19,7 +19,8 @@ from descant.passes.partition import Strategy
 from descant.runtime import Device, Host
 from descant.runtime.devices import require_ray
 from descant.support.arrays import Array
-from descant.support.files import make_folder, writing
+from descant.support.files import writing
+from descant.support.folders import make_folder
 from descant.tools.console import DIFFERENCE
 from descant.tools.options import backend_options
 

@@ -22,7 +22,7 @@ from descant.passes.convert_quant_to_qdq import ConvertQuantToQdq
 from descant.passes.patterns import apply_patterns, pattern
 from descant.support.arrays import BOOL, FLOAT32, Array, kind_of, without_repeats
 from descant.support.errors import DescantError
-from descant.support.files import writing
+from descant.support.files import draft_beside, writing
 
 _LARGEST_MESSAGE = 2**31 - 2**26
 """Protocol buffers end at 2 GB. Past this, the weights go to a file of their own."""
@@ -167,12 +167,30 @@ def write_onnx(module: ModuleOp, path: Path) -> None:
 
 
 def write_proto(model: onnx.ModelProto, arrays: Mapping[str, Array], path: Path) -> None:
+    if sum(array.nbytes for array in arrays.values()) < _LARGEST_MESSAGE:
+        tensors = (onnx.numpy_helper.from_array(array, name) for name, array in arrays.items())
+        model.graph.initializer.extend(tensors)
+        with writing(path) as stream:
+            stream.write(model.SerializeToString())
+        return
+    data = path.with_name(f"{path.name}.data")
+    if path.exists() and data.exists():
+        # The old model must never meet the new data, so first replace it by one that looks aside.
+        aside = draft_beside(data)
+        _write_pair(model, arrays, path, aside)
+        _write_pair(model, arrays, path, data)
+        aside.unlink()
+    else:
+        _write_pair(model, arrays, path, data)
+
+
+def _write_pair(
+    without_arrays: onnx.ModelProto, arrays: Mapping[str, Array], path: Path, data: Path
+) -> None:
+    model = onnx.ModelProto()
+    model.CopyFrom(without_arrays)
     with writing(path) as stream:
-        if sum(array.nbytes for array in arrays.values()) < _LARGEST_MESSAGE:
-            tensors = (onnx.numpy_helper.from_array(array, name) for name, array in arrays.items())
-            model.graph.initializer.extend(tensors)
-        else:
-            _write_external(model, arrays, path.with_name(f"{path.name}.data"))
+        _write_external(model, arrays, data)
         stream.write(model.SerializeToString())
 
 

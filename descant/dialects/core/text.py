@@ -1,17 +1,18 @@
 """Modules as `.mlir` files."""
 
 import io
+from contextlib import ExitStack
 from pathlib import Path
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.utils.exceptions import ParseError, VerifyException
+from xdsl.utils.exceptions import ParseError
 
 from descant.dialects import new_context
 from descant.dialects.core.array_attr import StoringPrinter
 from descant.dialects.core.op import ConstantBase
-from descant.dialects.core.parser import new_parser
+from descant.dialects.core.parser import new_parser, refusing_invalid_ir
 from descant.dialects.core.signature import verify_module
-from descant.dialects.core.weights import save_weights, storable, weights_path
+from descant.dialects.core.weights import replacing_weights, storable, weights_path
 from descant.support.arrays import Array
 from descant.support.errors import DescantError
 from descant.support.files import PathLike, reading_text, writing
@@ -19,17 +20,13 @@ from descant.support.files import PathLike, reading_text, writing
 
 def read_ir(path: PathLike) -> ModuleOp:
     with reading_text(path) as stream:
+        text = stream.read()
         try:
-            module = new_parser(new_context(), stream.read(), str(path)).parse_module()
+            with refusing_invalid_ir():
+                module = new_parser(new_context(), text, str(path)).parse_module()
         except ParseError as error:
             place = error.span.get_location()
             raise DescantError(f"line {place.line}, column {place.col}: {error.msg}") from None
-        except RecursionError:
-            raise DescantError("the IR is nested too deeply") from None
-        except UnicodeError:
-            raise
-        except (VerifyException, ValueError, OverflowError) as error:
-            raise DescantError(f"the IR is not valid: {error}") from None
         verify_module(module)
         for op in module.walk():
             if isinstance(op, ConstantBase):
@@ -65,8 +62,7 @@ def write_ir(
 ) -> None:
     printer = WeightCollector(Path(path), generic=generic, locations=locations)
     printer.print_op(module)
-    with writing(path) as stream:
+    with ExitStack() as after_the_text, writing(path) as stream:
         stream.write(printer.text.getvalue().encode() + b"\n")
         stream.flush()
-        if printer.arrays:
-            save_weights(printer.path, printer.arrays)
+        after_the_text.enter_context(replacing_weights(printer.path, printer.arrays))

@@ -5,7 +5,8 @@ never pick up the weights of another version of its model.
 """
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Generator, Mapping
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
 
@@ -32,8 +33,13 @@ def storable(array: Array) -> tuple[str, Array]:
     return digest.hexdigest()[:24], dense
 
 
-def save_weights(path: Path, arrays: Mapping[str, Array]) -> None:
-    from descant.support.safetensors_file import WEIGHTS_KEY, encode_safetensors, holds_weights
+@contextmanager
+def replacing_weights(path: Path, arrays: Mapping[str, Array]) -> Generator[None]:
+    """Inside, the file has the old arrays and the new, so it serves either version of the text."""
+    if not arrays:
+        yield
+        return
+    from descant.support.safetensors_file import holds_weights
 
     if path.exists() and not holds_weights(path):
         with blaming(path):
@@ -41,6 +47,20 @@ def save_weights(path: Path, arrays: Mapping[str, Array]) -> None:
                 "the weights belong here, but this is not a weights file of ours; "
                 "remove it, or choose another output name"
             )
+    both = dict(arrays)
+    with suppress(DescantError, FileNotFoundError):
+        both = read_weights(path) | both
+    _write_weights(path, both)
+    yield
+    if len(both) > len(arrays):
+        # The output is whole by now, and this only makes it smaller.
+        with suppress(DescantError):
+            _write_weights(path, arrays)
+
+
+def _write_weights(path: Path, arrays: Mapping[str, Array]) -> None:
+    from descant.support.safetensors_file import WEIGHTS_KEY, encode_safetensors
+
     with writing(path) as stream:
         stream.write(encode_safetensors(arrays, {WEIGHTS_KEY: str(VERSION)}))
 
