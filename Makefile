@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 export PATH := $(BIN):$(PATH)
 
-.PHONY: install demo test test-models operators lint bench clean
+.PHONY: install demo test test-models test-viewer test-install reference operators lint bench clean
 
 install: $(VENV)/installed
 
@@ -22,6 +22,16 @@ test: install
 
 test-models: install
 	$(BIN)/pytest --quiet tests/models
+
+test-viewer: install
+	$(BIN)/pip install --quiet --editable '.[browser]'
+	$(BIN)/pytest --quiet tests/browser
+
+test-install: install
+	$(BIN)/pytest --quiet --numprocesses 2 tests/install
+
+reference: install
+	cd tests && $(BIN)/python -m support.reference && $(BIN)/python -m support.surface
 
 operators: install
 	cd tests && $(BIN)/python -m support.conformance

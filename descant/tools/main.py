@@ -19,6 +19,7 @@ _COMMANDS = (
     "simulate",
     "partition",
     "bench",
+    "view",
 )
 
 
@@ -46,4 +47,13 @@ class _Commands(click.Group):
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="descant")
 def main() -> None:
-    """Compile, quantize, train and run machine-learning models, for the TABLA accelerator."""
+    """Compile, quantize, train and run machine-learning models, for TABLA or the CPU.
+
+    \b
+    Example:
+      descant compile model.onnx -o model.json
+
+    \b
+    To complete commands and options in bash (or zsh, with zsh_source):
+      eval "$(_DESCANT_COMPLETE=bash_source descant)"
+    """

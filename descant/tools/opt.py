@@ -1,9 +1,10 @@
 """`descant-opt`: xDSL's driver, with our readers, atomic output and short errors."""
 
+import io
 import sys
 from argparse import ArgumentParser
 from collections.abc import Sequence
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from importlib.metadata import version
 from pathlib import Path
 from typing import IO
@@ -17,12 +18,12 @@ from xdsl.xdsl_opt_main import xDSLOptMain
 
 from descant.api.loading import load
 from descant.backends.tabla.driver import TablaJsonTarget
-from descant.dialects.core.parser import new_parser
+from descant.dialects.core.parser import new_parser, refusing_invalid_ir
 from descant.dialects.core.signature import verify_module
 from descant.dialects.core.text import write_ir
 from descant.passes.registry import register, users_passes
 from descant.support.errors import DescantError, blaming
-from descant.support.files import reading_text, writing
+from descant.support.files import as_text, reading_text, writing
 from descant.support.user_code import faults_in, run_file
 from descant.tools.console import command_line
 
@@ -47,6 +48,7 @@ class DescantOpt(xDSLOptMain):
 
     def register_all_arguments(self, arg_parser: ArgumentParser) -> None:
         super().register_all_arguments(arg_parser)
+        arg_parser.epilog = "Example: descant-opt model.onnx -p convert-graph-to-dataflow,cse"
         arg_parser.add_argument(
             "--load",
             action="append",
@@ -97,7 +99,7 @@ class DescantOpt(xDSLOptMain):
             raise DescantError("-f takes only mlir; other formats go by their suffix")
         if source is not None and Path(source).suffix.lower() != ".mlir" and not self.args.frontend:
             return [(load(source).module, 0)]
-        with nullcontext(sys.stdin) if source is None else reading_text(source) as stream:
+        with _standard_input() if source is None else reading_text(source) as stream:
             text = stream.read()
         chunks: list[tuple[ModuleOp | str, int]] = []
         line = 0
@@ -110,8 +112,9 @@ class DescantOpt(xDSLOptMain):
         try:
             # Blank lines in front give errors the line numbers of the whole file.
             if isinstance(chunk, str):
-                parser = new_parser(self.ctx, "\n" * offset + chunk, self.get_input_name())
-                module = parser.parse_module(not self.args.no_implicit_module)
+                with refusing_invalid_ir():
+                    parser = new_parser(self.ctx, "\n" * offset + chunk, self.get_input_name())
+                    module = parser.parse_module(not self.args.no_implicit_module)
             else:
                 module = chunk
             if not self.args.disable_verify:
@@ -141,6 +144,11 @@ class DescantOpt(xDSLOptMain):
             if not (self.args.parsing_diagnostics if is_syntax else self.args.verify_diagnostics):
                 raise
             print(error, flush=True)
+
+
+def _standard_input() -> AbstractContextManager[IO[str]]:
+    # A copy, so that closing the text does not close the process's own stream.
+    return as_text(io.BufferedReader(io.BytesIO(sys.stdin.buffer.read())))
 
 
 class _SyntaxError(DescantError):

@@ -6,9 +6,11 @@ import numpy as np
 import onnx
 import pytest
 import safetensors.numpy
+from click.testing import CliRunner
 from support.oracles import parse_onnx, read_nodes
 
 from descant.backends.tabla.json_writer import JsonWriter
+from descant.tools.main import main
 
 STEP = "(float[3] x, float[3] w) => (float[3] file) { step = Mul(x, x)  file = Sub(w, step) }"
 GOOD = {"x": np.array([1, 2, 3], np.float32), "w": np.ones(3, np.float32)}
@@ -163,3 +165,19 @@ def test_a_failure_in_mid_write_leaves_the_old_file(cli, monkeypatch):
 )
 def test_bad_usage(arguments, cause, cli):
     assert_refused(cli("compile", "m.onnx", *arguments), cause)
+
+
+@pytest.mark.parametrize("name", [*main.list_commands(None), "bench recsys"])
+def test_each_help_has_an_example(name, cli):
+    assert f"descant {name} " in cli(*name.split(), "--help").stdout.partition("Example")[2]
+
+
+@pytest.mark.parametrize(("words", "offered"), [("sch", "schedule"), ("run --inp", "--inputs")])
+def test_shell_completion(words, offered):
+    place = str(len(words.split()))
+    asked = {
+        "_DESCANT_COMPLETE": "bash_complete",
+        "COMP_WORDS": f"descant {words}",
+        "COMP_CWORD": place,
+    }
+    assert CliRunner().invoke(main, env=asked, prog_name="descant").stdout == f"plain,{offered}\n"

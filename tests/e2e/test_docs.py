@@ -4,8 +4,10 @@ import re
 from pathlib import Path
 
 import pytest
+from support import reference, surface
 
 ROOT = Path(__file__).parents[2]
+ALL_PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 PAGES = [page for page in sorted(ROOT.glob("docs/*.md")) if "```python" in page.read_text("utf-8")]
 
 
@@ -27,16 +29,22 @@ def test_the_tutorial_shows_the_example_file():
     assert example.endswith(python_blocks(ROOT / "docs/passes.md")[0])
 
 
-@pytest.mark.parametrize(
-    "module",
-    [
-        "descant",
-        *(
-            f"descant.{m}"
-            for m in ("builder", "dsl", "models", "onnx_backend", "passes", "runtime")
-        ),
-    ],
-)
+def test_the_reference_is_current():
+    assert reference.PAGE.read_text("utf-8") == reference.page(), "run `make reference`"
+
+
+@pytest.mark.parametrize("page", ALL_PAGES, ids=lambda x: x.name)
+def test_links_lead_somewhere(page):
+    prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text("utf-8"), flags=re.S)
+    for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose):
+        target = page.parent / name if name else page
+        assert target.exists()
+        if anchor:
+            titles = re.findall(r"^#+ (.*)", target.read_text("utf-8").lower(), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", x).replace(" ", "-") for x in titles]
+
+
+@pytest.mark.parametrize("module", surface.MODULES)
 def test_every_public_name_is_listed(module):
     listed = set(re.findall(r"\w+", (ROOT / "docs/api.md").read_text("utf-8")))
     assert set(__import__(module, fromlist=["*"]).__all__) <= listed

@@ -1,0 +1,42 @@
+"""What earlier releases offered and stored still works. The samples are never written again."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support import surface
+
+import descant
+
+SAMPLES = Path(__file__).parents[1] / "samples"
+
+
+def layer(x):
+    """What each sample computes."""
+    return x @ (np.arange(2 * len(x)).reshape(-1, 2) % 7 - 3) + [5, -4]
+
+
+def test_no_public_name_is_lost():
+    assert surface.pinned() - surface.names() == set()
+
+
+def test_every_public_name_is_pinned():
+    assert surface.names() - surface.pinned() == set(), "if they are meant, run `make reference`"
+
+
+@pytest.mark.parametrize(
+    "name",
+    "wide.v1.mlir dataflow.v1.mlir tabla.v1.mlir layer.v1.json layer.v1.srdfg "
+    "quantized.v1.mlir quantized.v1.json".split(),
+)
+def test_a_stored_model(name):
+    model = descant.load(SAMPLES / name)
+    x = np.arange(1, 1 + model.inputs[0].shape[0], dtype=np.float32)
+    tolerance = 0.1 if name.startswith("quantized") else 0
+    np.testing.assert_allclose(descant.compile(model)({"x": x})["y"], layer(x), atol=tolerance)
+
+
+def test_a_stored_program(cli):
+    assert cli("simulate", SAMPLES / "program.v1", "-o", "y.npz").exit_code == 0
+    with np.load("y.npz") as results:
+        np.testing.assert_array_equal(results["y"], layer(np.array([1, 2, 3])))

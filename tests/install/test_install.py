@@ -1,0 +1,56 @@
+"""Each way to install gives a Descant that works outside the checkout, with no extras."""
+
+import os
+import subprocess
+import sys
+from importlib.metadata import version
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+from support.oracles import parse_onnx
+
+ROOT = Path(__file__).parents[2]
+
+
+def call(*words):
+    environment = {name: x for name, x in os.environ.items() if name != "PYTHONPATH"}
+    done = subprocess.run(words, capture_output=True, text=True, env=environment)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def wheel():
+    call(sys.executable, "-m", "build", "--outdir", "dist", ROOT)
+    return next(Path("dist").glob("*.whl"))
+
+
+def git_url():
+    if not (ROOT / ".git").exists():
+        pytest.skip("this is not a git checkout")
+    return f"git+{ROOT.as_uri()}"
+
+
+@pytest.mark.parametrize("source", [wheel, git_url])
+def test_the_main_jobs(source, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    python, descant, opt = (tmp_path / "env/bin" / x for x in ("python", "descant", "descant-opt"))
+    call(sys.executable, "-m", "venv", "--without-pip", "env")
+    call(sys.executable, "-m", "pip", "--python", python, "install", "--no-compile", source())
+    assert version("descant") in call(descant, "--version")
+    assert list(tmp_path.glob("env/lib/*/site-packages/descant/py.typed"))
+
+    onnx.save(parse_onnx("(float[3] x) => (float[3] y) { s = Mul(x, x)  y = Add(s, x) }"), "m.onnx")
+    np.savez("x.npz", x=np.float32([1, 2, 3]))
+    assert "tabla.mul" in call(
+        opt, "m.onnx", "-p", "convert-graph-to-dataflow,convert-dataflow-to-tabla"
+    )
+    call(descant, *"compile m.onnx -o m.json".split())
+    call(descant, *"schedule m.json --inputs x.npz -o program".split())
+    for number, command in enumerate(
+        ("run m.json --inputs x.npz", "run m.onnx --inputs x.npz --backend cpu", "simulate program")
+    ):
+        call(descant, *command.split(), "-o", f"{number}.npz")
+        with np.load(f"{number}.npz") as results:
+            assert results["y"].tolist() == [2, 6, 12]

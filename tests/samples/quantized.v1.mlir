@@ -1,0 +1,17 @@
+builtin.module attributes {descant.version = 1 : i64} {
+  func.func @main(%x: tensor<3xf32> {descant.name = "x", descant.role = "input"} loc(unknown)) -> (tensor<2xf32> {descant.name = "y", descant.role = "output"}) {
+    %0 = quant.qcast %x : tensor<3xf32> to tensor<3x!quant.uniform<i8:f32, 2.3529412e-02>> loc("product"("MatMul"))
+    %1 = graph.reshape %0 : (tensor<3x!quant.uniform<i8:f32, 2.3529412e-02>>) -> tensor<1x3x!quant.uniform<i8:f32, 2.3529412e-02>> loc("product"("MatMul"))
+    %w_q = graph.constant "w.q" dense<[[-127, -127], [-42, 0], [42, 127]]> : tensor<3x2xi8> loc("product"("MatMul"))
+    %2 = quant.scast %w_q : tensor<3x2xi8> to tensor<3x2x!quant.uniform<i8:f32:1, {2.3622047e-02, 1.5748031e-02}>> loc("product"("MatMul"))
+    %3 = graph.matmul %1, %2 : (tensor<1x3x!quant.uniform<i8:f32, 2.3529412e-02>>, tensor<3x2x!quant.uniform<i8:f32:1, {2.3622047e-02, 1.5748031e-02}>>) -> tensor<1x2x!quant.uniform<i32:f32:1, {5.558129e-04, 3.7054194e-04}>> loc("product"("MatMul"))
+    %4 = quant.rescale %3 : tensor<1x2x!quant.uniform<i32:f32:1, {5.558129e-04, 3.7054194e-04}>> to tensor<1x2x!quant.uniform<i8:f32, 4.7058824e-02:-86>> loc("product"("MatMul"))
+    %p = graph.reshape %4 : (tensor<1x2x!quant.uniform<i8:f32, 4.7058824e-02:-86>>) -> tensor<2x!quant.uniform<i8:f32, 4.7058824e-02:-86>> loc(fused["product"("MatMul"), "p"])
+    %5 = quant.rescale %p : tensor<2x!quant.uniform<i8:f32, 4.7058824e-02:-86>> to tensor<2x!quant.uniform<i32:f32, 4.5955883e-05>> loc("shift"("Add"))
+    %b_q = graph.constant "b.q" dense<[108800, -87040]> : tensor<2xi32> loc("shift"("Add"))
+    %6 = quant.scast %b_q : tensor<2xi32> to tensor<2x!quant.uniform<i32:f32, 4.5955883e-05>> loc("shift"("Add"))
+    %y = graph.add %5, %6 : (tensor<2x!quant.uniform<i32:f32, 4.5955883e-05>>, tensor<2x!quant.uniform<i32:f32, 4.5955883e-05>>) -> tensor<2x!quant.uniform<i32:f32, 4.5955883e-05>> loc(fused["shift"("Add"), "y"])
+    %7 = quant.dcast %y : tensor<2x!quant.uniform<i32:f32, 4.5955883e-05>> to tensor<2xf32> loc("shift"("Add"))
+    func.return %7 : tensor<2xf32> loc(unknown)
+  } loc(unknown)
+} loc(unknown)
