@@ -15,7 +15,7 @@ from descant.api.model import Model
 from descant.frontends.roles import assign_roles
 from descant.support.arrays import Array, Shape, show_shape
 from descant.support.errors import DescantError, blaming
-from descant.support.files import PathLike, reading
+from descant.support.files import PathLike, reading, within_resources
 
 if TYPE_CHECKING:
     import onnx
@@ -60,7 +60,7 @@ def load_for(
     except (TypeError, AttributeError):
         raise DescantError('shapes must be like {"x": (8, 784)}') from None
     state, param = ([names] if isinstance(names, str) else names or () for names in (state, param))
-    with blaming(path):
+    with blaming(path), within_resources():
         kind = _kind_of(source)
         if sizes and kind not in (".py", ".srdfg"):
             raise DescantError("sizes are for programs in index notation; give shapes instead")
@@ -85,7 +85,7 @@ def _kind_of(source: object) -> str:
     """The suffix of the source, or of the file that it would come from."""
     if isinstance(source, str | os.PathLike):
         if (suffix := Path(source).suffix.lower()) not in (".onnx", ".zip", *_READERS):
-            with reading(source):
+            with reading(source, most_bytes=None):
                 raise DescantError(
                     f"a model's name must end in one of .onnx, .zip, {', '.join(_READERS)}"
                 )

@@ -6,7 +6,6 @@ so on a tensor each. A file of inputs is a GraphProto, of which only the initial
 
 import re
 import zipfile
-import zlib
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -14,12 +13,11 @@ import onnx
 from google.protobuf import text_format
 from google.protobuf.message import DecodeError
 
+from descant.support.archives import ZIP_FAULTS, check_unpacked_size
 from descant.support.arrays import Array
 from descant.support.errors import DescantError, listing
-from descant.support.files import PathLike, reading, writing
+from descant.support.files import MAX_PARSED_BYTES, PathLike, reading, writing
 
-_MOST_UNPACKED = 1 << 31
-"""Protocol buffers end there."""
 _MOST_GROWTH = 100
 """Glow does not compress, and no real model shrinks by more."""
 
@@ -29,15 +27,7 @@ def read_archive(path: Path) -> onnx.ModelProto:
         try:
             with zipfile.ZipFile(stream) as archive:
                 model = _unpacked(archive, path.stat().st_size)
-        except (
-            zipfile.BadZipFile,
-            zlib.error,
-            EOFError,
-            NotImplementedError,
-            RuntimeError,
-            ValueError,
-            DecodeError,
-        ):
+        except (*ZIP_FAULTS, DecodeError):
             raise DescantError("this is not a whole model archive of Glow's") from None
         if own := [node.op_type for node in model.graph.node if node.op_type.startswith("Glow_")]:
             raise DescantError(
@@ -49,10 +39,7 @@ def read_archive(path: Path) -> onnx.ModelProto:
 
 
 def _unpacked(archive: zipfile.ZipFile, size: int) -> onnx.ModelProto:
-    if sum(entry.file_size for entry in archive.infolist()) > min(
-        _MOST_UNPACKED, (1 << 20) + _MOST_GROWTH * size
-    ):
-        raise DescantError(f"it unpacks to over 2 GB, or to over {_MOST_GROWTH} times its size")
+    check_unpacked_size(archive, min(MAX_PARSED_BYTES, (1 << 20) + _MOST_GROWTH * size))
     graphs = [name for name in archive.namelist() if name.rpartition("/")[2] == "model"]
     if len(graphs) != 1:
         raise DescantError("a model archive has one entry called 'model'")
@@ -75,8 +62,11 @@ def _unpacked(archive: zipfile.ZipFile, size: int) -> onnx.ModelProto:
     return model
 
 
-def _check_plain(name: str, description: str) -> None:
+def _check_plain(name: str | bytes, description: str | bytes) -> None:
     """Glow's quantized kinds and its strides ride in a tensor's doc string."""
+    # protobuf hands over as bytes what is not UTF-8.
+    if isinstance(name, bytes) or isinstance(description, bytes):
+        raise DescantError("it is damaged: a tensor's name or doc string is not text")
     fields = dict(re.findall(r"\$(\w+):([^$]*)", description))
     short = re.fullmatch(r"(u?i\d+\w*):[-+.\deE]+:-?\d+", description)
     kind = short[1] if short else fields.get("elemKind", "")

@@ -33,7 +33,7 @@ _TYPES: dict[str, DTypeLike] = {
 
 def read_safetensors(path: PathLike) -> tuple[dict[str, Array], dict[str, str]]:
     """The file's tensors, read-only, and its metadata."""
-    with reading(path) as stream:
+    with reading(path, most_bytes=None) as stream:
         try:
             safetensors.safe_open(path, "numpy")
         except safetensors.SafetensorError as error:
@@ -48,7 +48,10 @@ def read_safetensors(path: PathLike) -> tuple[dict[str, Array], dict[str, str]]:
                 raise DescantError(f"tensor {name!r} has the unsupported type {entry['dtype']}")
             begin, end = entry["data_offsets"]
             dtype = np.dtype(_TYPES[entry["dtype"]])
-            tensors[name] = data[begin:end].view(dtype).reshape(entry["shape"])
+            try:
+                tensors[name] = data[begin:end].view(dtype).reshape(entry["shape"])
+            except ValueError as error:
+                raise DescantError(f"tensor {name!r} has an impossible shape ({error})") from None
         return tensors, metadata
 
 

@@ -1,27 +1,20 @@
 """Files of named tensors: a model's inputs and results."""
 
 import zipfile
-import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from tokenize import TokenError
 
 import numpy as np
 
+from descant.support.archives import ZIP_FAULTS, check_unpacked_size
 from descant.support.arrays import Array, widen
 from descant.support.errors import DescantError, blaming
 from descant.support.files import PathLike, reading, writing
 
-_NUMPY_FAULTS = (
-    ValueError,
-    EOFError,
-    MemoryError,
-    RuntimeError,
-    SyntaxError,
-    TokenError,
-    zipfile.BadZipFile,
-    zlib.error,
-)
+_NUMPY_FAULTS = (*ZIP_FAULTS, MemoryError, OverflowError, SyntaxError, TokenError, TypeError)
+_MOST_UNPACKED = 1 << 34
+"""Beyond the file's own size. Arrays of zeros shrink a thousandfold, so a ratio says little."""
 
 
 def read_tensors(arguments: Iterable[str]) -> dict[str, Array]:
@@ -88,16 +81,19 @@ def _read(path: Path) -> dict[str, Array]:
 
 
 def _read_numpy(path: Path) -> dict[str, Array]:
-    with reading(path) as stream:
+    with reading(path, most_bytes=None) as stream:
         if not stream.peek(6).startswith((b"PK", b"\x93NUMPY")):
             raise DescantError("this is not a numpy file")
         try:
             loaded = np.load(stream, allow_pickle=False)
             if isinstance(loaded, np.ndarray):
                 return {"": loaded}
+            check_unpacked_size(loaded.zip, path.stat().st_size + _MOST_UNPACKED)
             return {name: np.asarray(loaded[name]) for name in loaded.files}
         except _NUMPY_FAULTS as error:
-            raise DescantError(f"this is not a whole numpy file of numbers ({error})") from None
+            raise DescantError(
+                f"this is not a whole numpy file of numbers ({error!s:.150})"
+            ) from None
 
 
 def _read_tensor_proto(path: Path) -> dict[str, Array]:

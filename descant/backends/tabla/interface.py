@@ -119,7 +119,7 @@ def _read_header(header: Any) -> tuple[DType, list[Port], list[Port], set[str]]:
         if not (
             isinstance(name, str)
             and isinstance(updates, str | None)
-            and all(isinstance(size, int) and size >= 0 for size in shape)
+            and all(type(size) is int and size >= 0 for size in shape)
             and len(shape) <= MAX_RANK
             and math.prod(size or 1 for size in shape) <= LARGEST_ID
         ):

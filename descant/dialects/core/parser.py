@@ -1,18 +1,45 @@
-"""xDSL's parser, mended to read the names that its printer writes."""
+"""xDSL's parser, mended to read the names that its printer writes, and to bound its work."""
+
+import re
+from collections.abc import Generator
+from contextlib import contextmanager
+from math import prod
 
 from xdsl.context import Context
-from xdsl.parser import Parser
+from xdsl.dialects.builtin import IntegerType
+from xdsl.ir import TypeAttribute
+from xdsl.parser import Parser, ParserState
+from xdsl.utils.exceptions import VerifyException
+from xdsl.utils.hints import isa
 from xdsl.utils.lexer import Input, Token
 from xdsl.utils.mlir_lexer import MLIRLexer, MLIRToken, MLIRTokenKind, StringLiteral
 
+from descant.support.errors import DescantError
+
+_MOST_INTEGER_BITS = (1 << 24) - 1
+"""As in MLIR."""
+_MOST_DENSE_ELEMENTS = 1 << 26
+"""Of the builtin attribute, which expands a splat. Our constants have an attribute of their own."""
+_MOST_ALIASED_CHARACTERS = 1 << 24
+_ALIAS_KINDS = (MLIRTokenKind.HASH_IDENT, MLIRTokenKind.EXCLAMATION_IDENT)
+
 
 class _Lexer(MLIRLexer):
-    """The printer escapes letters outside ASCII, and the stock lexer then takes them for bytes."""
+    # The stock pattern backtracks, so each character of an unclosed string doubles its time.
+    _unescaped_characters_regex = re.compile(r'"(?:[^"\\\n\v\f]++|\\(?:["nt\\]|[0-9A-Fa-f]{2}))*+"')
+
+    def __init__(self, input: Input):
+        super().__init__(input)
+        self.alias_lengths: dict[str, int] = {}
+        self.aliased_characters = 0
 
     def lex(self) -> MLIRToken:
         token = super().lex()
+        if self.alias_lengths and token.kind in _ALIAS_KINDS:
+            self.aliased_characters += self.alias_lengths.get(token.text, 0)
         if token.kind is not MLIRTokenKind.BYTES_LIT:
             return token
+        # The printer escapes letters outside ASCII, and the stock lexer takes them for bytes.
         try:
             StringLiteral.from_span(token.span).bytes_contents.decode()
         except UnicodeDecodeError:
@@ -20,9 +47,48 @@ class _Lexer(MLIRLexer):
         return Token(MLIRTokenKind.STRING_LIT, token.span)
 
 
+class _Parser(Parser):
+    def __init__(self, context: Context, text: str, file: str):
+        # With no text, so that the stock lexer does not read even the first token.
+        super().__init__(context, "", file)
+        self._own_lexer = _Lexer(Input(text, file))
+        self._parser_state = ParserState(self._own_lexer)
+
+    def _parse_alias_def(self) -> None:
+        lexer, name = self._own_lexer, self._current_token
+        before = lexer.aliased_characters
+        super()._parse_alias_def()
+        if (aliased := lexer.aliased_characters - before) > _MOST_ALIASED_CHARACTERS:
+            self.raise_error(
+                f"the alias expands to over {_MOST_ALIASED_CHARACTERS:,} characters", name.span
+            )
+        lexer.alias_lengths[name.text] = aliased + self.pos - name.span.end
+
+    def _parse_optional_integer_or_float_type(self) -> TypeAttribute | None:
+        start, type = self.pos, super()._parse_optional_integer_or_float_type()
+        if isa(type, IntegerType) and type.bitwidth > _MOST_INTEGER_BITS:
+            self.raise_error(f"an integer has at most {_MOST_INTEGER_BITS:,} bits", start)
+        return type
+
+    def _parse_dense_literal_type(self):
+        start, type = self.pos, super()._parse_dense_literal_type()
+        if prod(type.get_shape()) > _MOST_DENSE_ELEMENTS:
+            self.raise_error(
+                f"a builtin dense attribute has at most {_MOST_DENSE_ELEMENTS:,} elements", start
+            )
+        return type
+
+
 def new_parser(context: Context, text: str, file: str) -> Parser:
-    parser = Parser(context, text, file)
-    lexer = _Lexer(Input(text, file))
-    lexer.pos = parser.lexer.pos
-    parser._parser_state.lexer = lexer  # pyright: ignore[reportPrivateUsage]
-    return parser
+    return _Parser(context, text, file)
+
+
+@contextmanager
+def refusing_invalid_ir() -> Generator[None]:
+    """What the parser raises, besides a `ParseError`, for text that is at fault."""
+    try:
+        yield
+    except RecursionError:
+        raise DescantError("the IR is nested too deeply") from None
+    except (VerifyException, ValueError, OverflowError) as error:
+        raise DescantError(f"the IR is not valid: {error}") from None

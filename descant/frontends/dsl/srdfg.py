@@ -4,6 +4,7 @@ A file names a Python class and function for each node. They are looked up here,
 """
 
 import io
+from collections import ChainMap
 from collections.abc import Mapping, Sequence
 from itertools import count
 from typing import Any
@@ -227,8 +228,8 @@ class _Decoder:
             tensor.record(node)
         return node
 
-    def fill(self, graph: Node, message: Any, outer: Mapping[str, Node]) -> None:
-        scope = dict(outer)
+    def fill(self, graph: Node, message: Any, outer: ChainMap[str, Node]) -> None:
+        scope = outer.new_child()
         for child in message.nodes:
             known = self.anywhere.get(child.name)
             if child.name in graph.nodes:
@@ -297,6 +298,6 @@ def read_srdfg(path: PathLike) -> tuple[Node, list[Node]]:
         with no_open_graph():
             graph = Node(name=message.name)
         graph.place = decoder.place
-        decoder.fill(graph, message, {})
+        decoder.fill(graph, message, ChainMap())
         decoder.finish()
         return graph, decoder.repeated

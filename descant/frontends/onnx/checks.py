@@ -12,6 +12,9 @@ from descant.frontends.onnx.operators import OPERATORS
 from descant.support.errors import DescantError, listing
 
 OLDEST_OPSET = 7
+MAX_OPS = 1_000_000
+"""Loops are unrolled, so one that never ends must be stopped."""
+MAX_DEPTH = 40
 
 
 def _subgraphs(node: onnx.NodeProto) -> list[onnx.GraphProto]:
@@ -31,6 +34,28 @@ def _check_text(*names: object) -> None:
         raise DescantError("the model is damaged: it has a name that is not text")
 
 
+def check_extent(ops: int, depth: int) -> None:
+    if ops > MAX_OPS or depth > MAX_DEPTH:
+        raise DescantError(f"it expands to over {MAX_OPS:,} ops, or {MAX_DEPTH} levels deep")
+
+
+def _check_expansion(model: onnx.ModelProto) -> None:
+    """Count without expanding. A subgraph may never be entered, so it is counted on import."""
+    local = local_functions(model)
+    sizes: dict[tuple[str, str, str], int] = {}
+
+    def size_of(nodes: Sequence[onnx.NodeProto], depth: int) -> int:
+        check_extent(total := len(nodes), depth)
+        for node in nodes if local else ():
+            if (key := (node.domain, node.op_type, node.overload)) in local:
+                if key not in sizes:
+                    sizes[key] = size_of(local[key].node, depth + 1)
+                check_extent(total := total + sizes[key] - 1, depth)
+        return total
+
+    size_of(model.graph.node, 0)
+
+
 def check_model(model: onnx.ModelProto) -> dict[str, int]:
     """Check what can be checked before importing, and return the opset of each domain."""
     graph = model.graph
@@ -41,6 +66,7 @@ def check_model(model: onnx.ModelProto) -> dict[str, int]:
     opsets, newest = opsets_of(model), onnx.defs.onnx_opset_version()
     if not OLDEST_OPSET <= opsets.setdefault("", newest) <= newest:
         raise DescantError(f"it uses opset {opsets['']}; Descant reads {OLDEST_OPSET} to {newest}")
+    _check_expansion(model)
     local = local_functions(model)
     unsupported: dict[str, list[str]] = defaultdict(list)
     for node in _every_node(chain(graph.node, *(function.node for function in model.functions))):

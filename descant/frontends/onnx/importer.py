@@ -24,7 +24,7 @@ from descant.dialects.core.signature import Port, Role, Signature, make_module
 from descant.dialects.core.types import tensor_type
 from descant.dialects.graph.base import ConstantOp
 from descant.dialects.graph.tensor import Tensor
-from descant.frontends.onnx.checks import check_model, check_node, in_order
+from descant.frontends.onnx.checks import check_extent, check_model, check_node, in_order
 from descant.frontends.onnx.functions import (
     Opsets,
     full_name,
@@ -46,9 +46,8 @@ from descant.frontends.onnx.protos import attribute_value, to_array
 from descant.support.arrays import Array, Shape
 from descant.support.errors import DescantError
 
-MAX_OPS = 1_000_000
-"""Loops are unrolled, so one that never ends must be stopped."""
-_MAX_DEPTH = 40
+_NODES_PER_OP = 4
+"""Nodes such as Identity make no op, and must not run on for ever either."""
 # What an operator's function runs into when ONNX's checker has let a malformed node through.
 _MALFORMED = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
 
@@ -133,6 +132,7 @@ class _Importer:
         self.given = given
         self.builder = Builder()
         self.block = Block()
+        self.nodes_seen = 0
         self.ports: dict[SSAValue, Port] = {}
         self.baked: dict[SSAValue, Array] = {}
         self.known: dict[SSAValue, Array] = {}
@@ -170,8 +170,8 @@ class _Importer:
         return self._finish()
 
     def import_node(self, proto: onnx.NodeProto, scope: _Scope) -> None:
-        if len(self.builder.ops) > MAX_OPS or scope.depth > _MAX_DEPTH:
-            raise DescantError(f"it expands to over {MAX_OPS:,} ops, or {_MAX_DEPTH} levels deep")
+        self.nodes_seen += 1
+        check_extent(max(len(self.builder.ops), self.nodes_seen // _NODES_PER_OP), scope.depth)
         inputs = [scope.values[name] if name else None for name in proto.input]
         attributes = self._attributes(proto, scope)
         function = self.model.functions.get((proto.domain, proto.op_type, proto.overload))
