@@ -81,7 +81,6 @@ class Placement:
         """For what floats, a value that it needs."""
         self._load = Counter[int]()
         self._head_leaves = Counter[int]()
-        self._updates = {each.op: each.weight for each in work.results if each.weight is not None}
 
         levels: dict[Op, int] = {}
         stages: dict[int, list[Op]] = defaultdict(list)
