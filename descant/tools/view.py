@@ -1,0 +1,41 @@
+"""`descant view`."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import click
+
+from descant.api.model import Model
+from descant.tools.options import model_argument
+from descant.viewer.page import write_page
+
+
+@click.command("view")
+@model_argument
+@click.option("-o", "--output", required=True, metavar="OUT.html", help="The page to write.")
+@click.option(
+    "--profile", metavar="FILE", help="From `descant profile`: show histograms and int8 scales."
+)
+@click.option(
+    "--report", metavar="FILE", help="From `descant debug --report`: show each layer's error."
+)
+@click.option(
+    "--schedule", type=Path, metavar="DIR", help="From `descant schedule`: show a timeline."
+)
+def command(
+    load: Callable[..., Model],
+    output: str,
+    profile: str | None,
+    report: str | None,
+    schedule: Path | None,
+) -> None:
+    """Draw MODEL, with each layer at every level, as one page that works offline.
+
+    \b
+    Example:
+      descant view mlp.onnx --profile mlp.profile.json -o mlp.html
+    """
+    if Path(output).suffix.lower() not in (".html", ".htm", ""):
+        raise click.UsageError("the page's name must end in .html")
+    write_page(load(examples=None), output, profile=profile, report=report, schedule=schedule)
+    click.echo(f"wrote {output}")

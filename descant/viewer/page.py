@@ -1,0 +1,84 @@
+"""From a model, and what is known of it, to one HTML file."""
+
+import base64
+import hashlib
+import json
+from importlib.resources import files
+from pathlib import Path
+from string import Template
+from typing import Any
+
+from descant.api.model import Model
+from descant.debugging.layers import Layers
+from descant.quantization.profile_files import read_profile
+from descant.support.errors import blaming
+from descant.support.files import PathLike, writing
+from descant.viewer.boxes import boxes_of
+from descant.viewer.findings import read_findings
+from descant.viewer.histograms import histograms_of
+from descant.viewer.layout import BOX_HEIGHT, BOX_WIDTH, lay_out
+from descant.viewer.levels import levels_of
+from descant.viewer.timeline import read_timeline
+
+_SCRIPTS = ("elements.js", "graph.js", "details.js", "timeline.js", "main.js")
+
+
+def _contents(
+    model: Model, profile_file: PathLike | None, report: PathLike | None, schedule: Path | None
+) -> dict[str, Any]:
+    layers = Layers(model.whole())
+    module = layers.model.module
+    profile = None if profile_file is None else read_profile(profile_file)
+    with blaming(profile_file):
+        histograms = {} if profile is None else histograms_of(module, profile)
+    names = {*(layer.name for layer in layers), *(port.name for port in model.outputs)}
+    findings = None if report is None else read_findings(report, names)
+    timeline = None if schedule is None else read_timeline(schedule)
+    levels = levels_of(module, profile)
+    boxes = boxes_of(layers, levels)
+    layout = lay_out(len(boxes), ((x, n) for n, box in enumerate(boxes) for x in box.reads))
+    # The debugger blames an output only where it can name no layer.
+    blamed = {box.name: n for n, box in reversed([*enumerate(boxes)]) if box.kind != "input"}
+    found = {blamed[name]: x for name, x in findings.layers.items()} if findings else {}
+    return {
+        "title": Path(model.source or "model").name,
+        "size": (BOX_WIDTH, BOX_HEIGHT),
+        "boxes": [
+            vars(box)
+            | {
+                "centre": layout.centres[number],
+                "histogram": histograms.get(box.name if box.kind == "layer" else number),
+                "findings": found.get(number),
+            }
+            for number, box in enumerate(boxes)
+        ],
+        "edges": sorted((*ends, bends) for ends, bends in layout.bends.items()),
+        "absences": {name: level.absence for name, level in levels.items()},
+        "verdict": findings and findings.verdict,
+        "timeline": timeline,
+    }
+
+
+def _asset(name: str) -> str:
+    return files("descant.viewer").joinpath("assets", name).read_text("utf-8")
+
+
+def write_page(
+    model: Model,
+    path: PathLike,
+    *,
+    profile: PathLike | None = None,
+    report: PathLike | None = None,
+    schedule: Path | None = None,
+) -> None:
+    contents = _contents(model, profile, report, schedule)
+    script = "\n".join(map(_asset, _SCRIPTS))
+    page = Template(_asset("page.html")).substitute(
+        style=_asset("page.css"),
+        script=script,
+        digest=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        # The user's text is only ever in here, and without a `<` it cannot end the element.
+        contents=json.dumps(contents, default=vars, separators=(",", ":")).replace("<", "\\u003c"),
+    )
+    with writing(path) as stream:
+        stream.write(page.encode())
