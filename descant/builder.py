@@ -1,5 +1,6 @@
 """Building a model of `graph` ops in Python. See `docs/builder.md`."""
 
+import os
 import sys
 from collections.abc import Sequence
 from numbers import Integral
@@ -22,7 +23,7 @@ from descant.support.errors import DescantError
 
 __all__ = ["Graph", "Tensor", "concat"]
 
-_PACKAGE = str(Path(__file__).parent)
+_PACKAGE = str(Path(__file__).parent) + os.sep
 
 
 class _LineBuilder(Builder):
