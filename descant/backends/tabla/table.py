@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -118,28 +118,18 @@ class NodeTable:
 
     def evaluate(self, arrays: Sequence[Array]) -> Array:
         """The value of every node."""
-        if self.machine is not None:
-            return self._evaluate_on(self.machine, arrays)
-        values = np.zeros(len(self), self.dtype)
+        machine = self.machine
+        values = np.zeros(len(self), self.dtype if machine is None else np.int32)
         with np.errstate(all="ignore"):
             for segment in self.segments:
-                if segment.opcode is None:
-                    values[segment.ids] = self.leaf_values(segment, arrays)
+                if (opcode := segment.opcode) is None:
+                    leaves = np.asarray(self.leaf_values(segment, arrays))
+                    values[segment.ids] = leaves if machine is None else in_memory(leaves)
                 else:
-                    operands = values[self.parents[: segment.opcode.arity, segment.ids]]
-                    values[segment.ids] = segment.opcode.compute(*operands)
-        return values
-
-    def _evaluate_on(self, machine: str, arrays: Sequence[Array]) -> Array:
-        values = np.zeros(len(self), np.int32)
-        with np.errstate(all="ignore"):
-            for segment in self.segments:
-                if segment.opcode is None:
-                    values[segment.ids] = in_memory(np.asarray(self.leaf_values(segment, arrays)))
-                else:
-                    operands = values[self.parents[: segment.opcode.arity, segment.ids]]
-                    values[segment.ids] = compute(machine, segment.opcode, *operands)
-        values[self.sink_parents] = in_memory(values[self.sink_parents])
+                    apply = opcode.compute if machine is None else partial(compute, machine, opcode)
+                    values[segment.ids] = apply(*values[self.parents[: opcode.arity, segment.ids]])
+        if machine is not None:
+            values[self.sink_parents] = in_memory(values[self.sink_parents])
         return values
 
     def first_not_finite(self, values: Array) -> str | None:
