@@ -162,9 +162,8 @@ class _NodeView(MutableMapping[str, Node]):
                 node.kwargs |= {} if segment.elements is None else {"root_shape": list(port.shape)}
                 if port.default is not None:
                     value = port.default.flat[segment.elements_of(id, id + 1)[0]]
-                    node.kwargs["default" if port.role is Role.PARAM else "init_value"] = float(
-                        value
-                    )
+                    key = "default" if port.role is Role.PARAM else "init_value"
+                    node.kwargs[key] = float(value)
             self._made[id] = node
         return self._made[wanted]
 

@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 FLOATS = {"half": "f16", "float": "f32", "double": "f64"}
+CACHE_LINE = 64
 
 
 class Value(NamedTuple):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from math import prod
 
@@ -106,13 +106,11 @@ class Loops:
             for operand in node.operands:
                 self.hoist(operand, place, [*inner, *getattr(node, "over", ())], seen)
 
-    def _accesses(self, node: Node) -> Iterator[Access]:
-        return (each for each in node.walk() if isinstance(each, Access))
-
     def _is_contiguous(self, node: Node, loop: int) -> bool:
         return all(
             each.strides.get(loop, 0) in (0, 1) and not any(loop in x.loops for x in each.operands)
-            for each in self._accesses(node)
+            for each in node.walk()
+            if isinstance(each, Access)
         )
 
     def _sums_in_vectors(self, node: Reduce) -> bool:
@@ -163,9 +161,8 @@ class Loops:
         if node.combiner not in _FUNCTION_OF:
             return self._find(node, place, lanes)
         own = element = in_register(term.dtype)
-        if (node.combiner, own) == ("sum", "float") and prod(
-            self.extents[n] for n in node.over
-        ) > MOST_SINGLE_TERMS:
+        count = prod(self.extents[n] for n in node.over)
+        if (node.combiner, own) == ("sum", "float") and count > MOST_SINGLE_TERMS:
             element = "double"
         ends = {"sum": 0, "prod": 1, "max": lowest(term.dtype), "min": highest(term.dtype)}
         kept = self._keep_costly(term) if node.over == [self.expression.row] else {}
@@ -251,11 +248,8 @@ class Loops:
         k.write(pointer, target.dtype, position, x, stride)
 
     def _lanes_for(self, loop: int) -> int:
-        value, target, lanes = (
-            self.expression.value,
-            self.expression.destination,
-            self.k.target.lanes,
-        )
+        value, target = self.expression.value, self.expression.destination
+        lanes = self.k.target.lanes
         if not target.strides.get(loop) or any(loop in x.loops for x in target.operands):
             return 1
         reductions = [x for x in value.walk() if isinstance(x, Reduce) and loop in x.loops]

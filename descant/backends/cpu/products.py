@@ -10,7 +10,7 @@ from math import prod
 
 from descant.backends.cpu.expression import Access, Expression, Product
 from descant.backends.cpu.kernel import Kernel
-from descant.backends.cpu.llvm import Index, Value, constant, index
+from descant.backends.cpu.llvm import CACHE_LINE, Index, Value, constant, index
 from descant.backends.cpu.loops import MOST_SINGLE_TERMS, Loops, Place
 from descant.backends.cpu.numbers import in_register
 from descant.dialects.core.subscripts import linear_form
@@ -21,7 +21,6 @@ _BLOCK_BYTES = 256 << 10
 """Of the first operand, to stay in the second cache while the panels pass by."""
 _FEWEST_BLOCK_ROWS = 96
 _PREFETCH_BYTES = 4096
-_CACHE_LINE = 64
 _TERMS_BETWEEN_FLUSHES = 512
 
 Step = Callable[..., Sequence[Value] | None]
@@ -71,9 +70,8 @@ class Tiles:
         self.summed = (
             _merged([*outer, last]) if last[0] % self.group == 0 else [*_merged(outer), last]
         )
-        self.depth = prod(each[0] for each in self.summed[:-1]) * -(
-            -self.summed[-1][0] // self.group
-        )
+        groups = -(-self.summed[-1][0] // self.group)
+        self.depth = prod(each[0] for each in self.summed[:-1]) * groups
         """How many rows a panel has, each of a group."""
 
     def emit(self) -> None:
@@ -224,9 +222,8 @@ class Tiles:
     def _row_starts(self, place: Place, first: Index, count: int) -> list[Value]:
         k, narrow = self.k, in_register(self.lhs.dtype)
         base = k.offset(k.pointer(self.lhs.tensor), narrow, self._start(self.lhs, place))
-        axes = _merged([(self.extents[n], self.lhs.strides.get(n, 0)) for n in self.rows]) or [
-            (1, 0)
-        ]
+        loops = [(self.extents[n], self.lhs.strides.get(n, 0)) for n in self.rows]
+        axes = _merged(loops) or [(1, 0)]
         sizes, strides = zip(*axes, strict=True)
         if len(axes) == 1:
             base = k.offset(base, narrow, k.linear(0, (first, strides[0])))
@@ -253,9 +250,8 @@ class Tiles:
             return self.k.offset(weights, "i8", _PREFETCH_BYTES), row_bytes
         pace = -(-row_bytes // tiles)
         turn = self.k.digits(self.k.digits(first, [1, self.height])[0], [1, tiles])[1]
-        return self.k.offset(
-            weights, "i8", self.k.linear(self.depth * row_bytes, (turn, self.depth * pace))
-        ), pace
+        start = self.k.linear(self.depth * row_bytes, (turn, self.depth * pace))
+        return self.k.offset(weights, "i8", start), pace
 
     def _multiply(
         self, place: Place, weights: Value, first: Index, sums: Value, count: int
@@ -273,7 +269,7 @@ class Tiles:
             line = k.offset(weights, self.element, k.linear(0, (row[0], self.panel)))
             if self.rhs is None and row[1] == 0:
                 fetched = k.offset(coming, "i8", k.linear(0, (row[0], pace)))
-                for byte in range(0, pace * unroll, _CACHE_LINE):
+                for byte in range(0, pace * unroll, CACHE_LINE):
                     k.prefetch(fetched, byte, 1 if pace == row_bytes else 2)
             columns = [
                 k.load(line, self.element, self.lanes, row[1] * self.panel + n * self.lanes)
@@ -328,10 +324,8 @@ class Tiles:
     def _tile(self, place: Place, weights: Value, tile: Index, rows: int) -> None:
         """The sums pass through memory, so that the code that follows them is emitted once."""
         k, sizes = self.k, [self.extents[n] for n in self.rows]
-        first, sums = (
-            k.linear(0, (tile, self.height)),
-            k.scratch(self.height * self.panel * self.size),
-        )
+        first = k.linear(0, (tile, self.height))
+        sums = k.scratch(self.height * self.panel * self.size)
         self._full_or_last(
             tile, rows, self.height, partial(self._multiply, place, weights, first, sums)
         )

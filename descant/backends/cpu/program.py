@@ -81,6 +81,7 @@ class Program:
         self._tables = [self._buffers_of(step) for step in self.steps]
         self._step_table = np.array([*map(self._row_of, self.steps, self._tables)], np.uint64)
         self._step_address = self._step_table.ctypes.data
+        # Kernels that follow each other take one call. An interpreted step has a key of its own.
         runs = groupby(range(len(self.steps)), lambda n: self.steps[n].kernel is not None or -1 - n)
         self._runs = [(numbers[0], numbers[-1] + 1) for numbers in ([*run] for _, run in runs)]
         self._interpreted = {
@@ -88,10 +89,9 @@ class Program:
             for n, step in enumerate(self.steps)
             if step.kernel is None
         }
-        is_shared = (
-            threads > 1 and sum(k.work for k in kernels if k.items > 1) >= _LEAST_SHARED_WORK
-        )
-        self._is_shared, self._helpers = is_shared, dict[int, ThreadPoolExecutor]()
+        divisible_work = sum(k.work for k in kernels if k.items > 1)
+        self._is_shared = threads > 1 and divisible_work >= _LEAST_SHARED_WORK
+        self._helpers: dict[int, ThreadPoolExecutor] = {}
         """By process, since a fork leaves the threads behind."""
 
     def _place_buffers(self, function: FuncOp) -> None:

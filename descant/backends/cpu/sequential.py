@@ -5,7 +5,7 @@ from math import prod
 from xdsl.ir import SSAValue
 
 from descant.backends.cpu.kernel import BEGIN, END, Kernel
-from descant.backends.cpu.llvm import Index, Value, constant, index
+from descant.backends.cpu.llvm import CACHE_LINE, Index, Value, constant, index
 from descant.backends.cpu.loops import combine
 from descant.backends.cpu.numbers import in_memory, in_register, literal
 from descant.dialects import graph
@@ -16,7 +16,6 @@ from descant.support.arrays import FLOAT32, splat_value, working_type
 
 _ROWS_AHEAD = 24
 _MOST_VECTORS = 8
-_CACHE_LINE = 64
 
 
 def emit_cumulative(k: Kernel, op: graph.CumulativeOp) -> None:
@@ -98,7 +97,7 @@ class SparseSums:
             table, in_memory(dtype), k.linear(0 if self.rows else column, (coming, self.row_size))
         )
         span = self.row_size if self.rows else lanes * dtype.itemsize
-        for byte in {*range(0, min(span, 8 * _CACHE_LINE), _CACHE_LINE), span - 1}:
+        for byte in {*range(0, min(span, 8 * CACHE_LINE), CACHE_LINE), span - 1}:
             k.prefetch(first, byte)
         number = self._number(op.indices, at)
         if dtype_of(op.indices).kind == "i":

@@ -34,6 +34,16 @@ def runtime_type(op: TensorOp, dtype: DType) -> DType:
     return INT32 if dtype.itemsize < 4 else INT64 if dtype == np.uint32 else dtype
 
 
+def needs_decomposing(op: graph.CompositeOp) -> bool:
+    if isinstance(op, graph.MaxPoolOp):
+        window = op.window
+        is_wide = any(pad >= size for pad, size in zip(window.pads, window.kernel * 2, strict=True))
+        return is_wide or op.dtype.kind != "f" or not 1 <= len(window.kernel) <= 3
+    if isinstance(op, graph.BatchNormOp):
+        return bool(op.training.value.data) or len({*map(dtype_of, op.operands)}) > 1
+    return export_op.dispatch(type(op)) is export_op.dispatch(TensorOp)
+
+
 @singledispatch
 def export_op(op: TensorOp, w: Writer, *inputs: str) -> str:
     """The name of the result, given the names of the operands, all in their runtime types."""
@@ -211,16 +221,6 @@ def _(op: quant.QuantizeOp | quant.DequantizeOp, w: Writer, x: str) -> str:
 @export_op.register
 def _(op: quant.StorageCastOp, w: Writer, x: str) -> str:
     return x
-
-
-def needs_decomposing(op: graph.CompositeOp) -> bool:
-    if isinstance(op, graph.MaxPoolOp):
-        window = op.window
-        is_wide = any(pad >= size for pad, size in zip(window.pads, window.kernel * 2, strict=True))
-        return is_wide or op.dtype.kind != "f" or not 1 <= len(window.kernel) <= 3
-    if isinstance(op, graph.BatchNormOp):
-        return bool(op.training.value.data) or len({*map(dtype_of, op.operands)}) > 1
-    return export_op.dispatch(type(op)) is export_op.dispatch(TensorOp)
 
 
 @export_op.register

@@ -52,7 +52,7 @@ class Writer:
         self.nodes.append(
             onnx.helper.make_node(operator, inputs, [output], self.node_name(output), **attributes)
         )
-        self.opset = max(self.opset, min(_versions(operator)))
+        self.opset = max(self.opset, _first_opset(operator))
         return output
 
     def literal(self, value: ArrayLike, dtype: DTypeLike | None = np.int64) -> str:
@@ -74,7 +74,6 @@ class Writer:
         return self.node("Reshape", name, self.literal(shape), allowzero=1)
 
 
-def _versions(operator: str) -> list[int]:
-    return [
-        v for v in range(OPSET, onnx.defs.onnx_opset_version() + 1) if onnx.defs.has(operator, v)
-    ]
+def _first_opset(operator: str) -> int:
+    versions = range(OPSET, onnx.defs.onnx_opset_version() + 1)
+    return min(version for version in versions if onnx.defs.has(operator, version))

@@ -8,8 +8,7 @@ import numpy as np
 
 from descant.frontends.dsl.node import Expression, Node, operand, subscripts_of
 
-_OP_NAMES = {"input": "input", "state": "state", "output": "output", "temp": "temp"}
-_OP_NAMES["param"] = "parameter"
+_OP_NAMES = {role: role for role in ("input", "state", "output", "temp")} | {"param": "parameter"}
 
 
 class placeholder(Node):

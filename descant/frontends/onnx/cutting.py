@@ -33,11 +33,8 @@ class Original:
 
     def cut(self, outputs: Mapping[str, Port], known: Mapping[str, Port]) -> onnx.ModelProto | None:
         """The nodes that lead to some tensors from those that are known, if all are the model's."""
-        weights, needed, nodes = (
-            {**self.model.weights, **self.baked},
-            dict.fromkeys(outputs),
-            list[onnx.NodeProto](),
-        )
+        weights, needed = {**self.model.weights, **self.baked}, dict.fromkeys(outputs)
+        nodes: list[onnx.NodeProto] = []
         made = {name for node in self.model.nodes for name in node.output}
         if not outputs.keys() <= made | known.keys() | weights.keys():
             return None

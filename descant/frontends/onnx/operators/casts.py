@@ -2,6 +2,7 @@
 
 import ml_dtypes
 import numpy as np
+from onnx import TensorProto
 
 from descant.dialects.core.op import require
 from descant.dialects.graph.elementwise import BitcastOp, ShrOp
@@ -12,7 +13,6 @@ from descant.support.arrays import FLOAT32, FLOAT64, INT32, DType, bit_width, ki
 
 operators = Operators()
 
-_STRING = 8
 _POWERS_OF_TWO = np.dtype(ml_dtypes.float8_e8m0fnu)
 
 
@@ -49,7 +49,7 @@ def cast(
 ) -> Tensor | Labels:
     if isinstance(x, Tensor):
         return _convert(x, to_dtype(to), saturate, round_mode)
-    require(to == _STRING, "strings cannot be cast to numbers")
+    require(to == TensorProto.STRING, "strings cannot be cast to numbers")
     return x
 
 

@@ -85,9 +85,8 @@ def _multiply(
         return z.reshape([prod(sizes[label] for label in group) for group in groups])
 
     product = matrices(x, left, batch, rows, inner) @ matrices(y, right, batch, inner, columns)
-    return product.reshape(
-        [sizes[label] for label in batch + rows + columns]
-    ), batch + rows + columns
+    labels = batch + rows + columns
+    return product.reshape([sizes[label] for label in labels]), labels
 
 
 @operators.define("Einsum")

@@ -101,9 +101,8 @@ def linear_classifier(
     else:
         require(rows == classes, f"it has {rows} rows of weights for {classes} classes")
         chosen = scores.argmax(1)
-    return _labels(chosen, classlabels_ints, classlabels_strings), _transform(
-        scores, post_transform
-    )
+    labels = _labels(chosen, classlabels_ints, classlabels_strings)
+    return labels, _transform(scores, post_transform)
 
 
 def _kernel(node: Node, x: Tensor, vectors: Floats, count: int, kind: str, given: Floats) -> Tensor:
@@ -139,20 +138,17 @@ def svm_regressor(
 ) -> Tensor:
     require(post_transform == "NONE", f"the post_transform {post_transform} is not supported")
     x = _samples(x)
-    x = (
-        _kernel(node, x, support_vectors, n_supports, kernel_type, kernel_params)
-        if n_supports
-        else x
-    )
+    if n_supports:
+        x = _kernel(node, x, support_vectors, n_supports, kernel_type, kernel_params)
     score = _products(node, x, "coefficients", coefficients, 1) + _weight(node, "rho", rho[:1])
     return (score > 0).select(score.like(1), -1) if one_class else score
 
 
-def _couple(pairwise_: Tensor, pairs: Array, classes: int) -> Tensor:
+def _couple(likely: Tensor, pairs: Array, classes: int) -> Tensor:
     """Class probabilities from pairwise ones, by libsvm's iteration and with its early stop."""
     wins, losses = (np.eye(classes**2)[i * classes + j] for i, j in (pairs.T, pairs.T[::-1]))
-    like = pairwise_.like
-    r = (pairwise_ @ like(wins) + (1 - pairwise_) @ like(losses)).reshape([-1, classes, classes])
+    like = likely.like
+    r = (likely @ like(wins) + (1 - likely) @ like(losses)).reshape([-1, classes, classes])
     q = r.square().sum(1, keepdims=True) * like(np.eye(classes)) - r * r.transpose([0, 2, 1])
     rows, units = [q[:, t] for t in range(classes)], [like(unit) for unit in np.eye(classes)]
     diagonal = [row[:, t : t + 1] for t, row in enumerate(rows)]
@@ -193,17 +189,13 @@ def svm_classifier(
         chosen = scores.argmax(1)
     else:
         kernels = _kernel(node, x, support_vectors, count, kernel_type, kernel_params)
-        pairs, duals = (
-            np.array([*combinations(range(classes), 2)]),
-            np.reshape(coefficients, (-1, count)),
-        )
+        pairs = np.array([*combinations(range(classes), 2)])
+        duals = np.reshape(coefficients, (-1, count))
         owns = [slice(*ends) for ends in pairwise([0, *accumulate(vectors_per_class)])]
         weights = np.zeros((count, len(pairs)))
         for column, (i, j) in enumerate(pairs):
-            weights[owns[i], column], weights[owns[j], column] = (
-                duals[j - 1, owns[i]],
-                duals[i, owns[j]],
-            )
+            weights[owns[i], column] = duals[j - 1, owns[i]]
+            weights[owns[j], column] = duals[i, owns[j]]
         scores = kernels @ _weight(node, "coefficients", weights) + _weight(node, "rho", rho)
         won, (first, second) = (scores > 0).cast(FLOAT32), np.eye(classes)[pairs.T]
         chosen = (won @ x.like(first) + (1 - won) @ x.like(second)).argmax(1)
@@ -213,9 +205,8 @@ def svm_classifier(
         elif classes == 2:
             require(post_transform == "NONE", "one score for two classes takes no post_transform")
             scores = concat([-scores, scores], 1)
-    return _labels(chosen, classlabels_ints, classlabels_strings), _transform(
-        scores, post_transform
-    )
+    labels = _labels(chosen, classlabels_ints, classlabels_strings)
+    return labels, _transform(scores, post_transform)
 
 
 @operators.define("Scaler")

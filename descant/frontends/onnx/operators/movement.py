@@ -33,8 +33,9 @@ def constant(
         (sparse_value, None),
         (value_float, np.float32),
         (value_floats, np.float32),
+        (value_int, np.int64),
+        (value_ints, np.int64),
     ]
-    forms += [(value_int, np.int64), (value_ints, np.int64)]
     given = [(numbers, dtype) for numbers, dtype in forms if numbers is not None]
     require(len(given) == 1, "it must have exactly one value")
     return node.constant(*given[0])

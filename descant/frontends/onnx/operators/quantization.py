@@ -4,16 +4,18 @@ hold, and otherwise as the arithmetic that defines them."""
 from typing import Any
 
 import numpy as np
+from onnx import TensorProto
 
 from descant.dialects import quant
 from descant.dialects.core.op import known_value, require
 from descant.dialects.core.quantized import Uniform
 from descant.dialects.core.types import uniform_of
 from descant.dialects.graph.base import check_axis
+from descant.dialects.graph.layers import per_channel
 from descant.dialects.graph.tensor import Tensor
 from descant.frontends.onnx.node import Node, Operators
 from descant.frontends.onnx.operators.casts import saturating_cast
-from descant.frontends.onnx.operators.windows import conv, per_channel
+from descant.frontends.onnx.operators.windows import conv
 from descant.frontends.onnx.protos import to_dtype
 from descant.support.arrays import FLOAT32, FLOAT64, INT32, DType, highest, kind_of, lowest
 from descant.support.errors import InvalidOp
@@ -79,7 +81,7 @@ def quantize_linear(
     precision: int = 0,
     saturate: int = 1,
 ) -> Tensor:
-    dtype = zero.dtype if zero is not None else to_dtype(output_dtype or 2)
+    dtype = zero.dtype if zero is not None else to_dtype(output_dtype or TensorProto.UINT8)
     exact = to_dtype(precision) if precision else scale.dtype
     if x.dtype == exact and not block_size and (uniform := _uniform(x, dtype, scale, zero, axis)):
         return x.apply(quant.QuantizeOp, uniform).apply(quant.StorageCastOp)
@@ -147,10 +149,8 @@ def _requantize(
 @operators.define("QLinearMatMul")
 def qlinear_matmul(node: Node, *inputs: Tensor) -> Tensor:
     a, a_scale, a_zero, b, b_scale, b_zero, scale, zero = inputs
-    left, right = (
-        _uniform(a, a.dtype, a_scale, a_zero, -2),
-        _uniform(b, b.dtype, b_scale, b_zero, -1),
-    )
+    left = _uniform(a, a.dtype, a_scale, a_zero, -2)
+    right = _uniform(b, b.dtype, b_scale, b_zero, -1)
     target = _uniform(a, zero.dtype, scale, zero, a.rank)
     if left and right and target and left.axis is None and b.rank > 1 and a.rank > 1:
         product = _scaled(a, left) @ _scaled(b, right)
@@ -162,10 +162,8 @@ def qlinear_matmul(node: Node, *inputs: Tensor) -> Tensor:
 @operators.define("QLinearConv")
 def qlinear_conv(node: Node, *inputs: Tensor, **geometry: Any) -> Tensor:
     x, x_scale, x_zero, w, w_scale, w_zero, scale, zero, *bias = inputs
-    left, right = (
-        _uniform(x, x.dtype, x_scale, x_zero, x.rank),
-        _uniform(w, w.dtype, w_scale, w_zero, 0),
-    )
+    left = _uniform(x, x.dtype, x_scale, x_zero, x.rank)
+    right = _uniform(w, w.dtype, w_scale, w_zero, 0)
     if left and right and (target := _uniform(x, zero.dtype, scale, zero, x.rank)):
         total = conv(node, _scaled(x, left), _scaled(w, right), **geometry)
         if bias:

@@ -50,13 +50,10 @@ def stft(
     *,
     onesided: int = 1,
 ) -> Tensor:
-    size = (
-        node.number(length)
-        if length is not None
-        else signal.shape[1]
-        if window is None
-        else window.size
-    )
+    if length is None:
+        size = signal.shape[1] if window is None else window.size
+    else:
+        size = node.number(length)
     frames = signal.move_axis(2, 1).windows(size, node.number(step)).move_axis(1, -1)
     frames = frames if window is None else frames * window.unsqueeze(1)
     return dft(node, frames, None, 2, onesided=onesided)
