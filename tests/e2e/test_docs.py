@@ -1,10 +1,15 @@
-"""The Python in the docs runs, and prints what its comments say."""
+"""The docs' Python and commands run, and print what their comments say."""
 
 import re
+import shlex
 from pathlib import Path
 
+import onnx
 import pytest
 from support import reference, surface
+from support.oracles import parse_onnx
+
+from descant.tools.bench_recsys import command as bench_recsys
 
 ROOT = Path(__file__).parents[2]
 ALL_PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
@@ -22,6 +27,38 @@ def test_the_python_of_a_page(page, tmp_path, monkeypatch, capsys):
     for code in python_blocks(page):
         exec(code, names)
         assert capsys.readouterr().out.splitlines() == re.findall(r"\)  # (.*)", code)
+
+
+def commands(page):
+    blocks = re.findall(r"```(?:sh|text)\n(descant.*?)```", page.read_text("utf-8"), re.S)
+    return [shlex.split(line)[1:] for line in "".join(blocks).replace("\\\n", "").splitlines()]
+
+
+@pytest.mark.parametrize(
+    ("page", "stand_in"),
+    [
+        ("cpu.md", "(float[n,3,h,w] image) => (float[n,3,h,w] y) { y = Relu(image) }"),
+        ("runtime.md", "(float[3] x) => (float[3] y) { r = Relu(x)  y = Neg(r) }"),
+        (
+            "training.md",
+            "(float[2] x) => (float y) <float[2] w = {1, 2}> { p = MatMul(x, w)  y = Sigmoid(p) }",
+        ),
+        ("quantization.md", None),
+    ],
+)
+def test_the_last_command_of_a_page(page, stand_in, cli):
+    """The worked examples of training, debugging and scheduling are run with those features."""
+    words = commands(page := ROOT / "docs" / page)[-1]
+    if stand_in:
+        onnx.save(parse_onnx(stand_in), words[1])
+    else:
+        exec(python_blocks(page)[0], {})
+    assert cli(*words).exit_code == 0 and Path(words[-1]).stat().st_size
+
+
+def test_the_options_of_the_recommendation_benchmark():
+    ((_, _, *words),) = commands(ROOT / "docs/recsys.md")
+    assert bench_recsys.make_context("recsys", words).params["check"]
 
 
 def test_the_tutorial_shows_the_example_file():
