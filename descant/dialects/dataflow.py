@@ -28,8 +28,9 @@ from descant.dialects.core.contraction import contract
 from descant.dialects.core.index_syntax import (
     IndexParser,
     ParsedRead,
-    print_indices,
+    print_optional_indices,
     print_reads,
+    print_reduction,
     print_types,
 )
 from descant.dialects.core.indexed_op import IndexedOp, WriteBase
@@ -179,8 +180,7 @@ class MapOp(TermOp):
         return super().canonicalize(builder)
 
     def print(self, printer: Printer) -> None:
-        if self.domain:
-            print_indices(printer, self.domain)
+        print_optional_indices(printer, self.domain)
         self.print_term(printer)
 
     @classmethod
@@ -238,10 +238,7 @@ class ReduceOp(TermOp):
         return terms.reduce(COMBINERS[self.combiner.data], range(len(self.shape), terms.rank))
 
     def print(self, printer: Printer) -> None:
-        if self.shape:
-            print_indices(printer, self.domain[: len(self.shape)])
-        printer.print_string(f" {self.combiner.data}")
-        print_indices(printer, self.over, len(self.shape))
+        print_reduction(printer, self.domain, self.combiner.data, len(self.shape))
         self.print_term(printer)
 
     @classmethod

@@ -72,15 +72,14 @@ class Plan:
         weights += [x for x in call.operands if x in self.loaded]
         traffic = [x for x in (*call.operands, *call.results) if x not in self.loaded]
         nodes = dict.fromkeys(Origin.of(op).node for op in ops if not isinstance(op, ConstantBase))
-        sizes = (sum(map(bytes_of, each)) for each in (weights, traffic))
         return Partition(
-            name,
-            (*dict.fromkeys(devices.get_values()),),
-            next(sizes),
-            next(sizes),
-            (*filter(None, nodes),),
-            call,
-            function,
+            name=name,
+            devices=(*dict.fromkeys(devices.get_values()),),
+            weight_bytes=sum(map(bytes_of, weights)),
+            traffic_bytes=sum(map(bytes_of, traffic)),
+            nodes=(*filter(None, nodes),),
+            call=call,
+            function=function,
         )
 
     @property

@@ -20,7 +20,7 @@ from descant.dialects.graph.tensor import Tensor, constant
 from descant.passes.convert_graph_to_dataflow import LOWERINGS
 from descant.passes.convert_quant_to_integer import lower_quantized
 from descant.passes.patterns import apply_patterns, pattern
-from descant.support.arrays import FLOAT32, FLOAT64, INT32, bit_width, convert, lowest, splat_value
+from descant.support.arrays import FLOAT32, FLOAT64, INT32, bit_width, convert, splat_value
 
 
 def _stored(builder: Builder, value: SSAValue) -> Tensor:
@@ -73,9 +73,7 @@ def add_without_saturating(op: graph.AddOp, builder: Builder) -> Replacement:
 @pattern
 def pool_over_padding(op: graph.MaxPoolOp, builder: Builder) -> Replacement:
     """Copies of the edge, which TABLA needs, would take a gather for each axis."""
-    x, window = Tensor(builder, op.input), op.window
-    padded = x.pad(window.before, window.after, lowest(x.dtype))
-    return padded.apply(graph.WindowsOp, window).max(range(-len(window.kernel), 0))
+    return op.padded_windows(Tensor(builder, op.input)).max(range(-len(op.window.kernel), 0))
 
 
 @pattern

@@ -21,10 +21,11 @@ from descant.dialects.core.signature import main_function, returned_values
 from descant.dialects.core.types import dtype_of, shape_of, size_of, uniform_of
 from descant.dialects.graph.scaling import ADDS, KEEPS, MULTIPLIES, real_operands
 from descant.dialects.graph.tensor import Tensor
+from descant.passes.constants import constant_value, weight_name
 from descant.passes.graph_fold_affine import GraphFoldAffine, expand_batch_norms
 from descant.passes.patterns import Refusal
 from descant.passes.quant_curves import Curve, find_curves
-from descant.passes.quant_forms import Forms, constant_value, weight_name
+from descant.passes.quant_forms import Forms
 from descant.passes.quant_hazards import find_hazards
 from descant.passes.selection import selector
 from descant.quantization.histogram import Histogram

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 
 from descant.dialects import graph, quant
@@ -58,7 +57,7 @@ def integer_arguments(function: FuncOp) -> list[Port]:
 
 def _move_casts_to_ports(function: FuncOp) -> None:
     new = Rebuilder(function, integer_arguments(function))
-    values: dict[SSAValue, Tensor] = dict(zip(function.args, new.arguments, strict=True))
+    values = new.copies
     for op in new.old_ops():
         operands = [values[operand] for operand in op.operands]
         if isinstance(op, quant.QuantizeOp) and operands[0].value.type != op.input.type:

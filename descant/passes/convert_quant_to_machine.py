@@ -27,10 +27,10 @@ from descant.dialects.core.types import (
 from descant.dialects.graph.scaling import KEEPS, MULTIPLIES
 from descant.dialects.graph.tensor import Tensor
 from descant.dialects.tabla.machine import set_machine
+from descant.passes.constants import constant_value, weight_name
 from descant.passes.convert_quant_to_integer import integer_arguments
 from descant.passes.machine_arithmetic import HEADROOM, WORD, Machine, Ranged
 from descant.passes.patterns import Refusal
-from descant.passes.quant_forms import constant_value, weight_name
 from descant.support.arrays import FLOAT64, INT32, INT64, Array, kind_of
 from descant.support.errors import DescantError
 

@@ -17,8 +17,8 @@ from descant.dialects.core.quantized import FusedRows
 from descant.dialects.core.signature import main_function, returned_values
 from descant.dialects.core.types import DTYPES, dtype_of, quantization_of
 from descant.dialects.graph.tensor import Tensor, constant
+from descant.passes.constants import constant_value, weight_name
 from descant.passes.graph_fold_affine import expand_batch_norms
-from descant.passes.quant_forms import constant_value, weight_name
 from descant.passes.rebuild import Rebuilder
 from descant.passes.selection import selector
 from descant.support.arrays import FLOAT32, Array, DType, without_repeats
@@ -71,7 +71,6 @@ class _Converter(Rebuilder):
         self.is_skipped, self.is_listed = (
             selector(function, x) for x in (options.skip, options.only)
         )
-        self.copies: dict[SSAValue, Tensor] = dict(zip(function.args, self.arguments, strict=True))
         self.halves: dict[SSAValue, Tensor] = {}
         self.clipped: set[SSAValue] = set()
         self.from_weights: set[SSAValue] = set()

@@ -15,7 +15,7 @@ from xdsl.passes import ModulePass
 
 from descant.dialects import graph
 from descant.dialects.core.op import TensorOp
-from descant.dialects.core.origin import Origin, describe
+from descant.dialects.core.origin import Origin, describe, inner_location
 from descant.dialects.core.signature import Port, Role, Signature, main_function, returned_values
 from descant.dialects.graph.losses import loss_named
 from descant.dialects.graph.tensor import Tensor
@@ -180,7 +180,6 @@ class _Step(Rebuilder):
         )
         self.sources = sources
         self.results: dict[Port, Tensor] = {}
-        self.copies: dict[SSAValue, Tensor] = dict(zip(function.args, self.arguments, strict=True))
         for op in self.old_ops():
             operands = [self.copies[operand] for operand in op.operands]
             if op.result in states:
@@ -267,7 +266,7 @@ class _Step(Rebuilder):
         return self._update(port.name, update(self._new_argument(port)))
 
     def keep_statistics(self, op: graph.BatchNormOp, kept: dict[SSAValue, Port]) -> None:
-        self.builder.location = replace(Origin.of(op), tensor="").location()
+        self.builder.location = inner_location(op)
         updated = {port.updates for port in self.results}
         for operand, batch in zip(STATISTICS, op.statistics(self.copies[op.input]), strict=True):
             if (port := kept.get(value := op.operands[operand])) is None:

@@ -3,18 +3,17 @@
 import numpy as np
 
 from descant.dialects.core.builder import Builder, Replacement
-from descant.dialects.core.op import ConstantBase, known_value
+from descant.dialects.core.op import known_value
 from descant.dialects.core.origin import Origin
-from descant.dialects.core.signature import Signature, enclosing_function
+from descant.dialects.core.signature import enclosing_function
 from descant.dialects.dataflow import ConstantOp, MapOp, ReduceOp
 from descant.passes.patterns import make_pass, pattern
+from descant.passes.rebuild import names_in_use
 from descant.support.arrays import Array
 
 
 def _free_name(op: MapOp | ReduceOp) -> str:
-    function, origin = enclosing_function(op), Origin.of(op)
-    taken = {port.name for port in Signature.of(function).arguments}
-    taken |= {w.weight.data for w in function.walk() if isinstance(w, ConstantBase) and w.weight}
+    taken, origin = names_in_use(enclosing_function(op)), Origin.of(op)
     name = origin.tensor or origin.node or op.result.name_hint or "folded"
     while name in taken:
         name += "'"

@@ -1,7 +1,5 @@
 """Fold what follows a product, such as a batch norm, into its weights and one bias."""
 
-from dataclasses import replace
-
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
@@ -9,8 +7,8 @@ from xdsl.rewriter import InsertPoint, Rewriter
 
 from descant.dialects import graph
 from descant.dialects.core.builder import Builder, Replacement
-from descant.dialects.core.op import TensorOp, known_value
-from descant.dialects.core.origin import Origin
+from descant.dialects.core.op import TensorOp, is_rearrangement, known_value
+from descant.dialects.core.origin import Origin, inner_location
 from descant.dialects.core.signature import enclosing_function
 from descant.dialects.core.types import size_of
 from descant.passes.patterns import apply_patterns, make_pass, pattern
@@ -51,7 +49,7 @@ def expand_batch_norms(module: ModuleOp) -> None:
 @pattern
 def compute_weights(op: graph.GraphOp, builder: Builder) -> Replacement:
     # A rearrangement is free, and a broadcast would tie the weight to a batch size.
-    if not op.operands or not _is_plain(op) or (op.only_moves() and len(op.operands) == 1):
+    if not op.operands or not _is_plain(op) or is_rearrangement(op):
         return None
     arrays = [array for operand in op.operands if (array := known_value(operand)) is not None]
     if len(arrays) < len(op.operands) or size_of(op.result) > sum(each.size for each in arrays):
@@ -85,7 +83,7 @@ def _scale_weights(value: SSAValue, factor: Array, shape: tuple[int, ...]) -> bo
     if channel is None or factor.size != aligned[channel]:
         return False
     scaled = _constant(op, weights * factor.reshape([-1] + [1] * (weights.ndim - axis - 1)))
-    op.location = scaled.location = replace(Origin.of(op), tensor="").location()
+    op.location = scaled.location = inner_location(op)
     Rewriter.insert_op(scaled, InsertPoint.before(op))
     op.operands[1] = scaled.result
     return True

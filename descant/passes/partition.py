@@ -70,9 +70,8 @@ class Partition(ModulePass):
         if share is not None:
             piece = int(share * max(self.memory))
             # Only a table that has no device of its own, until the pieces get small.
-            SplitTables(
-                piece if share < 0.4 else int(_PIECE_SHARES[0] * max(self.memory)), piece
-            ).apply(ctx, module)
+            over = piece if share < 0.4 else int(_PIECE_SHARES[0] * max(self.memory))
+            SplitTables(over, piece).apply(ctx, module)
         nodes, room = Nodes(function := main_function(module)), Room(self.memory, self.contexts)
         places: dict[Operation, Place]
         if self.assign:

@@ -59,9 +59,9 @@ def _without_monitors(module: ModuleOp) -> ModuleOp:
     if not any(port.monitor for each in functions for port in Signature.of(each).results):
         return module
     rebuilder = Rebuilder(function := main_function(module := module.clone()))
-    copies = rebuilder.copy_all()
+    rebuilder.copy_all()
     pairs = zip(Signature.of(function).results, returned_values(function), strict=True)
-    kept = {port: copies[value] for port, value in pairs if not port.monitor}
+    kept = {port: rebuilder.copies[value] for port, value in pairs if not port.monitor}
     rebuilder.finish([*kept.values()], [*kept])
     return module
 

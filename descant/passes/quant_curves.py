@@ -11,8 +11,8 @@ from descant.dialects.core.op import TensorOp
 from descant.dialects.core.quantized import Uniform
 from descant.dialects.core.types import dtype_of, shape_of
 from descant.dialects.graph import ElementwiseOp
+from descant.passes.constants import constant_value
 from descant.passes.patterns import Refusal
-from descant.passes.quant_forms import constant_value
 from descant.support.arrays import FLOAT32, Array, convert, splat_value
 
 _LONGEST = 64

@@ -7,11 +7,10 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import BlockArgument, SSAValue
 
 from descant.dialects import quant
-from descant.dialects.core.op import ConstantBase, TensorOp, known_value
 from descant.dialects.core.quantized import FusedRows, Quantization, Uniform
 from descant.dialects.core.types import uniform_of
-from descant.dialects.graph.base import ConstantOp
-from descant.dialects.graph.tensor import Tensor
+from descant.dialects.graph.tensor import Tensor, constant
+from descant.passes.constants import constant_value, weight_name
 from descant.passes.patterns import Refusal
 from descant.passes.rebuild import Rebuilder
 from descant.quantization.histogram import Histogram
@@ -23,31 +22,15 @@ _LARGEST = 1e30
 """Numbers beyond this stand for infinity, as in an attention mask."""
 
 
-def weight_name(value: SSAValue) -> str | None:
-    while isinstance(op := value.owner, TensorOp) and op.operands:
-        value = op.operands[0]
-    return op.weight.data if isinstance(op, ConstantBase) and op.weight else None
-
-
-def constant_value(value: SSAValue) -> Array | None:
-    """The real numbers of a constant, even of one that is stored quantized."""
-    op = value.owner
-    if isinstance(op, quant.DequantizeOp | quant.QuantizeOp | quant.StorageCastOp) or (
-        isinstance(op, TensorOp) and op.only_moves() and len(op.operands) == 1
-    ):
-        return None if (array := constant_value(op.operands[0])) is None else op.run(array)
-    return known_value(value)
-
-
 class Forms(Rebuilder):
+    """Its `copies` keep the types of the old values."""
+
     def __init__(
         self, function: FuncOp, histograms: Mapping[SSAValue, Histogram], settings: Settings
     ):
         super().__init__(function)
         self.histograms = histograms
         self.settings = settings
-        self.copies: dict[SSAValue, Tensor] = dict(zip(function.args, self.arguments, strict=True))
-        """Each old value in its old type."""
         self.exact: dict[SSAValue, Tensor] = {}
         """The floats that are now computed in integers, before they are rounded any further."""
         self._narrow: dict[SSAValue, Tensor] = {}
@@ -102,10 +85,7 @@ class Forms(Rebuilder):
     def stored(self, array: Array, quantization: Quantization, name: str | None) -> Tensor:
         is_fused = isinstance(quantization, FusedRows)
         codes = quantization.encode(array) if is_fused else quantization.quantize(array)
-        if name is None:
-            plain = Tensor(self.builder, self.builder.emit(ConstantOp(codes)))
-        else:
-            plain = self.weight(codes, f"{name}.q")
+        plain = constant(self.builder, codes) if name is None else self.weight(codes, f"{name}.q")
         return plain.apply(quant.StorageCastOp, quantization)
 
     def converted(self, value: SSAValue, target: Quantization) -> Tensor:

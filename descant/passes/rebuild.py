@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block, SSAValue
@@ -10,7 +9,7 @@ from xdsl.rewriter import Rewriter
 
 from descant.dialects.core.builder import Builder
 from descant.dialects.core.op import ConstantBase, TensorOp
-from descant.dialects.core.origin import Origin, hint_name
+from descant.dialects.core.origin import Origin, hint_name, inner_location
 from descant.dialects.core.signature import Port, Signature, main_function, make_module
 from descant.dialects.core.types import tensor_type
 from descant.dialects.graph.base import ConstantOp
@@ -18,14 +17,18 @@ from descant.dialects.graph.tensor import Tensor
 from descant.support.arrays import Array
 
 
+def names_in_use(function: FuncOp) -> set[str]:
+    """Those of the arguments and of the weights."""
+    weights = (op.weight for op in function.body.ops if isinstance(op, ConstantBase))
+    ports = Signature.of(function).arguments
+    return {port.name for port in ports} | {weight.data for weight in weights if weight}
+
+
 class WeightNames:
     """Distinct names for the weights that a pass makes."""
 
     def __init__(self, function: FuncOp):
-        self._taken = {port.name for port in Signature.of(function).arguments}
-        self._taken |= {
-            op.weight.data for op in function.body.ops if isinstance(op, ConstantBase) and op.weight
-        }
+        self._taken = names_in_use(function)
         self._suffixes = Counter[str]()
 
     def fresh(self, base: str) -> str:
@@ -38,6 +41,8 @@ class WeightNames:
 
 
 class Rebuilder:
+    """Builds a new function beside the old, which stays as it is until `finish`."""
+
     def __init__(self, function: FuncOp, arguments: Sequence[Port] | None = None):
         self.function = function
         self.ports = tuple(Signature.of(function).arguments if arguments is None else arguments)
@@ -45,24 +50,23 @@ class Rebuilder:
         self.names = WeightNames(function)
         self._block = Block(arg_types=[tensor_type(port.shape, port.dtype) for port in self.ports])
         self.arguments = [Tensor(self.builder, argument) for argument in self._block.args]
+        self.copies: dict[SSAValue, Tensor] = dict(zip(function.args, self.arguments, strict=True))
+        """What stands for each old value in the new function."""
 
     def old_ops(self) -> Iterator[TensorOp]:
         """What is built while an op is visited has that op's origin."""
         for op in self.function.body.ops:
             if isinstance(op, TensorOp):
-                self.builder.location = replace(Origin.of(op), tensor="").location()
+                self.builder.location = inner_location(op)
                 yield op
 
     def copy(self, op: TensorOp, operands: Sequence[Tensor]) -> Tensor:
         clone = op.clone(dict(zip(op.operands, (x.value for x in operands), strict=True)))
         return self.named_after(op, Tensor(self.builder, self.builder.emit(clone)))
 
-    def copy_all(self) -> dict[SSAValue, Tensor]:
-        """Copy the whole body, and return the copy of each value."""
-        copies: dict[SSAValue, Tensor] = dict(zip(self.function.args, self.arguments, strict=True))
+    def copy_all(self) -> None:
         for op in self.old_ops():
-            copies[op.result] = self.copy(op, [copies[operand] for operand in op.operands])
-        return copies
+            self.copies[op.result] = self.copy(op, [self.copies[x] for x in op.operands])
 
     def named_after(self, op: TensorOp, x: Tensor) -> Tensor:
         last = self.builder.ops[-1] if self.builder.ops else None

@@ -59,22 +59,14 @@ def _split(
         elsewhere = ((indices < 0) | (indices >= size)).select(indices.like(size), 0)
         if (table, n) not in made:
             made[table, n] = _rows(builder, table, rows).value
-        local, piece = (
-            is_here.select(indices - rows.start, elsewhere),
-            Tensor(builder, made[table, n]),
-        )
+        local = is_here.select(indices - rows.start, elsewhere)
+        piece = Tensor(builder, made[table, n])
         if isinstance(op, graph.GatherOp):
             parts.append((is_here.unsqueeze(range(1 - piece.rank, 0)), piece.gather(local)))
         else:
             weights = is_here.select(Tensor(builder, op.weights), 0)
-            parts.append(
-                (
-                    is_here,
-                    piece.apply(
-                        type(op), local, op.lengths, weights, bool(op.narrow_sum.value.data)
-                    ),
-                )
-            )
+            narrow_sum = bool(op.narrow_sum.value.data)
+            parts.append((is_here, piece.apply(type(op), local, op.lengths, weights, narrow_sum)))
     if isinstance(op, graph.GatherOp):
         return reduce(lambda rest, part: part[0].select(part[1], rest), parts[1:], parts[0][1])
     return reduce(operator.add, (part for _, part in parts))

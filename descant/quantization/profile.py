@@ -11,7 +11,7 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import SSAValue
 
 from descant.dialects.core.evaluate import Evaluator
-from descant.dialects.core.op import ConstantBase, TensorOp, known_value
+from descant.dialects.core.op import ConstantBase, TensorOp, is_rearrangement, known_value
 from descant.dialects.core.origin import Origin
 from descant.dialects.core.signature import Signature
 from descant.dialects.core.types import dtype_of, quantization_of, size_of
@@ -41,10 +41,6 @@ class Profile:
         return f"<Profile of {len(self.tensors)} tensors>"
 
 
-def _is_rearrangement(op: object) -> bool:
-    return isinstance(op, TensorOp) and op.only_moves() and len(op.operands) == 1
-
-
 def tensor_names(function: FuncOp) -> dict[SSAValue, tuple[str, str]]:
     """Our name and Glow's for each float that is computed.
 
@@ -61,7 +57,7 @@ def tensor_names(function: FuncOp) -> dict[SSAValue, tuple[str, str]]:
             origin = Origin.of(op)
             if origin.tensor:
                 named[op.result] = origin.tensor, origin.node or origin.tensor
-            elif not _is_rearrangement(op):
+            elif not is_rearrangement(op):
                 inner = f"{origin.node}/{op.name.partition('.')[2]}"
                 named[op.result] = inner, inner
     names: dict[SSAValue, tuple[str, str]] = {}
@@ -105,8 +101,8 @@ def find_histograms(function: FuncOp, profile: Profile) -> dict[SSAValue, Histog
     if names and not found:
         raise DescantError("the profile is of another model: it names none of this one's tensors")
     # A rearrangement has the same numbers on both sides, whichever of them was named.
-    moves = [op for op in function.body.ops if _is_rearrangement(op)]
-    forward = [(op.operands[0], op.results[0]) for op in moves]
+    moves = [op for op in function.body.ops if is_rearrangement(op)]
+    forward = [(op.operands[0], op.result) for op in moves]
     backward = [(b, a) for a, b in reversed(forward) if size_of(a) == size_of(b)]
     for known, other in backward + forward:
         if known in found:

@@ -1,13 +1,12 @@
 """Reverse-mode differentiation of a straight line of ops. The rules are the ops' own."""
 
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import replace
 
 from xdsl.ir import SSAValue
 
 from descant.dialects.core.builder import Builder
 from descant.dialects.core.op import TensorOp
-from descant.dialects.core.origin import Origin, describe
+from descant.dialects.core.origin import describe, inner_location
 from descant.dialects.core.types import dtype_of, size_of
 from descant.dialects.graph.elementwise import BitcastOp
 from descant.dialects.graph.tensor import Tensor
@@ -35,7 +34,7 @@ def backpropagate(
             if operand in active and kind_of(dtype_of(operand)) == "f" and size_of(operand)
         ]
         if op.result in gradients and size_of(op.result) and not active.isdisjoint(op.operands):
-            seed.builder.location = replace(Origin.of(op), tensor="").location()
+            seed.builder.location = inner_location(op)
             for value, part in _through(op, gradients[op.result], wanted, seed.builder):
                 gradients[value] = gradients[value] + part if value in gradients else part
     return {value: gradients[value] for value in sources if value in gradients}

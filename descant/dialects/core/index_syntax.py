@@ -55,6 +55,18 @@ def print_indices(printer: Printer, extents: Sequence[int], first: int = 0) -> N
     printer.print_string(f" ({', '.join(bounds)})")
 
 
+def print_optional_indices(printer: Printer, extents: Sequence[int]) -> None:
+    if extents:
+        print_indices(printer, extents)
+
+
+def print_reduction(printer: Printer, domain: Sequence[int], combiner: str, kept: int) -> None:
+    """Print `(i < 4) sum (j < 3)`, where the first `kept` indices are the result's axes."""
+    print_optional_indices(printer, domain[:kept])
+    printer.print_string(f" {combiner}")
+    print_indices(printer, domain[kept:], kept)
+
+
 def print_read(printer: Printer, read: Read) -> None:
     printer.print_operand(read.tensor)
     if read.subscripts:
@@ -77,6 +89,12 @@ def print_types(printer: Printer, op: Operation) -> None:
     printer.print_op_attributes(op.attributes)
     printer.print_string(" : ")
     printer.print_function_type(op.operand_types, op.result_types)
+
+
+def print_reads_and_types(printer: Printer, op: Operation, reads: Sequence[Read]) -> None:
+    printer.print_string(" ")
+    print_reads(printer, reads)
+    print_types(printer, op)
 
 
 @dataclass(frozen=True)

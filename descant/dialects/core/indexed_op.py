@@ -27,7 +27,7 @@ from descant.dialects.core.builder import Builder, Replacement
 from descant.dialects.core.index_syntax import (
     IndexParser,
     ParsedRead,
-    print_indices,
+    print_optional_indices,
     print_read,
     print_types,
     spell,
@@ -241,8 +241,7 @@ class WriteBase(IndexedOp, MovesElements, ABC):
 
     def print(self, printer: Printer) -> None:
         destination, source = self.reads
-        if self.domain:
-            print_indices(printer, self.domain)
+        print_optional_indices(printer, self.domain)
         printer.print_string(" ")
         print_read(printer, destination)
         printer.print_string(f" = {self.combine} " if self.combine else " = ")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from types import ModuleType
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Self, TypeGuard
 
 import numpy as np
 from xdsl.dialect_interfaces.constant_materialization import ConstantMaterializationInterface
@@ -241,10 +241,15 @@ def literal_value(value: SSAValue) -> Array | None:
     return None
 
 
+def is_rearrangement(op: object) -> TypeGuard[TensorOp]:
+    """Whether it only moves the elements of a single operand."""
+    return isinstance(op, TensorOp) and op.only_moves() and len(op.operands) == 1
+
+
 def known_value(value: SSAValue) -> Array | None:
     """The array behind a constant or weight, which may have been rearranged since."""
     chain: list[TensorOp] = []
-    while isinstance(op := value.owner, TensorOp) and op.only_moves() and len(op.operands) == 1:
+    while is_rearrangement(op := value.owner):
         chain.append(op)
         value = op.operands[0]
     if not isinstance(op, ConstantBase):

@@ -74,6 +74,11 @@ class Origin:
         return f"node {name!r}{operator}" if name or operator else ""
 
 
+def inner_location(op: Operation) -> LocationAttr:
+    """For the ops built on an op's behalf: its origin, without the name of the tensor it yields."""
+    return replace(Origin.of(op), tensor="").location()
+
+
 def describe(op: Operation) -> str:
     """Name an op for a message: as the user did, or else as the IR does."""
     if origin := str(Origin.of(op)):

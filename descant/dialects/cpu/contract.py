@@ -9,7 +9,7 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 
 from descant.dialects.core.contraction import contract
-from descant.dialects.core.index_syntax import IndexParser, print_indices, print_reads, print_types
+from descant.dialects.core.index_syntax import IndexParser, print_indices, print_reads_and_types
 from descant.dialects.core.indexed_op import IndexedOp
 from descant.dialects.core.op import require
 from descant.dialects.core.subscripts import Read
@@ -63,9 +63,7 @@ class ContractOp(IndexedOp):
         print_indices(printer, self.shape)
         printer.print_string(" sum")
         print_indices(printer, self.over, len(self.shape))
-        printer.print_string(" ")
-        print_reads(printer, self.reads)
-        print_types(printer, self)
+        print_reads_and_types(printer, self, self.reads)
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:

@@ -184,6 +184,5 @@ def check_axes(axes: Sequence[int], rank: int) -> tuple[int, ...]:
 def sum_to(x: Tensor, shape: Shape) -> Tensor:
     """Undo a broadcast from this shape, by summing over the copies."""
     aligned = (1,) * (x.rank - len(shape)) + shape
-    return x.sum([axis for axis, size in enumerate(aligned) if size != x.shape[axis]]).reshape(
-        shape
-    )
+    repeated = [axis for axis, size in enumerate(aligned) if size != x.shape[axis]]
+    return x.sum(repeated).reshape(shape)

@@ -211,24 +211,27 @@ class MaxPoolOp(SlidingOp, CompositeOp):
         is_dilated = set(window.dilations) != {1}
         return any(pad >= (1 if is_dilated else size) for size, pad in sizes)
 
+    def padded_windows(self, x: Tensor) -> Tensor:
+        """The windows of x, once it is padded with the lowest number."""
+        window = self.window
+        return x.pad(window.before, window.after, lowest(x.dtype)).apply(WindowsOp, window)
+
     def gradient_parts(self, *xs: Tensor) -> Tensor | None:
         """The first of equal elements gets it all, so that nothing is divided."""
-        (x,), window = xs, self.window
-        windows = x.pad(window.before, window.after, lowest(x.dtype)).apply(WindowsOp, window)
-        windows = windows.reshape([*self.shape, prod(window.kernel)])
+        windows = self.padded_windows(xs[0]).reshape([*self.shape, prod(self.window.kernel)])
         best = windows.argmax(-1, keepdims=True)
         return best.equal(best.like(range(windows.shape[-1]))).select(windows, 0).sum(-1)
 
     def decompose(self, *operands: Tensor) -> Tensor:
         (x,), window = operands, self.window
         window.positions(x.shape)
-        if not self.pads_with_lowest:
-            # The edge is in any window that reaches past it, and TABLA has no infinity.
-            for axis in range(2, x.rank):
-                x = x.pad_with_copies(axis, window.before[axis], window.after[axis], "edge")
-        else:
-            x = x.pad(window.before, window.after, lowest(x.dtype))
-        return x.apply(WindowsOp, window).max(range(-len(window.kernel), 0))
+        taps = range(-len(window.kernel), 0)
+        if self.pads_with_lowest:
+            return self.padded_windows(x).max(taps)
+        # The edge is in any window that reaches past it, and TABLA has no infinity.
+        for axis in range(2, x.rank):
+            x = x.pad_with_copies(axis, window.before[axis], window.after[axis], "edge")
+        return x.apply(WindowsOp, window).max(taps)
 
     def evaluate(self, *arrays: Array) -> Array:
         """numpy reduces short axes slowly, so this compares whole shifted images."""
@@ -264,11 +267,8 @@ class ConvOp(SlidingOp):
         return self.window_of(shape_of(self.filters)[2:], self.pads.get_values())
 
     def infer_type(self) -> TensorType:
-        shape, filters, groups = (
-            shape_of(self.input),
-            shape_of(self.filters),
-            self.groups.value.data,
-        )
+        shape, filters = shape_of(self.input), shape_of(self.filters)
+        groups = self.groups.value.data
         require(
             len(shape) == len(filters) >= 2
             and groups > 0
@@ -304,10 +304,8 @@ class ConvOp(SlidingOp):
         if any((window := self.window).pads):
             x = np.pad(x, [*zip(window.before, window.after, strict=True)])
         kept, over, (weights, data) = self.formula(self.input)
-        lhs, rhs = (
-            weights.gather(lambda _: filters, kept + over),
-            data.gather(lambda _: x, kept + over),
-        )
+        lhs = weights.gather(lambda _: filters, kept + over)
+        rhs = data.gather(lambda _: x, kept + over)
         return contract(lhs, rhs, kept + over, len(kept)).reshape(self.shape)
 
     def gradient(self, operand: int, dy: Tensor, y: Tensor, *xs: Tensor) -> Tensor | None:

@@ -30,6 +30,10 @@ class QuantOp(GraphOp, ABC):
     def checked_type(self) -> TensorType:
         return self.infer_type()
 
+    def evaluate(self, *arrays: Array) -> Array:
+        """Its integer form, unless the op has a shorter way."""
+        return self.integer_kernel()(*arrays)
+
 
 class CastOp(QuantOp, ABC):
     assembly_format = "$input attr-dict `:` type($input) `to` type($result)"
@@ -156,9 +160,6 @@ class RescaleOp(CastOp):
         rounded = (product + nearly_half + is_odd) >> x.like(shift)
         moved = rounded + x.like(target.zero_point(x.rank))
         return moved.clip(target.lowest, target.highest).cast(target.storage)
-
-    def evaluate(self, *arrays: Array) -> Array:
-        return self.integer_kernel()(*arrays)
 
     def simplify(self) -> SSAValue | None:
         return self.input

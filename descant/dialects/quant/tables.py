@@ -47,9 +47,6 @@ class LookupOp(QuantOp):
         x, table = stored
         return table.gather(x.cast(INT32) - uniform_of(self.input).lowest)
 
-    def evaluate(self, *arrays: Array) -> Array:
-        return self.integer_kernel()(*arrays)
-
 
 @irdl_op_definition
 class DecodeRowsOp(QuantOp):
@@ -81,9 +78,6 @@ class DecodeRowsOp(QuantOp):
         words = (tail * tail.like(256 ** np.arange(width))).sum(-1).cast(f"u{width}")
         pair = words.apply(BitcastOp, self.rows.tail).cast(FLOAT32)
         return codes.cast(FLOAT32) * pair[..., :1] + pair[..., 1:]
-
-    def evaluate(self, *arrays: Array) -> Array:
-        return self.integer_kernel()(*arrays)
 
 
 @irdl_op_definition

@@ -12,9 +12,4 @@ from descant.dialects.tabla.wiring import *  # noqa: F403
 
 OPS = ops_defined_in(nodes, wiring)
 
-Tabla = Dialect(
-    "tabla",
-    [*OPS],
-    [],
-    [Materializer(wiring.ConstantOp)],
-)
+Tabla = Dialect("tabla", [*OPS], [], [Materializer(wiring.ConstantOp)])

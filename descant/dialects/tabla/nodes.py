@@ -15,7 +15,7 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 
 from descant.dialects.core.builder import Builder, Replacement
-from descant.dialects.core.index_syntax import IndexParser, print_indices, print_reads, print_types
+from descant.dialects.core.index_syntax import IndexParser, print_reads_and_types, print_reduction
 from descant.dialects.core.indexed_op import IndexedOp
 from descant.dialects.core.op import require
 from descant.dialects.core.subscripts import Read
@@ -237,14 +237,8 @@ class TreeOp(NodesOp):
         return prod(self.shape) * (self.terms - 1) * NODES_PER_JOINT[self.combiner.data]
 
     def print(self, printer: Printer) -> None:
-        rank = len(self.shape)
-        if rank:
-            print_indices(printer, self.domain[:rank])
-        printer.print_string(f" {self.combiner.data}")
-        print_indices(printer, self.domain[rank:], rank)
-        printer.print_string(" ")
-        print_reads(printer, self.reads)
-        print_types(printer, self)
+        print_reduction(printer, self.domain, self.combiner.data, len(self.shape))
+        print_reads_and_types(printer, self, self.reads)
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:

@@ -13,7 +13,11 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 
 from descant.dialects.core.array_attr import ArrayData
-from descant.dialects.core.index_syntax import IndexParser, print_indices, print_reads, print_types
+from descant.dialects.core.index_syntax import (
+    IndexParser,
+    print_optional_indices,
+    print_reads_and_types,
+)
 from descant.dialects.core.indexed_op import IndexedOp, WriteBase
 from descant.dialects.core.op import (
     FUNCTIONAL_FORMAT,
@@ -69,11 +73,8 @@ class PointwiseOp(IndexedOp, ABC):
         super().__init__(shape, reads, tensor_type(shape, dtype))
 
     def print(self, printer: Printer) -> None:
-        if self.domain:
-            print_indices(printer, self.domain)
-        printer.print_string(" ")
-        print_reads(printer, self.reads)
-        print_types(printer, self)
+        print_optional_indices(printer, self.domain)
+        print_reads_and_types(printer, self, self.reads)
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:

@@ -1,0 +1,23 @@
+"""The constant behind a value, seen through rearrangements and quantization casts."""
+
+from xdsl.ir import SSAValue
+
+from descant.dialects import quant
+from descant.dialects.core.op import ConstantBase, TensorOp, is_rearrangement, known_value
+from descant.support.arrays import Array
+
+_CASTS = quant.DequantizeOp, quant.QuantizeOp, quant.StorageCastOp
+
+
+def weight_name(value: SSAValue) -> str | None:
+    while isinstance(op := value.owner, TensorOp) and op.operands:
+        value = op.operands[0]
+    return op.weight.data if isinstance(op, ConstantBase) and op.weight else None
+
+
+def constant_value(value: SSAValue) -> Array | None:
+    """The real numbers of a constant, even of one that is stored quantized."""
+    op = value.owner
+    if isinstance(op, _CASTS) or is_rearrangement(op):
+        return None if (array := constant_value(op.operands[0])) is None else op.run(array)
+    return known_value(value)
