@@ -16,9 +16,10 @@ from descant.backends.tabla.json_reader import read_nodes
 from descant.backends.tabla.node_list import NodeList
 from descant.machine.config import Config
 from descant.machine.dfg import Dfg
+from descant.machine.hardware_files import write_hardware_files
 from descant.machine.program import Program
 from descant.machine.program_files import write_program
-from descant.machine.reading import named_results, to_dfg
+from descant.machine.reading import placed_results, to_dfg
 from descant.machine.scheduler import Schedule
 from descant.machine.simulator import Run, Simulator
 from descant.passes.pipelines import fitted_to
@@ -57,8 +58,6 @@ class Scheduled:
     lower_bound: int
 
     def save(self, folder: PathLike, name: str) -> None:
-        from descant.machine.hardware_files import write_hardware_files
-
         if self.program.config.num_pes < LEAST_BUILT_PES:
             warn(f"VeriGOOD's Verilog cannot load a machine of fewer than {LEAST_BUILT_PES} PEs")
         with writing_folder(folder) as draft:
@@ -91,8 +90,10 @@ def _compare_with_interpreter(
     """The schedule is right by now. This tells whether the machine's arithmetic suits the model."""
     with warnings.catch_warnings(action="ignore", category=DescantWarning):
         expected = compile(model, "tabla", divider=config.divider)(inputs)
-    for name, found in named_results(dfg, run.outputs).items():
-        if (wrong := np.flatnonzero(found != expected[name].reshape(found.shape))).size:
+    for each, found in placed_results(dfg, run.outputs):
+        name = each.port.name
+        differs = np.ravel(found) != np.ravel(expected[name])
+        if (wrong := np.sort(each.elements[differs[each.elements]])).size:
             warn(
                 f"on the machine, {wrong.size:,} elements of {name!r} differ from the model's, "
                 f"such as {found.flat[wrong[0]]} for {expected[name].flat[wrong[0]]:.7g}: it "

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from descant.dialects.tabla.opcodes import Opcode
@@ -45,7 +45,8 @@ class Node(NamedTuple):
     op: str
     """An operation's spelling, or a leaf's name."""
     type: str | None
-    """For a leaf `input`, `state`, `param` or `constant`; for a result `state` or `output`."""
+    """A leaf that is neither `input` nor `state` is held as a constant. A result that is `state`
+    may overwrite its weight."""
     args: tuple[int, ...] = ()
     value: int | None = None
 
@@ -56,7 +57,7 @@ class Dfg:
     """By id. Each comes after its arguments."""
     results: Sequence[int]
     """In the sink's order."""
-    header: Any = field(default=None)
+    header: Any = None
     """What a graph of ours says of its operands and results."""
 
     def evaluate(self) -> list[int]:

@@ -1,13 +1,13 @@
 """A TABLA graph's JSON as a `Dfg`, with its ids and its sink's order, and names for its results."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from graphlib import TopologicalSorter
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from descant.backends.executable import bind_inputs, result_for
-from descant.backends.tabla.interface import find_interface
+from descant.backends.tabla.interface import Interface, Placed, find_interface
 from descant.backends.tabla.node_list import CAST, LEAF, OPCODES, NodeList
 from descant.backends.tabla.table import SINK, SOURCE
 from descant.machine.dfg import Dfg, Node
@@ -24,8 +24,7 @@ _ROLES = {
 }
 
 
-def _leaf_values(nodes: NodeList, inputs: Mapping[str, ArrayLike] | None) -> dict[int, float]:
-    interface = find_interface(nodes)
+def _leaf_values(interface: Interface, inputs: Mapping[str, ArrayLike] | None) -> dict[int, float]:
     values = dict(zip(interface.literal_ids.tolist(), interface.literals.tolist(), strict=True))
     used = [
         each for each in interface.operands if len(each.ids) or each.port.name in (inputs or ())
@@ -41,15 +40,18 @@ def _leaf_values(nodes: NodeList, inputs: Mapping[str, ArrayLike] | None) -> dic
 
 def to_dfg(nodes: NodeList, inputs: Mapping[str, ArrayLike] | None) -> Dfg:
     """The list has passed the checks of `descant.load`. Without inputs, its own values are used."""
-    values, found = _leaf_values(nodes, inputs), dict[int, Node]()
+    interface, results = find_interface(nodes), [*(nodes.sink_parents or ())]
+    values, found = _leaf_values(interface, inputs), dict[int, Node]()
+    # Any other leaf keeps its role, since that may decide what the results are.
+    constants = set(interface.literal_ids.tolist()).difference(results)
     for id, text, role, _ in nodes.leaves:
         if not (float(values[id]).is_integer() and -(1 << 15) <= values[id] < 1 << 15):
             raise DescantError(
                 f"{text} is {values[id]:.7g}, and the machine holds only integers of 16 bits; "
                 "scale it, or quantize the model"
             )
-        found[id] = Node(text, _ROLES.get(role or "", "constant"), (), int(values[id]))
-    results = [*(nodes.sink_parents or ())]
+        type = _ROLES.get(role or "", "constant" if id in constants else role)
+        found[id] = Node(text, type, (), int(values[id]))
     for id, code, *args in zip(nodes.ids, nodes.codes, nodes.lhs, nodes.rhs, strict=True):
         if code != LEAF:
             role = nodes.roles.get(id)
@@ -69,6 +71,11 @@ def to_dfg(nodes: NodeList, inputs: Mapping[str, ArrayLike] | None) -> Dfg:
 
 def named_results(dfg: Dfg, words: Sequence[int]) -> dict[str, Array]:
     """The words that a program wrote back, as the model's outputs."""
+    return {each.port.name: array for each, array in placed_results(dfg, words)}
+
+
+def placed_results(dfg: Dfg, words: Sequence[int]) -> Iterator[tuple[Placed, Array]]:
+    """A weight that is not updated keeps its value, or is 0 if the graph has no node for it."""
     try:
         names = dict(zip(dfg.results, dfg.header["results"], strict=True)) if dfg.header else {}
         header = dfg.header["graph"] if dfg.header else None
@@ -88,9 +95,12 @@ def named_results(dfg: Dfg, words: Sequence[int]) -> dict[str, Array]:
         | ({"result": names[id]} if id in names else {})
         for id, (op, type, args, value) in dfg.nodes.items()
     )
-    by_id, results = dict(zip(dfg.results, words, strict=True)), dict[str, Array]()
-    for each in find_interface(nodes).results:
-        array = np.zeros(each.port.size, np.int32)
+    by_id, interface = dict(zip(dfg.results, words, strict=True)), find_interface(nodes)
+    old = {each.port.name: each.port.example for each in interface.operands}
+    for each in interface.results:
+        start = old.get(each.port.name) if header is None and each.port.updates else None
+        array = (
+            np.zeros(each.port.size, np.int32) if start is None else start.astype(np.int32).ravel()
+        )
         array[each.elements] = [by_id[id] for id in each.ids.tolist()]
-        results[each.port.name] = result_for(each.port, array.reshape(each.port.shape), True)
-    return results
+        yield each, result_for(each.port, array.reshape(each.port.shape), True)

@@ -249,6 +249,41 @@ def test_arithmetic_that_changes_a_result_is_warned_of():
         schedule(model, {"x": [1, 1, 1], "w": [0, 0, 0], "y": 1}, Config())
 
 
+@pytest.mark.parametrize(
+    ("first_role", "sink", "expected"),
+    [
+        ("state", [6, 7], {"w": [7, 8, 6], "output": [9]}),
+        ("state", [7, 5], {"output": [9]}),
+        ("temp", [6], {"w": [7, 8, 6]}),
+    ],
+    ids=["a partial update", "a temporary leaf in the sink", "a weight that was copied"],
+)
+def test_a_bare_graphs_results_are_those_of_run(cli, first_role, sink, expected):
+    rows = [
+        ("source", None, [], None),
+        ("sink", None, sink, None),
+        ("x", "input", [0], 1),
+        ("w(0,)", first_role, [0], 1),
+        ("w(2,)", "state", [0], 1),
+        ("2", "temp", [0], 2),
+        ("-", "state", [4, 2], None),
+        ("+", None, [3, 5], None),
+    ]
+    keys = "operation", "dataType", "parents", "computed"
+    nodes = [{"id": id, **dict(zip(keys, row, strict=True))} for id, row in enumerate(rows)]
+    Path("g.json").write_text(json.dumps(nodes))
+    np.savez("x.npz", x=3, w=[7, 8, 9])
+    result = cli(*"schedule g.json --inputs x.npz -o p".split())
+    assert result.exit_code == 0 and not result.stderr
+    assert cli(*"run g.json --inputs x.npz -o run.npz".split()).exit_code == 0
+    assert cli(*"simulate p -o machine.npz".split()).exit_code == 0
+    # The program holds nothing of w[1], which has no node.
+    on_machine = expected | ({"w": [7, 0, 6]} if "w" in expected else {})
+    for file, wanted in ("run.npz", expected), ("machine.npz", on_machine):
+        with np.load(file) as found:
+            assert {name: x.tolist() for name, x in found.items()} == wanted
+
+
 def test_a_wrong_schedule_is_never_written(cli, monkeypatch):
     program = Schedule.program
     monkeypatch.setattr(
