@@ -1,10 +1,7 @@
 """Building a model of `graph` ops in Python. See `docs/builder.md`."""
 
-import os
-import sys
 from collections.abc import Sequence
 from numbers import Integral
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -19,20 +16,17 @@ from descant.dialects.core.types import tensor_type
 from descant.dialects.graph.base import ConstantOp
 from descant.dialects.graph.tensor import Tensor, concat
 from descant.support.arrays import Array
+from descant.support.callers import first_outside
 from descant.support.errors import DescantError
 
 __all__ = ["Graph", "Tensor", "concat"]
-
-_PACKAGE = str(Path(__file__).parent) + os.sep
 
 
 class _LineBuilder(Builder):
     """Gives each op the file and line of the call that made it."""
 
     def emit(self, op: TensorOp) -> SSAValue:
-        frame = sys._getframe()  # pyright: ignore[reportPrivateUsage]
-        while frame.f_back is not None and frame.f_code.co_filename.startswith(_PACKAGE):
-            frame = frame.f_back
+        frame, _ = first_outside()
         self.location = Origin(file=frame.f_code.co_filename, line=frame.f_lineno).location()
         return super().emit(op)
 

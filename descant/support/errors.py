@@ -1,13 +1,13 @@
 """What users see when something is wrong with their input."""
 
 import os
-import sys
 import warnings
 from collections.abc import Generator, Iterable
 from contextlib import contextmanager
-from pathlib import Path
 
 from xdsl.utils.exceptions import DiagnosticException, VerifyException
+
+from descant.support.callers import first_outside
 
 
 class DescantError(DiagnosticException):
@@ -40,10 +40,7 @@ def blaming(file: str | os.PathLike[str] | None) -> Generator[None]:
 
 def warn(message: str) -> None:
     """Warn at the first caller outside Descant."""
-    package = str(Path(__file__).parents[1]) + os.sep
-    frame, level = sys._getframe(), 1  # pyright: ignore[reportPrivateUsage]
-    while frame.f_back is not None and frame.f_code.co_filename.startswith(package):
-        frame, level = frame.f_back, level + 1
+    _, level = first_outside()
     warnings.warn(message, DescantWarning, stacklevel=level)
 
 

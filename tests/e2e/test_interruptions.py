@@ -14,7 +14,7 @@ import pytest
 from support.oracles import parse_onnx, run_onnxruntime
 
 import descant
-from descant.backends.onnx_export import exporter
+from descant.backends.onnx_export import files
 from descant.support import folders
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals and limits")
@@ -66,8 +66,8 @@ def version_of(y, columns=30):
 
 
 def contents(folder):
-    files = (each for each in Path(folder).rglob("*") if each.is_file())
-    return {str(each.relative_to(folder)): each.read_bytes() for each in files}
+    found = (each for each in Path(folder).rglob("*") if each.is_file())
+    return {str(each.relative_to(folder)): each.read_bytes() for each in found}
 
 
 def test_a_kill_between_ir_and_its_weights(cli, moments):
@@ -81,7 +81,7 @@ def test_a_kill_between_ir_and_its_weights(cli, moments):
 
 
 def test_a_kill_between_onnx_and_its_data(cli, moments, monkeypatch):
-    monkeypatch.setattr(exporter, "_LARGEST_MESSAGE", 0)
+    monkeypatch.setattr(files, "_LARGEST_MESSAGE", 0)
     for seed in (0, 1):
         moments.clear()
         descant.save(descant.load(product(weights(seed, 400))), "out/m.onnx")

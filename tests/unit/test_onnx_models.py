@@ -8,7 +8,7 @@ from support.oracles import parse_onnx, run_onnxruntime
 
 import descant
 from descant import onnx_backend
-from descant.backends.onnx_export import exporter
+from descant.backends.onnx_export import files
 from descant.builder import Graph, concat
 from descant.frontends.onnx.importer import OnnxModel
 
@@ -96,7 +96,7 @@ def test_external_data_is_mapped_and_written(external, tmp_path, monkeypatch):
     array = next(op for op in model.module.walk() if op.name == "graph.constant").value.array
     while not isinstance(array, np.memmap):
         array = array.base
-    monkeypatch.setattr(exporter, "_LARGEST_MESSAGE", 100)
+    monkeypatch.setattr(files, "_LARGEST_MESSAGE", 100)
     descant.save(model, tmp_path / "out.onnx")
     assert (tmp_path / "out.onnx").stat().st_size < 1000
     assert_same(descant.compile(model)(inputs), run_onnxruntime(tmp_path / "out.onnx", inputs))

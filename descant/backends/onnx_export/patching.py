@@ -5,7 +5,7 @@ from pathlib import Path
 
 import onnx
 
-from descant.backends.onnx_export.exporter import write_proto
+from descant.backends.onnx_export.files import write_proto
 from descant.frontends.onnx.protos import read_model, to_array
 from descant.support.arrays import Array
 from descant.training.weights import STATISTICS

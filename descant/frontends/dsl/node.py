@@ -7,28 +7,23 @@ from __future__ import annotations
 
 import copy
 import hashlib
-import sys
 from collections.abc import Callable, Generator, Iterator, Mapping, MutableMapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from numbers import Real
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
+from descant.support.callers import first_outside
 from descant.support.errors import DescantError, listing
 
 _open_graphs: ContextVar[tuple[Node, ...]] = ContextVar("open_graphs", default=())
-_PACKAGE = Path(__file__).parents[2]
-_OUR_FOLDERS = (str(_PACKAGE / "frontends"), str(_PACKAGE / "dsl"), str(_PACKAGE / "api"))
 _COMPARISONS = ("lt", "le", "gt", "ge", "eq", "ne")
 
 
 def _callers_line() -> tuple[str, int]:
-    frame = sys._getframe()  # pyright: ignore[reportPrivateUsage]
-    while frame.f_back is not None and frame.f_code.co_filename.startswith(_OUR_FOLDERS):
-        frame = frame.f_back
+    frame, _ = first_outside("frontends", "dsl", "api")
     return frame.f_code.co_filename, frame.f_lineno
 
 

@@ -1,0 +1,58 @@
+"""Writing an ONNX model, with its arrays in a second file if one message cannot hold them."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+import onnx
+
+from descant.support.arrays import Array
+from descant.support.files import draft_beside, writing
+
+_LARGEST_MESSAGE = 2**31 - 2**26
+"""Protocol buffers end at 2 GB. Past this, the weights go to a file of their own."""
+
+
+def write_proto(model: onnx.ModelProto, arrays: Mapping[str, Array], path: Path) -> None:
+    if sum(array.nbytes for array in arrays.values()) < _LARGEST_MESSAGE:
+        tensors = (onnx.numpy_helper.from_array(array, name) for name, array in arrays.items())
+        model.graph.initializer.extend(tensors)
+        with writing(path) as stream:
+            stream.write(model.SerializeToString())
+        return
+    data = path.with_name(f"{path.name}.data")
+    if path.exists() and data.exists():
+        # The old model must never meet the new data, so first replace it by one that looks aside.
+        aside = draft_beside(data)
+        _write_pair(model, arrays, path, aside)
+        _write_pair(model, arrays, path, data)
+        aside.unlink()
+    else:
+        _write_pair(model, arrays, path, data)
+
+
+def _write_pair(
+    without_arrays: onnx.ModelProto, arrays: Mapping[str, Array], path: Path, data: Path
+) -> None:
+    model = onnx.ModelProto()
+    model.CopyFrom(without_arrays)
+    with writing(path) as stream:
+        _write_external(model, arrays, data)
+        stream.write(model.SerializeToString())
+
+
+def _write_external(model: onnx.ModelProto, arrays: Mapping[str, Array], path: Path) -> None:
+    with writing(path) as stream:
+        for name, array in arrays.items():
+            tensor = model.graph.initializer.add(name=name, dims=array.shape)
+            tensor.data_type = onnx.helper.np_dtype_to_tensor_dtype(array.dtype)
+            if array.size <= 1024 or array.dtype.isbuiltin != 1:
+                tensor.CopyFrom(onnx.numpy_helper.from_array(array, name))
+                continue
+            # Whole pages, so that each array can be mapped.
+            stream.write(bytes(-stream.tell() % 4096))
+            tensor.data_location = onnx.TensorProto.EXTERNAL
+            place = {"location": path.name, "offset": stream.tell(), "length": array.nbytes}
+            for key, value in place.items():
+                tensor.external_data.add(key=key, value=str(value))
+            stream.write(np.ascontiguousarray(array).data)
