@@ -10,7 +10,7 @@ from xdsl.rewriter import Rewriter
 
 from descant.api.differentiating import differentiate
 from descant.api.examples import with_made_up
-from descant.api.model import Inputs, Model, as_names, expect_model
+from descant.api.model import Inputs, Model, as_names, expect_model, without_baked
 from descant.backends.executable import bind_inputs
 from descant.dialects.core.array_attr import ArrayData
 from descant.dialects.core.evaluate import Evaluator
@@ -126,14 +126,14 @@ def gradcheck(
             return port.name in names if names else not (loss and port.name == "target")
 
         copy = _InDoubles(concrete.module, is_source)
-        if unknown := set(names or ()) - copy.sources.keys():
+        if unknown := set(names) - copy.sources.keys():
             raise DescantError(f"there is no float input or weight {listing(sorted(unknown))}")
         returned = [copy.copies[value] for value in returned_values(copy.function)]
         results = [y for y in returned[: 1 if loss else None] if y.dtype == FLOAT64]
         if not results or not copy.sources:
             raise DescantError("there is nothing to check: it needs float inputs and outputs")
         precise = [replace(port, dtype=_wide(port.dtype)) for port in concrete.inputs]
-        rest = {name: x for name, x in given.items() if name not in concrete.baked}
+        rest = without_baked(concrete, given)
         arrays = [np.array(_widen(x)) for x in (*bind_inputs(precise, rest), *copy.weights)]
         found = _check(copy, results, arrays, tolerance, elements, random)
         if not any(each.checked for each in found) and any(each.size for each in found):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from numpy.typing import ArrayLike
 from xdsl.dialects.builtin import ModuleOp
@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from descant.frontends.onnx.cutting import Original
 
 Inputs = Mapping[str, ArrayLike]
+
+_T = TypeVar("_T")
 
 CACHED_SPECIALISATIONS = 32
 
@@ -150,6 +152,11 @@ class OpenModel(Model):
 def expect_model(value: object) -> None:
     if not isinstance(value, Model):
         raise DescantError(f"expected a model from descant.load, not a {type(value).__name__}")
+
+
+def without_baked(model: Model, inputs: Mapping[str, _T]) -> dict[str, _T]:
+    """What a specialised model still takes."""
+    return {name: x for name, x in inputs.items() if name not in model.baked}
 
 
 def as_names(given: Sequence[str] | None) -> tuple[str, ...]:

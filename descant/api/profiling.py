@@ -6,7 +6,7 @@ from functools import lru_cache
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
-from descant.api.model import CACHED_SPECIALISATIONS, Inputs, Model, expect_model
+from descant.api.model import CACHED_SPECIALISATIONS, Inputs, Model, expect_model, without_baked
 from descant.backends.executable import bind_inputs
 from descant.dialects import new_context
 from descant.dialects.core.signature import main_function
@@ -52,8 +52,7 @@ def pieces(model: Model, batch: Inputs) -> Iterator[Inputs]:
 
 
 def arrays_for(concrete: Model, batch: Inputs) -> list[Array]:
-    rest = {name: value for name, value in batch.items() if name not in concrete.baked}
-    return bind_inputs(concrete.inputs, rest)
+    return bind_inputs(concrete.inputs, without_baked(concrete, batch))
 
 
 def as_batches(given: object) -> Iterable[Inputs]:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from numpy.typing import ArrayLike
 
-from descant.api.model import Model, OpenModel, expect_model
+from descant.api.model import Model, OpenModel, expect_model, without_baked
 from descant.backends.tabla.driver import json_writer, lower_to_table
 from descant.backends.tabla.json_writer import JsonDialect
 from descant.backends.tabla.table import NodeTable
@@ -65,7 +65,7 @@ def write_model(
         model = model.specialize(inputs)
         if baked := [name for name in model.baked if name in inputs]:
             warn(f"the values of {listing(baked)} decide shapes, so they are saved as constants")
-        inputs = {name: value for name, value in inputs.items() if name not in baked}
+        inputs = without_baked(model, inputs)
     model = model if suffix == ".mlir" and stage is None else model.whole()
     with blaming(model.source):
         scaled = any(port.quantized for port in (*model.inputs, *model.outputs))

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from xdsl.passes import ModulePass
 
 from descant.api.compiling import compile
-from descant.api.model import Model
+from descant.api.model import Model, without_baked
 from descant.debugging.comparing import Difference, compare
 from descant.debugging.trials import Side, Trial, Trials
 from descant.dialects import new_context
@@ -47,7 +47,7 @@ def blame_pass(trials: Trials, trial: Trial) -> FaultyPass | None:
     with warnings.catch_warnings(action="ignore", category=DescantWarning):
         try:
             before = trials.side.lowered(trial.model.specialize(trial.inputs), [trial.inputs])
-            inputs = {name: x for name, x in trial.inputs.items() if name not in before.baked}
+            inputs = without_baked(before, trial.inputs)
             expected = compile(before)(inputs)
         except DescantError:
             return None

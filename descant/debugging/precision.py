@@ -2,7 +2,7 @@
 
 import warnings
 from bisect import bisect_left
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 
@@ -10,7 +10,7 @@ from descant.api.compiling import compile
 from descant.api.model import Model
 from descant.debugging.comparing import Scale, Tolerance, compare
 from descant.debugging.layers import Layer
-from descant.debugging.trials import Arrays, Trials
+from descant.debugging.trials import Arrays, Trials, feed_for
 from descant.support import progress
 from descant.support.arrays import kind_of
 from descant.support.errors import DescantError, DescantWarning
@@ -35,10 +35,6 @@ def largest_error(expected: Arrays, actual: Arrays) -> float:
     return max((each.error for each in found if each is not None), default=0)
 
 
-def _runner(piece: Model, run: Callable[[Arrays], Arrays]) -> Callable[[Arrays], Arrays]:
-    return lambda known: run({port.name: known[port.name] for port in piece.inputs})
-
-
 def _loss_of(trials: Trials, position: int) -> Loss:
     layers = trials.layers
     layer, affected = layers[position], list[Layer]()
@@ -49,18 +45,13 @@ def _loss_of(trials: Trials, position: int) -> Loss:
             affected.append(later)
     piece = layers.piece([layer], layers.results_of([layer]))
     rest = layers.piece(affected, layers.results_of(affected, affected))
-    samples = [
-        {port.name: known[port.name] for port in piece.inputs} for known in trials.values.values()
-    ]
+    samples = [feed_for(piece, known) for known in trials.values.values()]
     error = own_error = 0.0
     try:
-        run, run_rest = (
-            _runner(piece, trials.side.compile(piece, samples)),
-            _runner(rest, compile(rest)),
-        )
+        run, run_rest = trials.side.compile(piece, samples), compile(rest)
         for known in trials.values.values():
-            own = run(known)
-            outputs = own | run_rest(known | own)
+            own = run(feed_for(piece, known))
+            outputs = own | run_rest(feed_for(rest, known | own))
             own_error = max(own_error, largest_error(known, own))
             error = max(
                 error, largest_error({name: known[name] for name in layers.returned}, outputs)

@@ -11,7 +11,7 @@ from xdsl.passes import ModulePass
 
 from descant.api.compiling import compile
 from descant.api.loading import load
-from descant.api.model import Inputs, Model, as_names
+from descant.api.model import Inputs, Model, as_names, without_baked
 from descant.api.plug_ins import Backend, PlugInFailed, takes_onnx
 from descant.api.profiling import arrays_for, profile
 from descant.api.quantizing import quantize, to_fp16
@@ -25,6 +25,10 @@ from descant.support.arrays import FLOAT32, Array
 from descant.support.errors import DescantError, DescantWarning
 
 Arrays = dict[str, Array]
+
+
+def feed_for(piece: Model, known: Arrays) -> Arrays:
+    return {port.name: known[port.name] for port in piece.declared}
 
 
 @dataclass(frozen=True)
@@ -109,7 +113,7 @@ class Trials:
         run = compile(model, reference)
         initial, self.expected = dict(run.state), dict[int, Arrays]()
         for number, feed in feeds.items():
-            self.feeds[number] = initial | {n: x for n, x in feed.items() if n not in model.baked}
+            self.feeds[number] = initial | without_baked(model, feed)
             self.expected[number] = run(self.feeds[number])
 
     @cached_property
@@ -138,7 +142,7 @@ class Trials:
                     strict=True,
                 )
             )
-            found[number] = given | run({port.name: given[port.name] for port in piece.declared})
+            found[number] = given | run(feed_for(piece, given))
         return found
 
     def whole(self) -> Trial:
@@ -151,10 +155,7 @@ class Trials:
         """Only what leaves the piece is a result, unless others are named, so the rest can fuse."""
         results = self.layers.results_of(layers, layers) if results is None else results
         piece = self.piece(layers, results, self.side.backend)
-        feeds = {
-            n: {port.name: known[port.name] for port in piece.declared}
-            for n, known in self.values.items()
-        }
+        feeds = {n: feed_for(piece, known) for n, known in self.values.items()}
         with warnings.catch_warnings(action="ignore", category=DescantWarning):
             return self._run(Trial(layers, piece, results), feeds, self.values, DescantError)
 

@@ -42,10 +42,6 @@ def encode_slots(slots: Sequence[Slot], config: Config) -> list[Instruction]:
         if is_new and last_reads.get(slot.result, 0) > number:
             ni = held[slot.result] = heapq.heappop(free) if free else len(held)
         targets = {link: seat(link, pe) for link, pe in slot.sends}
-        neighbours, buses = (
-            (Link.PUNB in targets, Link.PENB in targets),
-            map(targets.get, (Link.PEGB, Link.PUGB)),
-        )
         instructions.append(
             Instruction(
                 CODES[slot.opcode],
@@ -53,9 +49,10 @@ def encode_slots(slots: Sequence[Slot], config: Config) -> list[Instruction]:
                 second,
                 ni,
                 slot.store,
-                *neighbours,
-                next(buses),
-                next(buses),
+                punb=Link.PUNB in targets,
+                penb=Link.PENB in targets,
+                pegb=targets.get(Link.PEGB),
+                pugb=targets.get(Link.PUGB),
             )
         )
     return instructions

@@ -108,15 +108,8 @@ def _check_paths(output: Path | None, checkpoint: Path | None, resume: bool) -> 
                 raise DescantError("the trained model is written as .onnx or .mlir")
             if path is checkpoint and path.exists() and not resume:
                 raise DescantError("it exists; give --resume to go on from it, or remove it")
-    if (
-        output
-        and checkpoint
-        and checkpoint.resolve()
-        in (
-            output.resolve(),
-            output.with_suffix(".safetensors").resolve()
-            if output.suffix.lower() == ".mlir"
-            else None,
-        )
-    ):
+    if output is None or checkpoint is None:
+        return
+    weights = output.with_suffix(".safetensors") if output.suffix.lower() == ".mlir" else output
+    if checkpoint.resolve() in (output.resolve(), weights.resolve()):
         raise DescantError(f"{checkpoint}: the trained model needs that name; choose another")
