@@ -83,6 +83,7 @@ def _with_channels_last(op: ReduceOp) -> ReduceOp | None:
     """Sum last over an index that is a whole subscript of both reads, since that can be made
     contiguous. In a convolution it is the channel."""
     rank, point = len(op.shape), loop_point(op.domain)
+    # Loop 1 is a convolution's group, which shifts the channel but leaves it contiguous.
     own = [
         {
             form.factors[-1][0]

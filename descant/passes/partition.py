@@ -70,7 +70,7 @@ class Partition(ModulePass):
         if share is not None:
             piece = int(share * max(self.memory))
             # Only a table that has no device of its own, until the pieces get small.
-            over = piece if share < 0.4 else int(_PIECE_SHARES[0] * max(self.memory))
+            over = piece if share < _PIECE_SHARES[1] else int(_PIECE_SHARES[0] * max(self.memory))
             SplitTables(over, piece).apply(ctx, module)
         nodes, room = Nodes(function := main_function(module)), Room(self.memory, self.contexts)
         places: dict[Operation, Place]

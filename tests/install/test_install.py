@@ -48,6 +48,8 @@ def test_the_main_jobs(source, tmp_path, monkeypatch):
     )
     call(descant, *"compile m.onnx -o m.json".split())
     call(descant, *"schedule m.json --inputs x.npz -o program".split())
+    call(descant, *"view m.onnx --schedule program -o m.html".split())
+    assert "<script" in Path("m.html").read_text("utf-8")
     for number, command in enumerate(
         ("run m.json --inputs x.npz", "run m.onnx --inputs x.npz --backend cpu", "simulate program")
     ):
