@@ -2,7 +2,7 @@
 
 const MARGIN = 28;
 const LEAST_LEGIBLE_ZOOM = 0.7;
-const LEAST_OPENING_ZOOM = 0.35;
+const LEAST_OPENING_ZOOM = 0.28;
 
 const ruler = document.createElement("canvas").getContext("2d");
 const FAMILY = getComputedStyle(document.body).fontFamily;
