@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import SSAValue
 from xdsl.rewriter import Rewriter
 
 from descant.api.differentiating import differentiate
@@ -74,7 +73,6 @@ class _InDoubles(Rebuilder):
         named = named_tensors(function)
         wide = {x: Port(p.name, Role.INPUT, p.shape, _wide(p.dtype)) for x, p in named.items()}
         super().__init__(function, [wide[argument] for argument in function.args])
-        self.copies: dict[SSAValue, Tensor] = dict(zip(function.args, self.arguments, strict=True))
         self.weights: list[Array] = []
         sources = [x for x, port in named.items() if kind_of(port.dtype) == "f" and is_source(port)]
         for op in self.old_ops():
