@@ -1,6 +1,5 @@
 """Profiles as our JSON, and as Glow's YAML."""
 
-from collections.abc import Iterable
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
@@ -16,8 +15,6 @@ from descant.support.files import PathLike, reading_text, writing
 VERSION = 1
 _SIGNATURE = "descant "
 """Glow ignores its tools' version, so that field carries our fingerprint."""
-_MOST_YAML_LEVELS = 100
-_MOST_ALIASED_VALUES = 20_000_000
 
 
 def _is_yaml(path: PathLike) -> bool:
@@ -112,34 +109,13 @@ def _from_json(text: str) -> Profile:
     return Profile(tensors, whole["fingerprint"], {name: str(e["glow_key"]) for name, e in entries})
 
 
-def _check_extent(events: Iterable[Any], most_values: int) -> None:
-    """Aliases multiply the work, and not every libyaml guards its C stack against nesting."""
-    import yaml
-
-    values = 0
-    open_collections: list[tuple[str | None, int]] = []
-    sizes: dict[str | None, int] = {}
-    for event in events:
-        values += sizes.get(event.anchor, 1) if isinstance(event, yaml.AliasEvent) else 1
-        if isinstance(event, yaml.CollectionStartEvent):
-            open_collections.append((event.anchor, values))
-            if len(open_collections) > _MOST_YAML_LEVELS:
-                raise DescantError(f"it is nested too deeply: over {_MOST_YAML_LEVELS} levels")
-        elif isinstance(event, yaml.CollectionEndEvent):
-            anchor, before = open_collections.pop()
-            sizes[anchor] = values - before
-        if values > most_values:
-            raise DescantError(f"its aliases expand to over {most_values:,} values")
-
-
 def _from_yaml(text: str) -> Profile:
     import yaml
 
+    from descant.support.plain_yaml import read_documents
+
     try:
-        # The base loader builds only strings, lists and dicts.
-        loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
-        _check_extent(yaml.parse(text, loader), len(text) + _MOST_ALIASED_VALUES)
-        head, _, entries = yaml.load_all(text, loader)
+        head, _, entries = read_documents(text)
     except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         place = f" at line {mark.line + 1}" if mark else ""

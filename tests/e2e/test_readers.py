@@ -11,6 +11,7 @@ import re
 import shutil
 import zipfile
 from contextlib import chdir
+from itertools import pairwise
 from pathlib import Path
 from random import Random
 
@@ -206,6 +207,23 @@ def test_nodes_in_any_order(name, reverse):
     assert result_of(name) == expected
 
 
+def test_an_srdfg_with_names_that_differ_by_a_digit():
+    names = ["x", "y", "y0"]
+    nodes = [helper.make_node("Add", [a, "x"], [b]) for a, b in pairwise(names)]
+    model = onnx_model(nodes)
+    model.graph.output[0].name = names[-1]
+    onnx.save(model, "m.onnx")
+    assert descant("compile m.onnx -o m.srdfg").exit_code == 0
+    assert re.search(r"y0: 1x3 \w+ \[3. 6. 9.\]", result_of("m.srdfg"))
+
+
+def test_a_yaml_profile_with_aliases():
+    expected = result_of("profile.yaml")
+    text = Path("profile.yaml").read_bytes().replace(b"Min:", b"Min: &low", 1)
+    replace("profile.yaml", re.sub(rb"(&low \S+)", rb"\1\n  Min: *low", text))
+    assert result_of("profile.yaml") == expected
+
+
 PAGE = "<!DOCTYPE html>\n<html><body>Sign in</body></html>"
 
 
@@ -287,6 +305,8 @@ BAD = [
     ("m.onnx", in_onnx(lambda m: m.graph.initializer[0].dims.append(2**40)), "does not fill"),
     ("m.onnx", calling([[1], [0]]), "levels deep"),
     ("m.onnx", calling([*([n + 1] * 2 for n in range(35)), []]), "expands to over"),
+    ("m.json", sub(rb'"id": ?0', b'"id":"0"'), "an integer `id`"),
+    ("profile.yaml", lambda _: b"&a [*a]", "not defined"),
     ("m.json", last_reads(None), "cycle"),
     ("m.json", last_reads(9999), "9999 .* does not exist"),
     ("m.json", sub(rb'"version": ?1', b'"version":2'), "upgrade"),

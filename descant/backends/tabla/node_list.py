@@ -52,7 +52,7 @@ class NodeList:
     def _add(self, node: dict[str, Any]) -> None:
         id, parents, role = node["id"], node["parents"], node.get("dataType")
         operation = node["operation"]
-        if not isinstance(parents, list) or not isinstance(role, str | None):
+        if not (isinstance(id, int) and isinstance(parents, list) and isinstance(role, str | None)):
             raise TypeError
         code, lhs, rhs = LEAF, SOURCE, SOURCE
         if id in (SOURCE, SINK):

@@ -226,6 +226,8 @@ class _Decoder:
         node.kwargs, node.place = kwargs | node.kwargs, self.place
         if plain == "write" and isinstance(tensor := destination_of(node), placeholder):
             tensor.record(node)
+            # Recording suggests another name, which a later node of the file may have.
+            node.set_name(message.name)
         return node
 
     def fill(self, graph: Node, message: Any, outer: ChainMap[str, Node]) -> None:
