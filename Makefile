@@ -50,6 +50,7 @@ bench: install
 	$(BIN)/python benchmarks/cpu.py
 	$(BIN)/python benchmarks/recsys.py
 	$(BIN)/python benchmarks/schedules.py
+	$(BIN)/python benchmarks/readers.py
 
 clean:
 	rm -rf $(VENV) build
