@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 export PATH := $(BIN):$(PATH)
 
-.PHONY: install demo test test-models test-viewer test-install reference operators lint bench clean
+.PHONY: install demo test test-slow test-models test-viewer test-install reference operators lint bench clean
 
 install: $(VENV)/installed
 
@@ -18,7 +18,10 @@ demo: install
 
 test: install
 	$(BIN)/lit --succinct --verbose tests/filecheck
-	$(BIN)/pytest --quiet --numprocesses auto --dist loadgroup
+	$(BIN)/pytest --quiet --numprocesses auto --dist loadgroup -m 'not slow'
+
+test-slow: install
+	$(BIN)/pytest --quiet --numprocesses auto --dist loadgroup -m slow
 
 test-models: install
 	$(BIN)/pytest --quiet tests/models

@@ -29,6 +29,7 @@ LARGE = [
 
 
 @pytest.mark.parametrize("name", SMALL + MEDIUM)
+@pytest.mark.slow
 def test_benchmark_matches_onnxruntime(name, corpus, tmp_path):
     path = corpus / "onnx/verigood-tabla" / f"{name}.onnx"
     model = descant.load(path)

@@ -247,6 +247,7 @@ def test_a_wide_convolution_by_either_method(cpu, width):
 
 @pytest.mark.parametrize("precision", ["int8", "uint8", "int16"])
 @pytest.mark.parametrize("source", [digits.mlp, lambda: digits.mlp("Tanh"), digits.cnn])
+@pytest.mark.slow
 def test_a_quantized_model_gives_the_same_bits(cpu, source, precision):
     inputs = {"x": digits.data()[1][:37]}
     check(cpu, descant.quantize(descant.load(source()), inputs, precision=precision), inputs, 0)

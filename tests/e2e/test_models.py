@@ -81,7 +81,7 @@ CASES = {
 }
 
 
-@pytest.mark.parametrize("name", models.__all__)
+@pytest.mark.parametrize("name", [name for name in models.__all__ if name != "RecSys"])
 def test_model_matches_numpy(name, tmp_path):
     graph, reference = CASES[name]
     model = descant.load(graph)

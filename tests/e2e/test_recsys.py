@@ -69,6 +69,7 @@ def check_case(cli, name, options):
 
 @pytest.mark.parametrize("backend", ["interpreter", "cpu"])
 @pytest.mark.parametrize("name", CASES)
+@pytest.mark.slow
 def test_a_case(cli, name, backend):
     check_case(cli, name, f"--backend {backend} {SMALL}")
 
@@ -80,6 +81,7 @@ def test_a_case_at_full_size_that_needs_both_devices(cli):
 
 @pytest.mark.xdist_group("ray")
 @pytest.mark.parametrize("name", [name for name in CASES if "Partitioned" in name])
+@pytest.mark.slow
 def test_a_case_on_ray(cli, local_ray, name):
     check_case(cli, name, f"--ray {SMALL}")
 
