@@ -54,6 +54,7 @@ bench: install
 	$(BIN)/python benchmarks/recsys.py
 	$(BIN)/python benchmarks/schedules.py
 	$(BIN)/python benchmarks/readers.py
+	$(BIN)/python benchmarks/limits.py
 
 clean:
 	rm -rf $(VENV) build

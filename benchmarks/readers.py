@@ -75,18 +75,18 @@ def read_arrays(path: Path) -> object:
 
 Reader = Callable[[Path], object]
 FORMATS: dict[str, tuple[int, str, Callable[[Path, int], None], Reader]] = {
-    "model.onnx": (1000, "ops", write_long, descant.load),
-    "glow.zip": (1000, "ops", write_long, descant.load),
-    "model.mlir": (1000, "ops", write_long, descant.load),
-    "model.srdfg": (300, "ops", write_long, descant.load),
-    "scalars.srdfg": (1000, "nodes", write_wide, descant.load),
-    "deep.json": (500, "nodes", write_long, descant.load),
-    "wide.json": (50_000, "nodes", write_wide, descant.load),
-    "program": (3000, "nodes", write_scheduled, read_program),
+    "model.onnx": (5000, "ops", write_long, descant.load),
+    "glow.zip": (5000, "ops", write_long, descant.load),
+    "model.mlir": (5000, "ops", write_long, descant.load),
+    "model.srdfg": (1000, "ops", write_long, descant.load),
+    "scalars.srdfg": (10_000, "nodes", write_wide, descant.load),
+    "deep.json": (5000, "nodes", write_long, descant.load),
+    "wide.json": (300_000, "nodes", write_wide, descant.load),
+    "program": (20_000, "nodes", write_scheduled, read_program),
     "profile.json": (100, "tensors", write_histograms, read_profile),
-    "profile.yaml": (10, "tensors", write_histograms, read_profile),
-    "inputs.npz": (1000, "tensors", write_arrays, read_arrays),
-    "inputs.safetensors": (5000, "tensors", write_arrays, read_arrays),
+    "profile.yaml": (100, "tensors", write_histograms, read_profile),
+    "inputs.npz": (5000, "tensors", write_arrays, read_arrays),
+    "inputs.safetensors": (20_000, "tensors", write_arrays, read_arrays),
     "checkpoint.safetensors": (5000, "tensors", write_arrays, Checkpoint.read),
 }
 

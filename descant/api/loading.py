@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from xdsl.dialects.builtin import ModuleOp
 
 from descant.api.model import Model
+from descant.dialects.tabla.limits import MAX_NODES
 from descant.frontends.roles import assign_roles
 from descant.support.arrays import Array, Shape, show_shape
 from descant.support.errors import DescantError, blaming
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
 
     from descant.frontends.dsl.node import Node
 
+_SUFFIXES = (".onnx", ".zip", ".mlir", ".json", ".srdfg", ".py")
+
 
 def load(
     source: PathLike | onnx.ModelProto | Node,
@@ -31,6 +34,7 @@ def load(
     state: Sequence[str] = (),
     param: Sequence[str] = (),
     guess_state: bool = True,
+    max_nodes: int = MAX_NODES,
 ) -> Model:
     """Make a model of an ONNX message, a `descant.dsl` graph, or a file.
 
@@ -39,9 +43,9 @@ def load(
     `shapes` gives the shapes of inputs whose sizes are symbolic, and `sizes` binds the parameters
     of a program. `state` and `param` name the inputs or weights that have those roles; a state may
     be `"NAME=OUTPUT"`, to name its update. Unless `guess_state` is false, an ONNX output
-    `input - step` is taken to update that input.
+    `input - step` is taken to update that input. `max_nodes` limits a TABLA graph.
     """
-    return load_for(source, None, shapes, sizes, state, param, guess_state)
+    return load_for(source, None, shapes, sizes, state, param, guess_state, max_nodes)
 
 
 def load_for(
@@ -52,6 +56,7 @@ def load_for(
     state: Sequence[str],
     param: Sequence[str],
     guess_state: bool,
+    max_nodes: int = MAX_NODES,
 ) -> Model:
     """Load a model. A program takes the sizes that are still open from example inputs."""
     path = os.fspath(source) if isinstance(source, str | os.PathLike) else None
@@ -73,7 +78,7 @@ def load_for(
 
             return load_onnx(given, known, finish)
         implied = {name: array.shape for name, array in (examples or {}).items()}
-        module = _READERS[kind](given, implied | known, sizes or {})
+        module = _read(kind, given, implied | known, sizes or {}, max_nodes)
         if state or param:
             finish(module)
         model = Model(module, path)
@@ -84,11 +89,9 @@ def load_for(
 def _kind_of(source: object) -> str:
     """The suffix of the source, or of the file that it would come from."""
     if isinstance(source, str | os.PathLike):
-        if (suffix := Path(source).suffix.lower()) not in (".onnx", ".zip", *_READERS):
+        if (suffix := Path(source).suffix.lower()) not in _SUFFIXES:
             with reading(source, most_bytes=None):
-                raise DescantError(
-                    f"a model's name must end in one of .onnx, .zip, {', '.join(_READERS)}"
-                )
+                raise DescantError(f"a model's name must end in one of {', '.join(_SUFFIXES)}")
         return ".onnx" if suffix == ".zip" else suffix
     if type(source).__name__ == "ModelProto":
         return ".onnx"
@@ -100,36 +103,21 @@ def _kind_of(source: object) -> str:
     return ".py"
 
 
-Shapes = Mapping[str, Shape]
-Sizes = Mapping[str, float]
+def _read(
+    kind: str, source: Any, shapes: Mapping[str, Shape], sizes: Mapping[str, float], max_nodes: int
+) -> ModuleOp:
+    if kind == ".mlir":
+        from descant.dialects.core.text import read_ir
 
+        return read_ir(source)
+    if kind == ".json":
+        from descant.backends.tabla.json_reader import read_json
 
-def _ir(path: Path, *_: object) -> ModuleOp:
-    from descant.dialects.core.text import read_ir
-
-    return read_ir(path)
-
-
-def _json(path: Path, *_: object) -> ModuleOp:
-    from descant.backends.tabla.json_reader import read_json
-
-    return read_json(path)
-
-
-def _program(source: Any, shapes: Shapes, sizes: Sizes) -> ModuleOp:
+        return read_json(source, max_nodes)
     from descant.api.programs import program_module, read_program
 
-    return program_module(
-        read_program(source) if isinstance(source, Path) else source, sizes, shapes
-    )
-
-
-_READERS: dict[str, Callable[[Any, Shapes, Sizes], ModuleOp]] = {
-    ".mlir": _ir,
-    ".json": _json,
-    ".srdfg": _program,
-    ".py": _program,
-}
+    graph = read_program(source) if isinstance(source, Path) else source
+    return program_module(graph, sizes, shapes)
 
 
 def _check_shapes(model: Model, shapes: Mapping[str, Shape]) -> None:

@@ -35,12 +35,7 @@ LEAST_BUILT_PES = 32
 def nodes_of(model: Model, divider: bool) -> NodeList:
     """A JSON file is read as it is, so that its ids and its sink's order are kept."""
     if model.source is not None and model.source.lower().endswith(".json"):
-        nodes = read_nodes(model.source)
-        if len(nodes.ids) > MAX_NODES:
-            raise DescantError(
-                f"it has {len(nodes.ids):,} nodes, and the scheduler takes {MAX_NODES:,}"
-            )
-        return nodes
+        return read_nodes(model.source, MAX_NODES)
     text, nodes = BytesIO(), NodeList()
     with warnings.catch_warnings():
         # Whatever the machine cannot hold is an error here.

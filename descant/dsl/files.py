@@ -64,7 +64,7 @@ def generate_tabla(
 
 
 def store_graph(graph: Node, path: PathLike) -> None:
-    from descant.frontends.dsl.srdfg import write_srdfg
+    from descant.frontends.dsl.srdfg_writer import write_srdfg
 
     graph = graph.flattened().copy() if isinstance(graph, LoweredGraph) else graph
     results = graph.results().values() if isinstance(graph, ScalarGraph) else ()
@@ -78,11 +78,13 @@ def pb_store(graph: Node, directory: PathLike, outname: str | None = None) -> No
 
 
 def pb_load(path: PathLike, verbose: bool = False) -> Node:
-    from descant.frontends.dsl.srdfg import read_srdfg
+    from descant.frontends.dsl.srdfg_reader import read_srdfg
 
-    graph, repeated = read_srdfg(path)
+    graph, repeated, was_in_order = read_srdfg(path)
+    if not is_lowered(graph, repeated):
+        return graph
     with blaming(path):
-        return ScalarGraph.adopt(graph, repeated) if is_lowered(graph, repeated) else graph
+        return ScalarGraph.adopt(graph, repeated, was_in_order)
 
 
 def program_of(module: ModuleOp, name: str) -> Node:

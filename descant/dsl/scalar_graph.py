@@ -41,14 +41,14 @@ class ScalarGraph(Node):
             super().__init__(name=name)
 
     @staticmethod
-    def adopt(graph: Node, repeated: Sequence[Node]) -> "ScalarGraph":
+    def adopt(graph: Node, repeated: Sequence[Node], was_in_order: bool = True) -> "ScalarGraph":
         """Take over the nodes of a file. Unless it is ours, its results are the repeated nodes."""
         result = ScalarGraph(graph.name)
         result.nodes, result.place = graph.nodes, graph.place
         for node in graph.nodes.values():
             node.graph = result
         if not any("writes" in node.kwargs for node in graph.nodes.values()):
-            _tie_results(graph, repeated)
+            _tie_results(graph, repeated, was_in_order)
         return result
 
     def results(self) -> dict[str, Node]:
@@ -106,11 +106,13 @@ def is_lowered(graph: Node, repeated: Sequence[Node]) -> bool:
     ) and (bool(repeated) or any(split_key(node.name)[1] for node in nodes))
 
 
-def _tie_results(graph: Node, repeated: Sequence[Node]) -> None:
+def _tie_results(graph: Node, repeated: Sequence[Node], was_in_order: bool) -> None:
     """PolyMath records no destination: an update reads its weight, and outputs come in order."""
     weights = {node: node.name for node in graph.nodes.values() if node.op_name == "state"}
     outputs = [node for node in graph.nodes.values() if node.op_name == "output"]
     marked = [n for n in graph.nodes.values() if n.args and n.kwargs.get("children") == [SINK]]
+    if not was_in_order:
+        repeated = list(filter(set(repeated).__contains__, graph.nodes.values()))
     others: list[Node] = []
     for node in repeated or marked:
         role = node.kwargs.get("tabla_dtype")
@@ -124,6 +126,8 @@ def _tie_results(graph: Node, repeated: Sequence[Node]) -> None:
             others.append(node)
     if len(others) < len(outputs):
         raise DescantError(f"it has {len(outputs)} output elements, but writes {len(others)}")
+    if outputs and len(others) > 1 and not was_in_order:
+        raise DescantError("its nodes are out of order, and only their order ties them to outputs")
     for output, node in zip(outputs, others[len(others) - len(outputs) :], strict=True):
         node.kwargs.setdefault("writes", []).append(output.name)
 

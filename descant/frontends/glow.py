@@ -13,10 +13,12 @@ import onnx
 from google.protobuf import text_format
 from google.protobuf.message import DecodeError
 
+from descant.frontends.onnx.protos import parse_model
 from descant.support.archives import ZIP_FAULTS, check_unpacked_size
 from descant.support.arrays import Array
 from descant.support.errors import DescantError, listing
-from descant.support.files import MAX_PARSED_BYTES, PathLike, reading, writing
+from descant.support.files import MAX_OPS, MAX_PARSED_BYTES, PathLike, check_nodes, reading, writing
+from descant.support.protobufs import parse
 
 _MOST_GROWTH = 100
 """Glow does not compress, and no real model shrinks by more."""
@@ -50,9 +52,8 @@ def _unpacked(archive: zipfile.ZipFile, size: int) -> onnx.ModelProto:
         except KeyError:
             raise DescantError(f"its entry {name!r} is missing") from None
 
-    try:
-        model = onnx.ModelProto.FromString(entry("model"))
-    except DecodeError:
+    if (model := parse_model(entry("model"))) is None:
+        check_nodes(entry("model").count(b"op_type:"), MAX_OPS)
         try:
             model = text_format.Parse(entry("model"), onnx.ModelProto())
         except text_format.ParseError:
@@ -80,11 +81,8 @@ def _check_plain(name: str | bytes, description: str | bytes) -> None:
 
 def read_inputs(path: Path) -> list[onnx.TensorProto]:
     with reading(path) as stream:
-        try:
-            tensors = list(onnx.GraphProto.FromString(stream.read()).initializer)
-        except DecodeError:
-            tensors = []
-        if not tensors:
+        graph = parse(onnx.GraphProto, stream.read())
+        if not (tensors := [] if graph is None else list(graph.initializer)):
             raise DescantError(
                 "as inputs, an .onnx file is a GraphProto with initialisers, as Glow writes it"
             )

@@ -9,7 +9,7 @@ from collections.abc import Generator
 from contextlib import contextmanager
 from json import JSONDecodeError
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TextIO
 
 from descant.support.errors import DescantError, blaming
 
@@ -26,6 +26,13 @@ _UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
 MAX_PARSED_BYTES = 1 << 31
 """Of a file that is parsed whole. Protocol buffers end there."""
+MAX_OPS = 1_000_000
+"""In a model's file. Each takes about 3 kB as IR."""
+
+
+def check_nodes(count: int, limit: int, unit: str = "nodes") -> None:
+    if count > limit:
+        raise DescantError(f"it has over {limit:,} {unit}, which is the limit")
 
 
 @contextmanager
@@ -67,13 +74,13 @@ def reading(
 
 
 @contextmanager
-def reading_text(path: PathLike, most_bytes: int | None = MAX_PARSED_BYTES) -> Generator[IO[str]]:
+def reading_text(path: PathLike, most_bytes: int | None = MAX_PARSED_BYTES) -> Generator[TextIO]:
     with reading(path, most_bytes) as stream, as_text(stream) as text:
         yield text
 
 
 @contextmanager
-def as_text(stream: io.BufferedReader) -> Generator[IO[str]]:
+def as_text(stream: io.BufferedReader) -> Generator[TextIO]:
     """Decode UTF-8, or UTF-16 with a byte-order mark, as PowerShell redirects it."""
     wide = stream.peek(2).startswith(_UTF16_MARKS)
     try:

@@ -64,7 +64,7 @@ def command(
       descant compile forward.onnx --train regression -O2 -o step.json
     """
     values = read_tensors(inputs) if inputs else None
-    model = load(examples=values)
+    model = load(examples=values, max_nodes=max_nodes)
     if loss is not None:
         from descant.api.differentiating import differentiate
 

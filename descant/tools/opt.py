@@ -20,7 +20,7 @@ from descant.api.loading import load
 from descant.backends.tabla.driver import TablaJsonTarget
 from descant.dialects.core.parser import new_parser, refusing_invalid_ir
 from descant.dialects.core.signature import verify_module
-from descant.dialects.core.text import write_ir
+from descant.dialects.core.text import read_ir_text, write_ir
 from descant.passes.registry import register, users_passes
 from descant.support.errors import DescantError, blaming
 from descant.support.files import as_text, reading_text, writing
@@ -100,7 +100,7 @@ class DescantOpt(xDSLOptMain):
         if source is not None and Path(source).suffix.lower() != ".mlir" and not self.args.frontend:
             return [(load(source).module, 0)]
         with _standard_input() if source is None else reading_text(source) as stream:
-            text = stream.read()
+            text = read_ir_text(stream)
         chunks: list[tuple[ModuleOp | str, int]] = []
         line = 0
         for part in text.split(_SEPARATOR) if self.args.split_input_file else [text]:

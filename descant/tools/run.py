@@ -50,7 +50,7 @@ def command(
     Example:
       descant run linear.json --inputs sample.npz -o results.npz
     """
-    model = load(examples=(arrays := read_inputs(inputs)))
+    model = load(examples=(arrays := read_inputs(inputs)), max_nodes=max_nodes)
     arrays = fitted(arrays, model, inputs)
     lowered = model if stage is None else model.lower(stage, optimize)
     results = compile(

@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from descant.api.model import Model
-from descant.api.scheduling import schedule
+from descant.api.scheduling import MAX_NODES, schedule
 from descant.machine.config import Config
 from descant.support.errors import blaming
 from descant.support.files import read_json_file
@@ -37,7 +37,7 @@ def command(
     with blaming(config_file):
         config = Config() if config_file is None else Config.of(read_json_file(config_file))
     values = read_tensors(inputs) if inputs else None
-    model = load(examples=values)
+    model = load(examples=values, max_nodes=MAX_NODES)
     done = schedule(model, values, replace(config, divider=True) if divider else config)
     done.save(output, Path(model.source or "graph").stem)
     streams = done.program.streams

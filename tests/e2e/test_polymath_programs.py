@@ -9,6 +9,7 @@ import pytest
 from support import oracles
 from support import polymath_programs as programs
 from support.levels import assert_same, random_inputs
+from support.mutations import shuffled_srdfg
 
 import descant
 import descant.dsl as pm
@@ -133,6 +134,25 @@ def test_every_generated_srdfg_loads_runs_and_round_trips(corpus, tmp_path):
         for source in (path, tmp_path / "again.srdfg"):
             model = descant.load(source, sizes=GENERATED[name][1] if "coarse" in path.name else {})
             assert_same(descant.compile(model)(inputs), expected, path.name)
+
+
+def test_polymaths_files_in_any_order_are_right_or_refused(corpus, tmp_path):
+    refused = set()
+    for path in corpus.glob("generated/*.srdfg"):
+        name = path.name.split(".")[0]
+        inputs, expected = recorded(corpus, name)
+        sizes = GENERATED[name][1] if "coarse" in path.name else {}
+        for seed in range(3):
+            (tmp_path / "g.srdfg").write_bytes(shuffled_srdfg(path.read_bytes(), seed))
+            try:
+                model = descant.load(tmp_path / "g.srdfg", sizes=sizes)
+            except descant.DescantError as error:
+                assert "only their order ties them" in str(error)
+                refused.add(name)
+            else:
+                found = descant.compile(model)(inputs)
+                assert_same({key: found[key] for key in expected}, expected, path.name)
+    assert refused == {"svm_wifi_inf_3_4"}
 
 
 def test_the_oldest_srdfg_runs_on_its_own_values(corpus):

@@ -20,9 +20,10 @@ import onnx
 import pytest
 from click.testing import CliRunner
 from onnx import helper
-from support.mutations import mutate_bytes, mutate_json, mutate_words
+from support.mutations import mutate_bytes, mutate_json, mutate_words, shuffled_srdfg
 
 from descant.frontends import glow
+from descant.frontends.dsl.srdfg_schema import NodeMessage
 from descant.support.tensor_files import write_tensors
 from descant.tools.main import main
 from descant.tools.opt import DescantOpt
@@ -192,9 +193,17 @@ def in_onnx(change):
     return changed
 
 
+def reversed_ops(data):
+    ops = re.findall(rb"(?m)^ +%.*\n", data)
+    assert len(ops) > 3
+    return data.replace(b"".join(ops), b"".join(reversed(ops)))
+
+
 @pytest.mark.parametrize(
     ("name", "reverse"),
     [
+        *((name, reversed_ops) for name in COMMANDS if name.endswith(".mlir")),
+        *((name, shuffled_srdfg) for name in COMMANDS if name.endswith(".srdfg")),
         ("m.onnx", in_onnx(lambda model: model.graph.node.reverse())),
         ("m.json", in_json(list.reverse)),
         ("quantized.json", in_json(list.reverse)),
@@ -274,6 +283,22 @@ def calling(callees):
     return lambda _: onnx_model([call(0, "x", "y")], functions=functions).SerializeToString()
 
 
+def in_srdfg(change):
+    def changed(data):
+        change(message := NodeMessage.FromString(data))
+        return message.SerializeToString()
+
+    return changed
+
+
+def first_reader_reads(name):
+    def change(message):
+        node = next(node for node in message.nodes if node.args and node.args[0].s)
+        node.args[0].s = (name or node.name).encode()
+
+    return in_srdfg(change)
+
+
 def reads(name):
     return in_onnx(lambda model: model.graph.node[0].input.__setitem__(0, name))
 
@@ -305,6 +330,10 @@ BAD = [
     ("m.onnx", in_onnx(lambda m: m.graph.initializer[0].dims.append(2**40)), "does not fill"),
     ("m.onnx", calling([[1], [0]]), "levels deep"),
     ("m.onnx", calling([*([n + 1] * 2 for n in range(35)), []]), "expands to over"),
+    ("m.onnx", in_onnx(lambda m: setattr(m, "ir_version", 99)), "version 99 .* upgrade onnx"),
+    ("m.srdfg", first_reader_reads(None), "cycle"),
+    ("m.srdfg", first_reader_reads("nowhere"), "'nowhere', which no node is called"),
+    ("m.mlir", sub(rb"(%\w+)( = graph.add )%\w+", rb"\1\2\1"), "cycle"),
     ("m.json", sub(rb'"id": ?0', b'"id":"0"'), "an integer `id`"),
     ("profile.yaml", lambda _: b"&a [*a]", "not defined"),
     ("m.json", last_reads(None), "cycle"),

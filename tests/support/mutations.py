@@ -2,6 +2,9 @@
 
 import json
 import re
+from random import Random
+
+from descant.frontends.dsl.srdfg_schema import NodeMessage
 
 _WORDS = ["0", "1", "-1", "7", "1.5", "1e999", "9" * 12, "9" * 30, '""', "[", "]", "<", ">", "?"]
 _VALUES = [None, True, -1, 0, 1, 2, 7, 1.5, 2**31, 2**63, 1e300, "", "x", [], [[]], [0], [9], {}]
@@ -49,3 +52,14 @@ def mutate_json(data, random):
     else:
         holder[key] = other[other_key] if random.random() < 0.2 else random.choice(_VALUES)
     return json.dumps(whole).encode()
+
+
+def shuffled_srdfg(data, seed=0):
+    def shuffle(message):
+        message.nodes.sort(key=lambda _: random.random())
+        for child in message.nodes:
+            shuffle(child)
+
+    random = Random(seed)
+    shuffle(whole := NodeMessage.FromString(data))
+    return whole.SerializeToString()

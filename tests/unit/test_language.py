@@ -9,6 +9,7 @@ import onnx
 import pytest
 from support import oracles
 from support import polymath_programs as programs
+from support.mutations import shuffled_srdfg
 from support.random_graphs import RandomGraph
 
 import descant
@@ -225,6 +226,24 @@ def test_reading_an_srdfg_imports_nothing(tmp_path, monkeypatch):
     with pytest.raises(descant.DescantError, match=r"linear.srdfg: node 'm-1': planted.thing"):
         pm.pb_load(tmp_path / "linear.srdfg")
     assert "planted" not in sys.modules
+
+
+def test_templates_in_any_order(tmp_path):
+    class scale(pm.Template):
+        def define_graph(self, source, result):
+            i = pm.index(0, 1, name="i")
+            result[i] = source[i] * 2 + result[i]
+
+    with pm.Node(name="g") as graph:
+        x, y, t = pm.input("x", shape=2), pm.output("y", shape=2), pm.temp("t", shape=2)
+        for source, result in ((x, t), (t, y), (x, t), (t, y)):
+            scale(source, result)
+    pm.pb_store(graph, tmp_path)
+    for seed in range(10):
+        (tmp_path / "h.srdfg").write_bytes(
+            shuffled_srdfg((tmp_path / "g.srdfg").read_bytes(), seed)
+        )
+        assert pm.pb_load(tmp_path / "h.srdfg")("y", x=[1, 2]).tolist() == [12, 24]
 
 
 def test_a_cut_srdfg_is_refused(tmp_path):

@@ -11,26 +11,42 @@ from xdsl.dialects.builtin import ModuleOp
 from descant.backends.tabla.node_list import NodeList
 from descant.backends.tabla.raise_to_ir import raise_to_ir
 from descant.dialects.core.signature import main_function
+from descant.dialects.tabla.limits import MAX_NODES
 from descant.dialects.tabla.machine import set_machine
 from descant.support import progress
 from descant.support.errors import DescantError, blaming
-from descant.support.files import PathLike, json_fault, reading_text
+from descant.support.files import PathLike, check_nodes, json_fault, reading_text
 
 _BLOCK_CHARACTERS = 1 << 22
+_NODE_KEY = '"parents":'
+_LEAST_NODE_BYTES = 32
 _BETWEEN_NODES = re.compile(r".*\}(\s*,)\s*\{", re.DOTALL)
 
 
-def read_nodes(path: PathLike) -> NodeList:
+def read_nodes(path: PathLike, max_nodes: int = MAX_NODES) -> NodeList:
     with reading_text(path, most_bytes=None) as stream:
-        nodes = NodeList()
-        for block in _blocks(stream, Path(path).stat().st_size):
+        nodes, size = NodeList(), Path(path).stat().st_size
+        if size > max_nodes * _LEAST_NODE_BYTES:
+            _count_unparsed(path, stream.encoding, max_nodes)
+        for block in _blocks(stream, size):
+            check_nodes(len(nodes.ids) + len(block), max_nodes)
             nodes.extend(block)
         return nodes
 
 
-def read_json(path: PathLike) -> ModuleOp:
+def _count_unparsed(path: PathLike, encoding: str, max_nodes: int) -> None:
+    """Parsing up to the limit would take minutes, and gigabytes."""
+    # Without its last byte, the little-endian spelling is found in either order of bytes.
+    key = _NODE_KEY.encode("utf-16-le")[:-1] if encoding == "utf-16" else _NODE_KEY.encode()
+    count = 0
+    with Path(path).open("rb") as stream:
+        while block := stream.read(_BLOCK_CHARACTERS):
+            check_nodes(count := count + block.count(key), max_nodes)
+
+
+def read_json(path: PathLike, max_nodes: int = MAX_NODES) -> ModuleOp:
     with blaming(path):
-        module = raise_to_ir(nodes := read_nodes(path))
+        module = raise_to_ir(nodes := read_nodes(path, max_nodes))
         if nodes.header is not None and "machine" in nodes.header:
             set_machine(main_function(module), str(nodes.header["machine"]))
         return module

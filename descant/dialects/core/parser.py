@@ -1,4 +1,7 @@
-"""xDSL's parser, mended to read the names that its printer writes, and to bound its work."""
+"""xDSL's parser, mended to read the names that its printer writes, and to bound its work.
+
+It also takes the ops of a block in any order.
+"""
 
 import re
 from collections.abc import Generator
@@ -6,15 +9,17 @@ from contextlib import contextmanager
 from math import prod
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import IntegerType
-from xdsl.ir import TypeAttribute
+from xdsl.dialects.builtin import IntegerType, ModuleOp
+from xdsl.ir import Block, Operation, TypeAttribute
 from xdsl.parser import Parser, ParserState
 from xdsl.utils.exceptions import VerifyException
 from xdsl.utils.hints import isa
 from xdsl.utils.lexer import Input, Token
 from xdsl.utils.mlir_lexer import MLIRLexer, MLIRToken, MLIRTokenKind, StringLiteral
 
+from descant.dialects.core.origin import describe
 from descant.support.errors import DescantError
+from descant.support.ordering import readers_last
 
 _MOST_INTEGER_BITS = (1 << 24) - 1
 """As in MLIR."""
@@ -22,6 +27,7 @@ _MOST_DENSE_ELEMENTS = 1 << 26
 """Of the builtin attribute, which expands a splat. Our constants have an attribute of their own."""
 _MOST_ALIASED_CHARACTERS = 1 << 24
 _ALIAS_KINDS = (MLIRTokenKind.HASH_IDENT, MLIRTokenKind.EXCLAMATION_IDENT)
+_PLAIN_TENSOR = re.compile(r"tensor<\w+>")
 
 
 class _Lexer(MLIRLexer):
@@ -53,6 +59,23 @@ class _Parser(Parser):
         super().__init__(context, "", file)
         self._own_lexer = _Lexer(Input(text, file))
         self._parser_state = ParserState(self._own_lexer)
+        self._tensor_types: dict[str, TypeAttribute | None] = {}
+
+    def parse_module(self, allow_implicit_module: bool = True) -> ModuleOp:
+        module = super().parse_module(allow_implicit_module)
+        for block in list(module.walk_blocks()):
+            _put_in_order(block)
+        return module
+
+    def _parse_optional_builtin_parametrized_type(self) -> TypeAttribute | None:
+        # A model spells a few types over and over, which is a third of the time to parse it.
+        if (spelt := _PLAIN_TENSOR.match(self._own_lexer.input.content, self.pos)) is None:
+            return super()._parse_optional_builtin_parametrized_type()
+        if spelt[0] in self._tensor_types:
+            self._resume_from(spelt.end())
+        else:
+            self._tensor_types[spelt[0]] = super()._parse_optional_builtin_parametrized_type()
+        return self._tensor_types[spelt[0]]
 
     def _parse_alias_def(self) -> None:
         lexer, name = self._own_lexer, self._current_token
@@ -77,6 +100,17 @@ class _Parser(Parser):
                 f"a builtin dense attribute has at most {_MOST_DENSE_ELEMENTS:,} elements", start
             )
         return type
+
+
+def _put_in_order(block: Block) -> None:
+    """All ops are pure, so only the terminator's place means anything."""
+    ops = list(block.ops)[:-1]
+    positions: dict[Operation | Block, int] = {op: position for position, op in enumerate(ops)}
+    ordered = readers_last(
+        ops, lambda op: (positions[x.owner] for x in op.operands if x.owner in positions), describe
+    )
+    if ordered != ops and (terminator := block.last_op) is not None:
+        block.insert_ops_before([block.detach_op(op) for op in ordered], terminator)
 
 
 def new_parser(context: Context, text: str, file: str) -> Parser:

@@ -1,8 +1,10 @@
 """Modules as `.mlir` files."""
 
 import io
+import re
 from contextlib import ExitStack
 from pathlib import Path
+from typing import IO
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.utils.exceptions import ParseError
@@ -14,13 +16,31 @@ from descant.dialects.core.parser import new_parser, refusing_invalid_ir
 from descant.dialects.core.signature import verify_module
 from descant.dialects.core.weights import replacing_weights, storable, weights_path
 from descant.support.arrays import Array
-from descant.support.errors import DescantError
-from descant.support.files import PathLike, reading_text, writing
+from descant.support.errors import DescantError, blaming
+from descant.support.files import MAX_OPS, PathLike, check_nodes, reading_text, writing
+
+_BLOCK_CHARACTERS = 1 << 22
+_STRING_OR_COMMENT = re.compile(r'"(?:[^"\\\n]++|\\.)*+"|//.*')
+_RESULT = re.compile(r"%[-\w$.:]++\s*+=")
+
+
+def _count_ops(text: str) -> int:
+    return len(_RESULT.findall(_STRING_OR_COMMENT.sub("", text)))
+
+
+def read_ir_text(stream: IO[str]) -> str:
+    """Ops are counted here, as parsing up to the limit would take minutes."""
+    blocks: list[str] = []
+    count = 0
+    while block := stream.read(_BLOCK_CHARACTERS) + stream.readline(_BLOCK_CHARACTERS):
+        check_nodes(count := count + _count_ops(block), MAX_OPS, "ops")
+        blocks.append(block)
+    return "".join(blocks)
 
 
 def read_ir(path: PathLike) -> ModuleOp:
     with reading_text(path) as stream:
-        text = stream.read()
+        text = read_ir_text(stream)
         try:
             with refusing_invalid_ir():
                 module = new_parser(new_context(), text, str(path)).parse_module()
@@ -60,6 +80,8 @@ class WeightCollector(StoringPrinter):
 def write_ir(
     module: ModuleOp, path: PathLike, *, generic: bool = False, locations: bool = True
 ) -> None:
+    with blaming(path):
+        check_nodes(sum(1 for op in module.walk() if op.results), MAX_OPS, "ops")
     printer = WeightCollector(Path(path), generic=generic, locations=locations)
     printer.print_op(module)
     with ExitStack() as after_the_text, writing(path) as stream:

@@ -5,6 +5,15 @@ from typing import Any
 
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
+VERSION = 1
+"""Of what we add to the format: the kwargs `writes`, `root_shape`, `has_shape`; mixed lists."""
+
+PREFIX = "polymath.srdfg."
+BINARY = {"add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "and_", "or_", "xor"}
+BINARY |= {"lt", "le", "gt", "ge", "eq", "ne"}
+DERIVED = ("domain", "target", "axes", "write_graph", "init_extras", "uid", "root_name", "layout")
+"""The kwargs that follow from the rest, and are not read."""
+
 _Field = descriptor_pb2.FieldDescriptorProto
 
 # Fields as "number name type"; `*` marks a repeated one. A map is a list of entries on the wire.

@@ -1,6 +1,5 @@
 """Checks on an ONNX model. They are laxer than ONNX's own, which refuses files that people use."""
 
-import heapq
 from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from itertools import chain
@@ -9,12 +8,11 @@ import onnx
 
 from descant.frontends.onnx.functions import full_name, function_schema, local_functions, opsets_of
 from descant.frontends.onnx.operators import OPERATORS
+from descant.frontends.onnx.unrolling import check_extent
 from descant.support.errors import DescantError, listing
+from descant.support.ordering import readers_last
 
 OLDEST_OPSET = 7
-MAX_OPS = 1_000_000
-"""Loops are unrolled, so one that never ends must be stopped."""
-MAX_DEPTH = 40
 
 
 def _subgraphs(node: onnx.NodeProto) -> list[onnx.GraphProto]:
@@ -32,11 +30,6 @@ def _check_text(*names: object) -> None:
     # protobuf hands over as bytes what is not UTF-8.
     if not all(isinstance(name, str) for name in names):
         raise DescantError("the model is damaged: it has a name that is not text")
-
-
-def check_extent(ops: int, depth: int) -> None:
-    if ops > MAX_OPS or depth > MAX_DEPTH:
-        raise DescantError(f"it expands to over {MAX_OPS:,} ops, or {MAX_DEPTH} levels deep")
 
 
 def _check_expansion(model: onnx.ModelProto) -> None:
@@ -61,6 +54,11 @@ def check_model(model: onnx.ModelProto) -> dict[str, int]:
     graph = model.graph
     if not graph.output or not model.opset_import:
         raise DescantError("this is not an ONNX model, or it is cut short")
+    if model.ir_version > onnx.IR_VERSION:
+        raise DescantError(
+            f"this is version {model.ir_version} of ONNX's format, and the installed package reads "
+            f"up to version {onnx.IR_VERSION}; upgrade onnx"
+        )
     _check_text(*(value.name for value in (*graph.input, *graph.output, *graph.initializer)))
     _check_text(*(entry.domain for entry in model.opset_import))
     opsets, newest = opsets_of(model), onnx.defs.onnx_opset_version()
@@ -98,13 +96,13 @@ def check_node(node: onnx.NodeProto, opsets: Mapping[str, int]) -> None:
             raise DescantError(str(error).splitlines()[0]) from None
 
 
-def _reads(node: onnx.NodeProto) -> list[str]:
+def names_read(node: onnx.NodeProto) -> list[str]:
     """The names that a node reads, with those that its subgraphs take from outside."""
     names = list(node.input)
     for graph in _subgraphs(node):
         inner = {value.name for value in (*graph.input, *graph.initializer)}
         inner.update(name for each in graph.node for name in each.output)
-        read = [name for each in graph.node for name in _reads(each)]
+        read = [name for each in graph.node for name in names_read(each)]
         names += (
             name for name in (*read, *(out.name for out in graph.output)) if name not in inner
         )
@@ -123,28 +121,15 @@ def in_order(
     for output in outputs:
         if output not in given and output not in producers:
             raise DescantError(f"nothing computes the output {output!r}")
-    users: dict[int, list[int]] = defaultdict(list)
-    waiting = [0] * len(nodes)
-    for position, node in enumerate(nodes):
-        for name in _reads(node):
+
+    def sources(node: onnx.NodeProto) -> Iterator[int]:
+        for name in names_read(node):
             if name in producers:
-                users[producers[name]].append(position)
-                waiting[position] += 1
+                yield producers[name]
             elif name not in given:
                 raise DescantError(f"{_name(node)} reads {name!r}, which nothing computes")
-    ready = [position for position, count in enumerate(waiting) if not count]
-    ordered: list[onnx.NodeProto] = []
-    while ready:
-        position = heapq.heappop(ready)
-        ordered.append(nodes[position])
-        for user in users[position]:
-            waiting[user] -= 1
-            if not waiting[user]:
-                heapq.heappush(ready, user)
-    if len(ordered) < len(nodes):
-        stuck = next(node for node, count in zip(nodes, waiting, strict=True) if count)
-        raise DescantError(f"{_name(stuck)} is in a cycle, or depends on one")
-    return ordered
+
+    return readers_last(nodes, sources, _name)
 
 
 def _name(node: onnx.NodeProto) -> str:

@@ -1,22 +1,14 @@
 """A part of an ONNX model, with its own nodes, for another runtime to run."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import onnx
 
 from descant.dialects.core.signature import Port
+from descant.frontends.onnx.checks import names_read
 from descant.frontends.onnx.importer import OnnxModel
 from descant.support.arrays import Array
-
-
-def _read_by(node: onnx.NodeProto) -> Iterator[str]:
-    """Also what its subgraphs read, and their own names, which nothing outside has."""
-    yield from node.input
-    for graph in (attribute.g for attribute in node.attribute):
-        yield from (output.name for output in graph.output)
-        for inner in graph.node:
-            yield from _read_by(inner)
 
 
 def _described(port: Port) -> onnx.ValueInfoProto:
@@ -41,7 +33,7 @@ class Original:
         for node in reversed(self.model.nodes):
             if any(name in needed and name not in known for name in node.output):
                 nodes.append(node)
-                needed |= dict.fromkeys(filter(None, _read_by(node)))
+                needed |= dict.fromkeys(names_read(node))
         inside = {name for node in nodes for name in node.output}
         declared = {each.name: each for each in self.model.output_types}
         graph = onnx.helper.make_graph(

@@ -24,7 +24,7 @@ from descant.dialects.core.signature import Port, Role, Signature, make_module
 from descant.dialects.core.types import tensor_type
 from descant.dialects.graph.base import ConstantOp
 from descant.dialects.graph.tensor import Tensor
-from descant.frontends.onnx.checks import check_extent, check_model, check_node, in_order
+from descant.frontends.onnx.checks import check_model, check_node, in_order
 from descant.frontends.onnx.functions import (
     Opsets,
     full_name,
@@ -40,14 +40,13 @@ from descant.frontends.onnx.inputs import (
     resizable_defaults,
     with_shapes,
 )
-from descant.frontends.onnx.node import Labels, Node, Value
+from descant.frontends.onnx.node import Labels, Node, Subgraph, Value
 from descant.frontends.onnx.operators import OPERATORS
 from descant.frontends.onnx.protos import attribute_value, to_array
+from descant.frontends.onnx.unrolling import Unrolling
 from descant.support.arrays import Array, Shape
 from descant.support.errors import DescantError
 
-_NODES_PER_OP = 4
-"""Nodes such as Identity make no op, and must not run on for ever either."""
 # What an operator's function runs into when ONNX's checker has let a malformed node through.
 _MALFORMED = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
 
@@ -132,7 +131,7 @@ class _Importer:
         self.given = given
         self.builder = Builder()
         self.block = Block()
-        self.nodes_seen = 0
+        self.unrolling = Unrolling(self.builder)
         self.ports: dict[SSAValue, Port] = {}
         self.baked: dict[SSAValue, Array] = {}
         self.known: dict[SSAValue, Array] = {}
@@ -170,8 +169,7 @@ class _Importer:
         return self._finish()
 
     def import_node(self, proto: onnx.NodeProto, scope: _Scope) -> None:
-        self.nodes_seen += 1
-        check_extent(max(len(self.builder.ops), self.nodes_seen // _NODES_PER_OP), scope.depth)
+        self.unrolling.count_node(proto.op_type, scope.depth)
         inputs = [scope.values[name] if name else None for name in proto.input]
         attributes = self._attributes(proto, scope)
         function = self.model.functions.get((proto.domain, proto.op_type, proto.overload))
@@ -180,7 +178,8 @@ class _Importer:
         if function is None and (operator := OPERATORS.get(full_name(proto))):
             while inputs and inputs[-1] is None and operator.tensors_only:
                 inputs.pop()
-            node = Node(self.builder, scope.opsets.get("", 0), proto.output, self.value_of)
+            opset, turns = scope.opsets.get("", 0), self.unrolling.turns
+            node = Node(self.builder, opset, proto.output, self.value_of, turns)
             results = operator(node, inputs, attributes)
         else:
             function = function or standard_function(
@@ -198,7 +197,9 @@ class _Importer:
                 if attribute.ref_attr_name in scope.attributes:
                     found[attribute.name] = scope.attributes[attribute.ref_attr_name]
             elif attribute.type == onnx.AttributeProto.GRAPH:
-                found[attribute.name] = partial(self._subgraph, attribute.g, scope)
+                found[attribute.name] = Subgraph(
+                    attribute.g, partial(self._subgraph, attribute.g, scope)
+                )
             else:
                 found[attribute.name] = attribute_value(attribute, self.model.folder)
         return found

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import inspect
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
+import onnx
 from numpy.typing import ArrayLike, DTypeLike
 
 from descant.dialects.core.builder import Builder
@@ -35,8 +36,16 @@ class Labels:
 Value = Tensor | Labels | list[Any] | Array | None
 """Sequences are lists, an empty optional is None, and a string constant is an array."""
 
-Subgraph = Callable[..., list[Value]]
-"""A graph attribute. Calling it imports the graph once more, for these inputs."""
+
+@dataclass(frozen=True)
+class Subgraph:
+    """A graph attribute. Calling it imports the graph once more, for these inputs."""
+
+    graph: onnx.GraphProto
+    expand: Callable[..., list[Value]]
+
+    def __call__(self, *inputs: Value) -> list[Value]:
+        return self.expand(*inputs)
 
 
 @dataclass(frozen=True)
@@ -48,6 +57,8 @@ class Node:
     outputs: Sequence[str]
     value_of: Callable[[Tensor], Array]
     """The contents of a tensor that decides a shape. The model is specialised on them."""
+    turns: Callable[[int], Generator[int]]
+    """`range`, for a loop that is unrolled. It refuses one that would make too many ops."""
 
     def wants(self, output: int) -> bool:
         return any(self.outputs[output:])

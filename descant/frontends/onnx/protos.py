@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 import onnx
-from google.protobuf.message import DecodeError
 
 from descant.dialects.core.types import DTYPES, tensor_type
 from descant.support.arrays import Array, DType, bit_width
 from descant.support.errors import DescantError
-from descant.support.files import PathLike, reading
+from descant.support.files import MAX_OPS, PathLike, reading
+from descant.support.protobufs import parse
 
 _BY_NUMBER = {
     number: dtype
@@ -20,12 +20,16 @@ _BY_NUMBER = {
 }
 
 
+def parse_model(data: bytes) -> onnx.ModelProto | None:
+    nodes = onnx.ModelProto.GRAPH_FIELD_NUMBER, onnx.GraphProto.NODE_FIELD_NUMBER
+    return parse(onnx.ModelProto, data, nodes, MAX_OPS)
+
+
 def read_model(path: PathLike) -> onnx.ModelProto:
     with reading(path) as stream:
-        try:
-            return onnx.ModelProto.FromString(stream.read())
-        except DecodeError:
-            raise DescantError("this is not an ONNX model, or it is cut short") from None
+        if (model := parse_model(stream.read())) is None:
+            raise DescantError("this is not an ONNX model, or it is cut short")
+        return model
 
 
 def to_dtype(element_type: int) -> DType:

@@ -1,18 +1,24 @@
 """Branches, loops, sequences and optionals, all resolved at import."""
 
-from collections.abc import Sequence
-from itertools import count
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+from itertools import count, takewhile
+
+import onnx
 
 from descant.dialects.core.op import require
 from descant.dialects.graph.base import check_axis
 from descant.dialects.graph.tensor import Tensor, concat
 from descant.frontends.onnx.node import Node, Operators, Subgraph, Value
 from descant.frontends.onnx.operators.movement import cut
+from descant.frontends.onnx.unrolling import check_extent
 from descant.support.errors import DescantError
+from descant.support.files import MAX_OPS
 
 operators = Operators()
 
-MAX_ITERATIONS = 100_000
+_MOST_OPEN_TURNS = 10_000
+"""Of a loop that ends on a condition. Only running it tells whether it does."""
 
 
 def _tensor(value: Value) -> Tensor:
@@ -33,6 +39,33 @@ def if_(
     return tuple(then_branch() if node.number(condition) else else_branch())
 
 
+def _keeps_condition(body: onnx.GraphProto) -> bool:
+    """Whether a loop's body gives the same condition in each turn, as that of a `for` does."""
+    makers = {name: node for node in body.node for name in node.output}
+    name = body.output[0].name
+    while (maker := makers.pop(name, None)) is not None:
+        if maker.op_type not in ("Identity", "Cast"):
+            return maker.op_type == "Constant"
+        name = maker.input[0]
+    return all(name != carried.name for carried in (*body.input[:1], *body.input[2:]))
+
+
+def _steps(
+    node: Node, limit: int | None, goes_on: Callable[[], bool], is_counted: bool
+) -> Iterator[int]:
+    if is_counted and limit is not None and limit <= MAX_OPS:
+        with closing(node.turns(limit)) as turns:
+            yield from takewhile(lambda _: goes_on(), turns)
+        return
+    for step in takewhile(lambda step: (limit is None or step < limit) and goes_on(), count()):
+        # The first turn tells whether a condition that never changes is true.
+        if is_counted and step:
+            require(limit is not None, "it never ends")
+            check_extent(limit or 0)
+        require(step < _MOST_OPEN_TURNS, f"it runs more than {_MOST_OPEN_TURNS:,} times")
+        yield step
+
+
 @operators.define("Loop", tensors_only=False)
 def loop(
     node: Node, most: Value, going: Value, *initial: Value, body: Subgraph
@@ -40,12 +73,11 @@ def loop(
     limit = None if most is None else node.number(_tensor(most))
     states, condition = list(initial), node.constant(True) if going is None else going
     collected: list[list[Value]] = [[] for _ in node.outputs[len(initial) :]]
-    for step in count():
-        if (limit is not None and step >= limit) or (
-            going is not None and not node.number(_tensor(condition))
-        ):
-            break
-        require(step < MAX_ITERATIONS, f"it runs more than {MAX_ITERATIONS:,} times")
+
+    def goes_on() -> bool:
+        return going is None or node.number(_tensor(condition))
+
+    for step in _steps(node, limit, goes_on, going is None or _keeps_condition(body.graph)):
         condition, *results = body(node.constant(step), condition, *states)
         states = results[: len(initial)]
         for series, value in zip(collected, results[len(initial) :], strict=False):
@@ -77,7 +109,7 @@ def scan(
         lines.append(line.flip(0) if scan_input_directions and scan_input_directions[n] else line)
     require(len({line.shape[0] for line in lines}) == 1, "its inputs differ in length")
     steps: list[list[Value]] = []
-    for step in range(lines[0].shape[0]):
+    for step in node.turns(lines[0].shape[0]):
         results = body(*states, *(line[step] for line in lines))
         states = results[:carried]
         steps.append(results[carried:])
@@ -129,7 +161,8 @@ def split_to_sequence(
     if split is not None and split.rank:
         return cut(x, node.ints(split), axis)
     each = 1 if split is None else node.number(split)
-    parts = cut(x, [min(each, length - start) for start in range(0, length, each)], axis)
+    check_extent(len(starts := range(0, length, each)))
+    parts = cut(x, [min(each, length - start) for start in starts], axis)
     return parts if keepdims or split is not None else [part.squeeze(axis) for part in parts]
 
 

@@ -144,7 +144,7 @@ def svm_regressor(
     return (score > 0).select(score.like(1), -1) if one_class else score
 
 
-def _couple(likely: Tensor, pairs: Array, classes: int) -> Tensor:
+def _couple(node: Node, likely: Tensor, pairs: Array, classes: int) -> Tensor:
     """Class probabilities from pairwise ones, by libsvm's iteration and with its early stop."""
     wins, losses = (np.eye(classes**2)[i * classes + j] for i, j in (pairs.T, pairs.T[::-1]))
     like = likely.like
@@ -153,7 +153,7 @@ def _couple(likely: Tensor, pairs: Array, classes: int) -> Tensor:
     rows, units = [q[:, t] for t in range(classes)], [like(unit) for unit in np.eye(classes)]
     diagonal = [row[:, t : t + 1] for t, row in enumerate(rows)]
     p = like(1 / classes).broadcast([r.shape[0], classes])
-    for _ in range(100):
+    for _ in node.turns(100):
         qp = (q * p.unsqueeze(1)).sum(2)
         going = abs(qp - (p * qp).sum(1, keepdims=True)).max(1, keepdims=True) >= 0.005 / classes
         new = p
@@ -201,7 +201,7 @@ def svm_classifier(
         chosen = (won @ x.like(first) + (1 - won) @ x.like(second)).argmax(1)
         if prob_a:
             likely = (-(scores * x.like(prob_a) + x.like(prob_b))).sigmoid().clip(1e-7, 1 - 1e-7)
-            scores = _couple(likely, pairs, classes)
+            scores = _couple(node, likely, pairs, classes)
         elif classes == 2:
             require(post_transform == "NONE", "one score for two classes takes no post_transform")
             scores = concat([-scores, scores], 1)

@@ -11,6 +11,7 @@ from descant.dialects.graph.base import broadcast_shapes, check_axis
 from descant.dialects.graph.tensor import Tensor, concat
 from descant.frontends.onnx.node import Ints, Labels, Node, Operators, Value
 from descant.frontends.onnx.protos import to_dtype
+from descant.frontends.onnx.unrolling import check_extent
 from descant.support.arrays import Array
 from descant.support.errors import DescantError
 
@@ -178,6 +179,7 @@ def split(
     if split is not None and (sizes := node.ints(split)):
         return tuple(cut(x, sizes, axis))
     length, count = x.shape[check_axis(axis, x.rank)], num_outputs or len(node.outputs)
+    check_extent(count)
     each = ceil(length / count)
     return tuple(cut(x, [min(each, max(length - n * each, 0)) for n in range(count)], axis))
 

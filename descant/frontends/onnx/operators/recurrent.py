@@ -99,7 +99,8 @@ def _unroll(
         weights = _Direction(r[d].transpose(), biases[d, width:], own, limit, d)
         shares, states = x @ w[d].transpose() + biases[d, :width], [first[d] for first in firsts]
         seen: dict[int, Tensor] = {}
-        for t in range(steps)[:: -1 if d or direction == "reverse" else 1]:
+        for turn in node.turns(steps):
+            t = steps - 1 - turn if d or direction == "reverse" else turn
             new = cell(weights, shares[t], states)
             seen[t] = new[0]
             if lengths is not None:

@@ -32,10 +32,10 @@ func.func @f() {
 
 // -----
 
-// CHECK: %early (graph.neg): it uses %late (graph.neg) before that is made
+// CHECK: %early (graph.neg) is in a cycle, or depends on one
 func.func @f(%x: tensor<3xf32>) {
   %early = graph.neg %late : (tensor<3xf32>) -> tensor<3xf32>
-  %late = graph.neg %x : (tensor<3xf32>) -> tensor<3xf32>
+  %late = graph.neg %early : (tensor<3xf32>) -> tensor<3xf32>
   func.return
 }
 
