@@ -1,20 +1,23 @@
 """`descant view`."""
 
 from collections.abc import Callable
+from importlib.util import find_spec
 from pathlib import Path
 
 import click
 
 from descant.api.model import Model
+from descant.support.errors import DescantError
 from descant.tools.options import model_argument
-from descant.viewer.page import write_page
 
 
 @click.command("view")
 @model_argument
 @click.option("-o", "--output", required=True, metavar="OUT.html", help="The page to write.")
 @click.option(
-    "--profile", metavar="FILE", help="From `descant profile`: show histograms and int8 scales."
+    "--profile",
+    metavar="FILE",
+    help="From `descant profile`: show histograms, and the model in int8.",
 )
 @click.option(
     "--report", metavar="FILE", help="From `descant debug --report`: show each layer's error."
@@ -37,5 +40,9 @@ def command(
     """
     if Path(output).suffix.lower() not in (".html", ".htm", ""):
         raise click.UsageError("the page's name must end in .html")
+    if find_spec("fast_sugiyama") is None:
+        raise DescantError("the viewer needs fast-sugiyama; install Descant with its extra `view`")
+    from descant.viewer.page import write_page
+
     write_page(load(examples=None), output, profile=profile, report=report, schedule=schedule)
     click.echo(f"wrote {output}")

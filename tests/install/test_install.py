@@ -1,4 +1,4 @@
-"""Each way to install gives a Descant that works outside the checkout, with no extras."""
+"""Each way to install gives a Descant that works outside the checkout; `view` is an extra."""
 
 import os
 import subprocess
@@ -37,7 +37,9 @@ def test_the_main_jobs(source, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     python, descant, opt = (tmp_path / "env/bin" / x for x in ("python", "descant", "descant-opt"))
     call(sys.executable, "-m", "venv", "--without-pip", "env")
-    call(sys.executable, "-m", "pip", "--python", python, "install", "--no-compile", source())
+    install = (sys.executable, "-m", "pip", "--python", python, "install", "--no-compile")
+    call(*install, source())
+    assert "view" in call(descant, "--help")
     assert version("descant") in call(descant, "--version")
     assert list(tmp_path.glob("env/lib/*/site-packages/descant/py.typed"))
 
@@ -48,11 +50,19 @@ def test_the_main_jobs(source, tmp_path, monkeypatch):
     )
     call(descant, *"compile m.onnx -o m.json".split())
     call(descant, *"schedule m.json --inputs x.npz -o program".split())
-    call(descant, *"view m.onnx --schedule program -o m.html".split())
-    assert "<script" in Path("m.html").read_text("utf-8")
     for number, command in enumerate(
         ("run m.json --inputs x.npz", "run m.onnx --inputs x.npz --backend cpu", "simulate program")
     ):
         call(descant, *command.split(), "-o", f"{number}.npz")
         with np.load(f"{number}.npz") as results:
             assert results["y"].tolist() == [2, 6, 12]
+
+    view = (descant, *"view m.onnx --schedule program -o m.html".split())
+    refused = subprocess.run(view, capture_output=True, text=True)
+    assert (refused.returncode, "extra `view`" in refused.stderr) == (2, True)
+    # What the extra asks for is installed by itself, which saves building Descant again.
+    extra = "import importlib.metadata as m; print(*m.requires('descant'), sep='\\n')"
+    needs = [x for x in call(python, "-c", extra).splitlines() if x.endswith('extra == "view"')]
+    call(*install, *(x.partition(";")[0] for x in needs))
+    call(*view)
+    assert "<script" in Path("m.html").read_text("utf-8")
