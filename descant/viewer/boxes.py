@@ -24,8 +24,8 @@ class Box:
     scale: str | None
     reads: list[int] = field(default_factory=list[int])
     """The numbers of other boxes."""
-    tensors: list[str] = field(default_factory=list[str])
-    """The names of a layer's results."""
+    tensors: dict[str, str] = field(default_factory=dict[str, str])
+    """The type of each of a layer's results, by its name."""
     levels: dict[str, list[str]] = field(default_factory=dict[str, list[str]])
     nodes: dict[str, int] = field(default_factory=dict[str, int])
 
@@ -49,6 +49,10 @@ def _last_scale(values: Iterable[SSAValue]) -> Uniform | None:
     return next((each for each in choices if not each.is_wide), choices[0])
 
 
+def _show_type(value: SSAValue) -> str:
+    return f"{show_shape(shape_of(value))} {storage_of(value)}"
+
+
 def _port_box(kind: Literal["input", "output"], port: Port, reads: list[int]) -> Box:
     role = f"new {port.updates}" if port.updates else port.role.value
     type = f"{show_shape(port.shape)} {port.dtype}"
@@ -62,16 +66,15 @@ def boxes_of(layers: Layers, levels: Mapping[str, Level]) -> list[Box]:
         numbers |= {op.result: number for op in layer.ops}
 
     def layer_box(layer: Layer) -> Box:
-        result = layer.ops[-1].result
         in_integers = levels["quantized"].ops.get(layer.name) or layer.ops
         return Box(
             "layer",
             layer.name,
             layer.operator,
-            f"{show_shape(shape_of(result))} {storage_of(result)}",
+            _show_type(layer.ops[-1].result),
             _show_scale(_last_scale(op.result for op in in_integers)),
             [*dict.fromkeys(numbers[x] for x in layers.inputs_of([layer]))],
-            [name for op in layer.ops if (name := layers.names[op.result])],
+            {name: _show_type(op.result) for op in layer.ops if (name := layers.names[op.result])},
             {name: level.lines.get(layer.name, []) for name, level in levels.items()},
             dict(levels["tabla"].node_counts(layer.name).most_common()),
         )

@@ -2,13 +2,16 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any
 
+from descant.debugging.layers import Layers
 from descant.debugging.report import VERSION
-from descant.support.errors import DescantError, blaming, check_version, listing
+from descant.support.errors import DescantError, check_version, listing, warn
 from descant.support.files import PathLike, read_json_file
+
+Place = tuple[str, str]
+"""A box's kind and name."""
 
 
 @dataclass
@@ -22,46 +25,80 @@ class LayerFindings:
 @dataclass(frozen=True)
 class Findings:
     verdict: str
-    layers: dict[str, LayerFindings]
+    boxes: dict[Place, LayerFindings]
 
 
 def _finite(number: float) -> float | None:
     return number if math.isfinite(number) else None
 
 
+def _place_of(entry: Any) -> Place:
+    # The debugger blames an output, with no operator, only where it can name no layer.
+    return {"": "output", "input": "input"}.get(entry["op"], "layer"), entry["name"]
+
+
 def _findings(report: Any) -> Findings:
-    check_version(report["version"], VERSION, "the debugger's report")
-    layers: dict[str, LayerFindings] = defaultdict(LayerFindings)
+    boxes: dict[Place, LayerFindings] = defaultdict(LayerFindings)
     for culprit in report["culprits"]:
-        layer = layers[culprit["name"]]
-        layer.is_culprit = True
-        layer.facts.append(("Culprit", str(culprit["kind"])))
-        layer.facts.append(("Elements that differ", "{failing:,} of {total:,}".format(**culprit)))
+        box = boxes[_place_of(culprit)]
+        box.is_culprit = True
+        box.facts.append(("Culprit", str(culprit["kind"])))
+        if cause := culprit["cause"]:
+            box.facts.append(("Cause", str(cause)))
+        else:
+            box.facts.append(("Elements that differ", "{failing:,} of {total:,}".format(**culprit)))
         if worst := culprit["max_absolute"]:
-            layer.error = _finite(error := float(worst["error"]))
-            layer.facts.append(("Largest difference", f"{error:.3g}"))
+            box.error = _finite(error := float(worst["error"]))
+            box.facts.append(("Largest difference", f"{error:.3g}"))
     for loss in report["ranking"] or ():
-        layer = layers[loss["name"]]
-        layer.error = _finite(error := float(loss["error"]))
-        layer.facts.append(("Error at the outputs", f"{error:.3g}"))
-        layer.facts.append(("In its own results", f"{float(loss['own_error']):.3g}"))
+        box = boxes[_place_of(loss)]
+        box.error = _finite(error := float(loss["error"]))
+        box.facts.append(("Error at the outputs", f"{error:.3g}"))
+        box.facts.append(("In its own results", f"{float(loss['own_error']):.3g}"))
     for name in report["kept"] or ():
-        layers[name].facts.append(("Precision", "left in float"))
+        boxes["layer", name].facts.append(("Precision", "left in float"))
     if first := report["first_not_finite"]:
-        layers[first["name"]].facts.append(("First NaN or infinity", f"on {first['side']}"))
+        boxes[_place_of(first)].facts.append(("First NaN or infinity", f"on {first['side']}"))
     relation = "agrees with" if report["passed"] else "differs from"
-    return Findings(f"{report['backend']} {relation} {report['reference']}", dict(layers))
+    return Findings(f"{report['backend']} {relation} {report['reference']}", dict(boxes))
 
 
-def read_findings(path: PathLike, names: Collection[str]) -> Findings:
-    with blaming(path):
-        report = read_json_file(path)
-        try:
-            found = _findings(report)
-        except (KeyError, OverflowError, TypeError, ValueError):
-            raise DescantError("this is not a whole report of `descant debug --report`") from None
-        if strangers := [name for name in found.layers if name not in names]:
-            raise DescantError(
-                f"the report is of another model: this one has no {listing(strangers, 3)}"
-            )
-        return found
+def _check(report: Any, found: Findings, layers: Layers) -> None:
+    """A report has no fingerprint, so all that it does say of its model must hold."""
+    model, operators = layers.model, {layer.name: layer.operator for layer in layers}
+    sizes = {port.name: port.size for port in model.outputs}
+    places = {("layer", name) for name in operators} | {("output", name) for name in sizes}
+    places |= {("input", port.name) for port in model.inputs}
+    named = [*found.boxes, *(("output", each["result"]) for each in report["outputs"])]
+    another = "the report is of another model"
+    if strangers := [place[1] for place in named if place not in places]:
+        raise DescantError(f"{another}: this one has no {listing(dict.fromkeys(strangers), 3)}")
+    for each in (*report["culprits"], *(report["ranking"] or ())):
+        if _place_of(each)[0] == "layer" and (own := operators[each["name"]]) != each["op"]:
+            raise DescantError(f"{another}: its {each['name']!r} is {each['op']}, not {own}")
+    totals = {(x["result"], x["total"]) for x in report["outputs"] if not x["cause"]}
+    if resized := sorted((name, n) for name, n in totals if (name, sizes[name]) not in totals):
+        name, total = resized[0]
+        warn(
+            f"the report is of another batch size or another model: its {name!r} has "
+            f"{total:,} elements, not {sizes[name]:,}"
+        )
+    ranked = {each["name"] for each in report["ranking"] or ()}
+    lacking = [name for name in operators if ranked and name not in ranked]
+    # A run that fails names only one output, and `--keep-within` only the floats.
+    if report["kept"] is None and not any(each["cause"] for each in report["outputs"]):
+        lacking += sorted(sizes.keys() - {name for name, _ in totals})
+    if lacking:
+        warn(f"the report may be of another model: it lacks {listing(lacking, 3)}")
+    elif not any(kind == "layer" for kind, _ in found.boxes):
+        warn("the report may be of another model: it names no layer, so only outputs were compared")
+
+
+def read_findings(path: PathLike, layers: Layers) -> Findings:
+    report = read_json_file(path)
+    try:
+        check_version(report["version"], VERSION, "the debugger's report")
+        _check(report, found := _findings(report), layers)
+    except (KeyError, OverflowError, TypeError, ValueError):
+        raise DescantError("this is not a whole report of `descant debug --report`") from None
+    return found

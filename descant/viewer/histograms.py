@@ -4,13 +4,17 @@ from dataclasses import dataclass
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import SSAValue
 
 from descant.api.profiling import folded, graph_copy
+from descant.debugging.layers import Layers
+from descant.dialects.core.op import ConstantBase, TensorOp
 from descant.dialects.core.origin import Origin
-from descant.dialects.core.signature import main_function
+from descant.dialects.core.signature import main_function, returned_values
 from descant.passes.pipelines import is_quantized
 from descant.quantization.histogram import Histogram
-from descant.quantization.profile import Profile, check_fingerprint, find_histograms
+from descant.quantization.profile import Profile, check_fingerprint, find_histograms, tensor_names
+from descant.support.errors import DescantError, listing, warn
 
 _MOST_BARS = 64
 
@@ -29,14 +33,48 @@ class Bars:
         return Bars(histogram.low, histogram.high, counts.tolist())
 
 
-def histograms_of(module: ModuleOp, profile: Profile) -> dict[int | str, Bars]:
-    """Of each input by its position, and of each layer's last result by the layer's name."""
+def fitted_profile(profile: Profile, given: ModuleOp, layers: Layers) -> Profile:
+    """Check a profile of the module as it was given, and name its tensors as the layers do."""
+    if {op.dialect_name() for op in given.walk()} & {"dataflow", "tabla"}:
+        raise DescantError("a profile is of graph IR, and this model is already lowered")
     # Quantizing changed the weights, so only the names can tell whether such a model fits.
-    if not is_quantized(module):
-        check_fingerprint(main_function(graph_copy(module)), profile)
-    function = main_function(folded(module))
-    found = find_histograms(function, profile)
-    bars: dict[int | str, Bars] = {x.index: Bars.of(found[x]) for x in function.args if x in found}
-    for op in function.body.ops:
-        bars |= {Origin.of(op).node: Bars.of(found[x]) for x in op.results if x in found}
-    return bars
+    if not (quantized := is_quantized(given)):
+        check_fingerprint(main_function(graph_copy(given)), profile)
+    found = find_histograms(function := main_function(folded(given)), profile)
+    if quantized or profile.fingerprint is None:
+        cause = "the model is already quantized" if quantized else "it records no fingerprint"
+        warn(f"the profile may be of another model: {cause}, so only names were compared")
+    names = tensor_names(function)
+    if not quantized and (lacking := [name for x, (name, _) in names.items() if x not in found]):
+        warn(f"the profile may be of another model: it lacks {listing(lacking, 3)}")
+    renamed = tensor_names(main_function(folded(layers.model.module))).values()
+    pairs = zip(names, renamed, strict=True)
+    return Profile({name: found[x] for x, (name, _) in pairs if x in found})
+
+
+def _weights_read_by(op: TensorOp) -> list[object]:
+    return [x.owner.weight for x in op.operands if isinstance(x.owner, ConstantBase)]
+
+
+def histograms_of(layers: Layers, profile: Profile) -> dict[int | str, Bars]:
+    """Of each input by its position, and of each layer's last result by the layer's name.
+
+    A profile is taken after folding, so a product that absorbed a later factor has none.
+    """
+    function = main_function(folded(layers.model.module))
+    found = find_histograms(function, profile) if profile.tensors else {}
+    ops = [op for op in function.body.ops if isinstance(op, TensorOp)]
+    by_tensor = {Origin.of(op).tensor: op.result for op in ops}
+    by_layer = {Origin.of(op).node: op for op in ops if not isinstance(op, ConstantBase)}
+    values: dict[int | str, SSAValue | None] = {x.index: x for x in function.args}
+    given = returned_values(main_function(layers.model.module))
+    returned = dict(zip(given, returned_values(function), strict=True))
+    for layer in layers:
+        last, now = layer.ops[-1], by_layer.get(layer.name)
+        if last.result in returned:
+            values[layer.name] = returned[last.result]
+        elif tensor := Origin.of(last).tensor:
+            values[layer.name] = by_tensor.get(tensor)
+        elif now and (now.name, _weights_read_by(now)) == (last.name, _weights_read_by(last)):
+            values[layer.name] = now.result
+    return {key: Bars.of(found[x]) for key, x in values.items() if x is not None and x in found}

@@ -35,6 +35,7 @@ class Level:
     lines: dict[str, list[str]] = field(default_factory=dict[str, list[str]])
     absence: str | None = None
     """Why the model has no such level."""
+    module: ModuleOp | None = None
 
     def node_counts(self, layer: str) -> Counter[str]:
         """TABLA's operations, from the shapes alone."""
@@ -85,11 +86,13 @@ def _level(make: Callable[[], ModuleOp]) -> Level:
         if isinstance(op, TensorOp) and not isinstance(op, ConstantBase):
             ops[Origin.of(op).node].append(op)
     lines = _Lines()
-    return Level(dict(ops), {name: lines.of(each) for name, each in ops.items()})
+    return Level(dict(ops), {name: lines.of(each) for name, each in ops.items()}, module=module)
 
 
-def levels_of(module: ModuleOp, profile: Profile | None) -> dict[str, Level]:
-    """The lower two are of the model as it is given, even if a profile lets it be quantized."""
+def levels_of(
+    module: ModuleOp, profile: Profile | None
+) -> tuple[dict[str, Level], ModuleOp | None]:
+    """Also the model in int8, if the profile made it so. The lower two levels are then of that."""
     dialects = {op.dialect_name() for op in module.walk()}
     start = next((stage for stage in reversed(STAGES) if stage in dialects), "graph")
 
@@ -106,9 +109,9 @@ def levels_of(module: ModuleOp, profile: Profile | None) -> dict[str, Level]:
             raise DescantError("the model is not quantized; give --profile to see it in int8")
         return quantize(Model(module), profile=profile).module
 
-    return {
-        "graph": _level(as_graph),
-        "quantized": _level(quantized),
-        "dataflow": _level(lambda: lower(module, "dataflow")),
-        "tabla": _level(lambda: lower(module, "tabla")),
-    }
+    levels = {"graph": _level(as_graph), "quantized": _level(quantized)}
+    in_int8 = None if is_quantized(module) else levels["quantized"].module
+    source = module if in_int8 is None else in_int8
+    levels["dataflow"] = _level(lambda: lower(source, "dataflow"))
+    levels["tabla"] = _level(lambda: lower(source, "tabla"))
+    return levels, in_int8

@@ -10,15 +10,18 @@ from typing import Any
 
 from descant.api.model import Model
 from descant.debugging.layers import Layers
+from descant.machine.program_files import read_program
 from descant.quantization.profile_files import read_profile
-from descant.support.errors import blaming
 from descant.support.files import PathLike, writing
 from descant.viewer.boxes import boxes_of
+from descant.viewer.doubts import Doubts
 from descant.viewer.findings import read_findings
-from descant.viewer.histograms import histograms_of
+from descant.viewer.histograms import fitted_profile, histograms_of
 from descant.viewer.layout import BOX_HEIGHT, BOX_WIDTH, lay_out
 from descant.viewer.levels import levels_of
-from descant.viewer.timeline import read_timeline
+from descant.viewer.matching import boxes_of_nodes
+from descant.viewer.scalars import scalars_of
+from descant.viewer.timeline import timeline_of
 
 _SCRIPTS = ("elements.js", "graph.js", "details.js", "timeline.js", "main.js")
 
@@ -26,20 +29,25 @@ _SCRIPTS = ("elements.js", "graph.js", "details.js", "timeline.js", "main.js")
 def _contents(
     model: Model, profile_file: PathLike | None, report: PathLike | None, schedule: Path | None
 ) -> dict[str, Any]:
-    layers = Layers(model.whole())
+    layers = Layers(whole := model.whole())
     module = layers.model.module
     profile = None if profile_file is None else read_profile(profile_file)
-    with blaming(profile_file):
-        histograms = {} if profile is None else histograms_of(module, profile)
-    names = {*(layer.name for layer in layers), *(port.name for port in model.outputs)}
-    findings = None if report is None else read_findings(report, names)
-    timeline = None if schedule is None else read_timeline(schedule)
-    levels = levels_of(module, profile)
+    program = None if schedule is None else read_program(schedule)
+    doubts = Doubts()
+    with doubts.about(profile_file):
+        profile = profile and fitted_profile(profile, whole.module, layers)
+        histograms = {} if profile is None else histograms_of(layers, profile)
+    with doubts.about(report):
+        findings = None if report is None else read_findings(report, layers)
+    levels, in_int8 = levels_of(module, profile)
     boxes = boxes_of(layers, levels)
+    with doubts.about(schedule):
+        timeline = program and timeline_of(program, boxes_of_nodes(program, module, in_int8, boxes))
+    lowered = levels["tabla"].module
+    scalars = None if lowered is None else scalars_of(lowered, boxes)
+    written = scalars and scalars.operations_by_box(len(boxes))
     layout = lay_out(len(boxes), ((x, n) for n, box in enumerate(boxes) for x in box.reads))
-    # The debugger blames an output only where it can name no layer.
-    blamed = {box.name: n for n, box in reversed([*enumerate(boxes)]) if box.kind != "input"}
-    found = {blamed[name]: x for name, x in findings.layers.items()} if findings else {}
+    found = findings.boxes if findings else {}
     return {
         "title": Path(model.source or "model").name,
         "size": (BOX_WIDTH, BOX_HEIGHT),
@@ -48,12 +56,15 @@ def _contents(
             | {
                 "centre": layout.centres[number],
                 "histogram": histograms.get(box.name if box.kind == "layer" else number),
-                "findings": found.get(number),
+                "findings": found.get((box.kind, box.name)),
+                "written": written and written[number],
             }
             for number, box in enumerate(boxes)
         ],
         "edges": sorted((*ends, bends) for ends, bends in layout.bends.items()),
         "absences": {name: level.absence for name, level in levels.items()},
+        "in_int8": in_int8 is not None,
+        "doubts": doubts,
         "verdict": findings and findings.verdict,
         "timeline": timeline,
     }

@@ -1,12 +1,12 @@
 """When each PE and bus of a TABLA program is at work."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
 
-from descant.machine.program_files import read_program
+from descant.machine.program import Program
 from descant.machine.reports import trace_of
 from descant.machine.simulator import Simulator
-from descant.support.errors import blaming
+from descant.viewer.scalars import NO_BOX
 
 
 @dataclass(frozen=True)
@@ -17,6 +17,8 @@ class Track:
     starts: list[int] = field(default_factory=list[int])
     lengths: list[int] = field(default_factory=list[int])
     actions: list[int] = field(default_factory=list[int])
+    boxes: list[int] = field(default_factory=list[int])
+    """Whose value an instruction computes or moves."""
 
 
 @dataclass(frozen=True)
@@ -26,12 +28,10 @@ class Timeline:
     tracks: list[Track]
 
 
-def read_timeline(folder: Path) -> Timeline:
+def timeline_of(program: Program, box_of_node: Mapping[int, int]) -> Timeline:
     """In the arbiters' worst phase, as `descant simulate` runs it."""
-    program = read_program(folder)
-    with blaming(folder):
-        simulator = Simulator(program)
-        run = simulator.worst_run()
+    simulator = Simulator(program)
+    run = simulator.worst_run()
     tracks: dict[int, Track] = {}
     actions: dict[str, int] = {}
     for event in trace_of(simulator, run).events():
@@ -43,4 +43,7 @@ def read_timeline(folder: Path) -> Timeline:
             track.starts.append(round(event["ts"]))
             track.lengths.append(round(event["dur"]))
             track.actions.append(actions.setdefault(action, len(actions)))
-    return Timeline(run.cycles, [*actions], [*tracks.values()])
+            track.boxes.append(box_of_node.get(event.get("args", {}).get("node"), NO_BOX))
+    # The trace has the buses in the order of their first use.
+    ordered = sorted(tracks.values(), key=lambda x: x.name if "GB" in x.name else "")
+    return Timeline(run.cycles, [*actions], ordered)

@@ -45,7 +45,7 @@ def test_a_layer_at_every_level(view, cli):
         "graph": "graph.conv",
         "quantized": "quant.uniform",
         "dataflow": "dataflow.reduce",
-        "tabla": "36,864",
+        "tabla": "TABLA, of the int8 model",
     }.items():
         expect(page.locator(f"#level-{level}")).to_contain_text(text)
     expect(page.locator("#histogram rect")).to_have_count(64)
@@ -58,6 +58,23 @@ def test_an_absent_level_says_why(view):
     page.emulate_media(color_scheme="dark")
     box(page, "fc").click()
     expect(page.locator("#level-quantized")).to_contain_text("give --profile")
+
+
+def test_node_counts_say_what_compile_leaves(view):
+    page = view(*CNN)
+    box(page, "conv2").click()
+    # Of the 24 x 24 taps of each of the 64 filters, 22 x 22 are not on padding.
+    written = 2 * 64 * 22 * 22
+    expect(page.locator("#level-tabla")).to_contain_text(f"{2 * 64 * 24 * 24:,} operation nodes")
+    expect(page.locator("#level-tabla")).to_contain_text(f"descant compile writes {written:,}")
+
+
+def test_a_doubt_stays_in_sight(view, cli):
+    cli("profile", "cnn.onnx", "--inputs", "batch.npz", "-o", "<i>.json")
+    cli("quantize", *CNN, "--profile", "<i>.json", "-o", "q.mlir")
+    page = view("q.mlir", "--profile", "<i>.json")
+    box(page, "fc").click()
+    expect(page.get_by_role("alert")).to_contain_text("<i>.json: the profile may be of another")
 
 
 def test_search(view):
@@ -117,6 +134,55 @@ def test_the_timeline(view, cli):
     canvas.hover(position={"x": 901, "y": 24})
     cycles = [int(re.search(r"cycle (\d+)", x)[1]) for x in (whole, pointed.text_content())]
     assert cycles[1] < 0.8 * cycles[0]
+
+
+def test_the_timeline_and_the_layers_choose_each_other(view, cli):
+    save_step(3)
+    np.savez("sample.npz", x=[1, 2, 3], y=4, w=[1, 0, 2])
+    cli("schedule", "step.onnx", "--inputs", "sample.npz", "-o", "program")
+    page = view("step.onnx", "--schedule", "program")
+    canvas = page.locator("canvas")
+
+    def bright_pixels():
+        """Those in a full colour, which the grid and the labels are not."""
+        return canvas.evaluate("""(canvas) => {
+            const { width, height } = canvas;
+            const pen = new OffscreenCanvas(width, height).getContext("2d");
+            pen.drawImage(canvas, 0, 0);
+            const { data } = pen.getImageData(0, 0, width, height);
+            const found = [];
+            for (let n = 0; n < data.length; n += 4) {
+                const colour = data.slice(n, n + 3);
+                if (data[n + 3] === 255 && Math.max(...colour) - Math.min(...colour) > 60)
+                    found.push({ x: n / 4 % width, y: Math.floor(n / 4 / width) });
+            }
+            return found;
+        }""")
+
+    everything = len(bright_pixels())
+    box(page, "error").click()
+    expect(page.locator("#schedule")).to_contain_text(re.compile(r"instructions? on 1 PE, from"))
+    own = bright_pixels()
+    assert 0 < len(own) < everything / 3
+    page.keyboard.press("Escape")
+    assert len(bright_pixels()) == everything
+    canvas.click(position=own[len(own) // 2 + 3])
+    expect(page.locator(".box.chosen .name")).to_have_text("error")
+    expect(page.locator("#pointed")).to_contain_text(", for error")
+
+
+def test_a_list_that_is_cut_short_says_so(view):
+    names = [f"x{n}" for n in range(45)]
+    inputs = ", ".join(f"float {name}" for name in names)
+    onnx.save(parse_onnx(f"({inputs}) => (float y) {{ y = Sum({', '.join(names)}) }}"), "sum.onnx")
+    expect(view("sum.onnx").locator("#inputs")).to_contain_text("… and 5 more")
+
+
+def test_a_graph_of_nothing(view):
+    Path("empty.mlir").write_text("func.func @main() { func.return }")
+    page = view("empty.mlir")
+    page.click("#fit")
+    expect(page.locator("#details h2")).to_contain_text("0 layers")
 
 
 def test_names_stay_text_and_inside_their_boxes(view):

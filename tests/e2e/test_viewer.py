@@ -5,6 +5,9 @@ import re
 import runpy
 import shlex
 import shutil
+import subprocess
+import sys
+from collections import Counter
 from itertools import combinations
 from pathlib import Path
 
@@ -38,6 +41,7 @@ def view(cli):
         assert result.exit_code == 0, result.output
         text = re.search(r'json">(.*?)</script>', Path("page.html").read_text("utf-8"))[1]
         found = json.loads(text, parse_constant=pytest.fail)
+        assert result.stderr.count("warning: ") == len(found["doubts"])
         return found | {"named": {box["name"]: box for box in found["boxes"]}}
 
     return contents
@@ -65,6 +69,27 @@ def test_node_counts_are_those_of_the_compiled_graph(view, cli):
     assert page["named"]["h"]["nodes"] == {"sum tree": 2}
 
 
+def test_the_nodes_that_compile_drops_or_adds_are_counted(view, cli):
+    text = """(float[1,1,3] x) => (float[1,1,3] y, float[3,1,1] z) <float[1,1,3] k = {2, 3, 4}> {
+        y = Conv<pads = [1, 1]>(x, k)
+        z = Transpose(x)
+    }"""
+    onnx.save(parse_onnx(text), "conv.onnx")
+    layers = [box for box in view("conv.onnx")["boxes"] if box["kind"] == "layer"]
+    assert [(sum(x["nodes"].values()), x["written"]) for x in layers] == [(15, 11), (0, 3)]
+    cli("compile", "conv.onnx", "-o", "conv.json")
+    written = Counter(node["operation"] for node in read_nodes(Path("conv.json")))
+    assert (written["*"] + written["+"], written["pass"]) == (11, 3)
+
+
+def test_each_result_of_a_layer_has_its_type(view):
+    text = """(float[6] x) => (float[2] a, float[4] b) <int64[2] sizes = {2, 4}> {
+        [cut] a, b = Split(x, sizes)
+    }"""
+    onnx.save(parse_onnx(text), "split.onnx")
+    assert view("split.onnx")["named"]["cut"]["tensors"] == {"a": "2 float32", "b": "4 float32"}
+
+
 def test_a_model_too_large_to_expand_makes_a_small_page(view):
     onnx.save(parse_onnx(STEP.replace("[3]", "[1000000000]")), "huge.onnx")
     assert view("huge.onnx")["named"]["products"]["nodes"] == {"mul": 10**9}
@@ -81,12 +106,56 @@ def test_a_profile_gives_histograms_and_the_quantized_level(view, cli):
         assert f"= {word}." in "\n".join(boxes["fc1"]["levels"][level])
 
 
+@pytest.mark.parametrize("names", ["distinct", "equal", "absent"])
+def test_a_profile_shows_the_graph_that_quantize_writes(view, cli, names):
+    model = onnx.load("mlp.onnx")
+    for node in model.graph.node if names == "equal" else ():
+        node.name = "layer"
+    onnx.save(model, "mlp.onnx")
+    cli("compile", *MLP, "-o", "m.mlir")
+    if names == "absent":
+        Path("m.mlir").write_text(
+            re.sub(r" loc\(.*\)$", "", Path("m.mlir").read_text(), flags=re.M)
+        )
+    cli("profile", "m.mlir", "--inputs", "batch.npz", "-o", "p.json")
+    cli("quantize", "m.mlir", "--profile", "p.json", "-o", "q.json")
+    page = view("m.mlir", "--profile", "p.json")
+    computed = [x for x in read_nodes(Path("q.json"))[2:] if x["parents"] != [0]]
+    assert sum(box["written"] for box in page["boxes"]) == len(computed)
+    assert (page["in_int8"], page["doubts"]) == (True, [])
+    layers = [box for box in page["boxes"] if box["kind"] == "layer"]
+    assert layers[-1]["histogram"] is not None
+    assert "xi32" in "".join(line for box in layers for line in box["levels"]["dataflow"])
+
+
+def test_a_product_that_absorbed_a_factor_has_no_histogram(view, cli):
+    text = """(float[1,2] x) => (float[1,2] y) <float[2,2] w = {1, 0, 0, 1}, float[2] k = {9, 9}> {
+        h = MatMul(x, w)
+        y = Mul(h, k)
+    }"""
+    onnx.save(parse_onnx(text), "scaled.onnx")
+    np.savez("x.npz", x=np.float32([[1, 2]]))
+    cli("profile", "scaled.onnx", "--inputs", "x.npz", "-o", "p.json")
+    boxes = view("scaled.onnx", "--profile", "p.json")["boxes"]
+    assert [box["histogram"] and box["histogram"]["high"] for box in boxes] == [2, None, 18, None]
+
+
+def test_a_profile_that_lacks_tensors_is_doubted(view, cli):
+    np.savez("sample.npz", x=[1, 2, 3], y=4, w=[1, 0, 2])
+    cli("profile", "step.onnx", "--inputs", "sample.npz", "-o", "p.json")
+    onnx.save(parse_onnx(STEP.replace("error", "gap")), "other.onnx")
+    assert view("other.onnx", "--profile", "p.json")["doubts"] == [
+        "p.json: the profile may be of another model: it lacks 'gap'"
+    ]
+
+
 @pytest.mark.parametrize("name", ["q.mlir", "q.onnx"])
 def test_a_quantized_model_shows_its_own_scales(view, cli, name):
     cli("profile", "mlp.onnx", "--inputs", "batch.npz", "-o", "p.json")
     cli("quantize", *MLP, "--profile", "p.json", "-o", name)
     page = view(name, *MLP[1:], "--profile", "p.json")
     assert page["absences"]["quantized"] is None
+    assert "only names were compared" in page["doubts"][0]
     assert any((box["scale"] or "").startswith("int8") for box in page["boxes"])
 
 
@@ -106,6 +175,123 @@ def test_a_report_gives_each_layer_its_error(view, cli):
     boxes = view(*MLP, "--report", "r.json")["named"]
     errors = [boxes[loss["name"]]["findings"]["error"] for loss in report["ranking"]]
     assert errors == [None, *(loss["error"] for loss in report["ranking"][1:])]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "options", "status", "cause"),
+    [
+        ("", "", "--fp16 --rank", 0, ""),
+        ("Sub(h", "Add(h", "--fp16 --rank", 2, "another model: its 'error' is Sub, not Add"),
+        ("new_w", "z", "", 2, "another model: this one has no 'new_w'"),
+        ("[3]", "[5]", "--fp16 --rank", 0, "its 'new_w' has 3 elements, not 5"),
+        ("step = Mul(error,", "e = Neg(error) step = Mul(e,", "--fp16 --rank", 0, "it lacks 'e'"),
+        ("Sub(h", "Add(h", "", 0, "it names no layer, so only outputs were compared"),
+    ],
+)
+def test_a_report_is_checked_against_the_model(view, cli, old, new, options, status, cause):
+    np.savez("sample.npz", x=[1, 2, 3], y=4, w=[1, 0, 2])
+    words = "debug step.onnx --inputs sample.npz --backend interpreter --report r.json"
+    cli(*words.split(), *options.split())
+    onnx.save(parse_onnx(STEP.replace(old, new)), "other.onnx")
+    result = cli("view", "other.onnx", "--report", "r.json", "-o", "page.html")
+    assert result.exit_code == status
+    assert cause in result.stderr if cause else not result.stderr
+
+
+def test_a_report_may_blame_an_input(view, cli):
+    np.savez("sample.npz", x=[1, np.nan, 3], y=4, w=[1, 0, 2])
+    cli(*"debug step.onnx --inputs sample.npz --backend interpreter --report r.json".split())
+    facts = view("step.onnx", "--report", "r.json")["named"]["x"]["findings"]["facts"]
+    assert facts == [["First NaN or infinity", "on interpreter"]]
+
+
+def schedule_step(cli, *options):
+    np.savez("sample.npz", x=[1, 2, 3], y=4, w=[1, 0, 2])
+    cli("compile", "step.onnx", "-o", "step.json", *options)
+    assert cli("schedule", "step.json", "--inputs", "sample.npz", "-o", "program").exit_code == 0
+
+
+def actions_by_box(page):
+    found = {}
+    for track in page["timeline"]["tracks"]:
+        for action, box in zip(track["actions"], track["boxes"], strict=True):
+            if box >= 0 and (name := page["timeline"]["actions"][action]) != "pass":
+                found.setdefault(page["boxes"][box]["name"], set()).add(name)
+    return found
+
+
+@pytest.mark.parametrize("options", ["", "-O0", "--dialect legacy"])
+def test_each_instruction_goes_to_its_layer(view, cli, options):
+    schedule_step(cli, *options.split())
+    found = actions_by_box(view("step.onnx", "--schedule", "program"))
+    # The scheduler makes one sum of `h` and `error`.
+    expected = {"products": {"*"}, "error": {"+", "-"}, "step": {"*"}, "new_w": {"-"}}
+    assert found == expected
+    assert actions_by_box(view("step.json", "--schedule", "program"))
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("[3]", "[2]"),
+        ("[3]", "[4]"),
+        ("Sub(h, y)", "Sub(y, h)"),
+        ("Mul(error, x)", "Mul(error, w)"),
+        ("float[3] new_w", "float[3] new_w, float h"),
+        ("float[3] new_w", "float[3] step"),
+    ],
+)
+def test_a_schedule_of_another_model_is_refused(view, cli, old, new):
+    schedule_step(cli)
+    onnx.save(parse_onnx(STEP.replace(old, new)), "other.onnx")
+    result = cli("view", "other.onnx", "--schedule", "program", "-o", "page.html")
+    assert (result.exit_code, Path("page.html").exists()) == (2, False)
+    assert "program: the schedule is of another model" in result.output
+
+
+def test_a_schedule_with_other_weights_is_doubted(view, cli):
+    text = "(float[3] x) => (float[3] y) <float[3] k = {2, 3, 4}> { y = Mul(x, k) }"
+    onnx.save(parse_onnx(text), "a.onnx")
+    onnx.save(parse_onnx(text.replace("4", "5")), "b.onnx")
+    np.savez("x.npz", x=[1, 2, 3])
+    cli("schedule", "a.onnx", "--inputs", "x.npz", "-o", "program")
+    assert view("a.onnx", "--schedule", "program")["doubts"] == []
+    assert "other weights in 'k'" in view("b.onnx", "--schedule", "program")["doubts"][0]
+
+
+def test_a_profile_joins_a_float_model_to_its_integer_schedule(view, cli):
+    np.savez("image.npz", x=data()[1][:1])
+    cli("profile", "mlp.onnx", "--inputs", "batch.npz", "-o", "p.json")
+    cli("quantize", *MLP, "--profile", "p.json", "-o", "q.json")
+    cli("schedule", "q.json", "--inputs", "image.npz", "-o", "program")
+    page = view(*MLP, "--profile", "p.json", "--schedule", "program")
+    assert page["doubts"] == []
+    assert all("*" in actions_by_box(page)[name] for name in ("fc1", "fc2"))
+
+
+def test_a_schedule_of_the_float_model_is_told_from_the_int8_levels(view, cli):
+    schedule_step(cli)
+    cli("profile", "step.onnx", "--inputs", "sample.npz", "-o", "p.json")
+    page = view("step.onnx", "--profile", "p.json", "--schedule", "program")
+    assert "not of its int8 form" in page["doubts"][0]
+
+
+def test_the_programs_of_the_accelerators_own_compiler(view, corpus):
+    graph, program = corpus / "dfg-verigood/svm_54.json", corpus / "tabla-programs/svm_54"
+    assert actions_by_box(view(graph, "--schedule", program))
+
+
+def test_without_the_layout_library_only_the_viewer_is_missing(view):
+    program = (
+        "import sys; sys.modules['fast_sugiyama'] = None;"
+        "from descant.tools.main import main; main()"
+    )
+    listed, refused = (
+        subprocess.run([sys.executable, "-c", program, *words], capture_output=True, text=True)
+        for words in (["--help"], ["view", "step.onnx", "-o", "page.html"])
+    )
+    assert (listed.returncode, refused.returncode) == (0, 2)
+    assert refused.stderr.endswith("install Descant with its extra `view`\n")
 
 
 def test_a_schedule_gives_the_cycles_of_the_simulator(view, cli):
@@ -141,6 +327,7 @@ def test_a_name_cannot_end_the_script(view):
         ("step.onnx --report newer.json", "upgrade Descant"),
         ("step.onnx --report missing.json", "missing.json: cannot read it"),
         ("step.onnx --schedule p.json", "a TABLA program is a folder"),
+        ("step.json --profile p.json", "p.json: a profile is of graph IR"),
         ("step.onnx -o step.onnx", "must end in .html"),
     ],
 )
@@ -148,6 +335,7 @@ def test_bad_input_leaves_the_old_page(view, cli, words, cause):
     cli("profile", "mlp.onnx", "--inputs", "batch.npz", "-o", "p.json")
     if "r.json" in words.split():
         cli("debug", "mlp.onnx", "--inputs", "batch.npz", "--fp16", "--rank", "--report", "r.json")
+    cli("compile", "step.onnx", "-o", "step.json")
     Path("newer.json").write_text('{"version": 99}')
     Path("page.html").write_text("old")
     result = cli("view", "-o", "page.html", *words.split())

@@ -4,10 +4,12 @@ const contents = JSON.parse(byId("contents").textContent);
 document.title = `${contents.title} – Descant`;
 byId("title").textContent = contents.title;
 
+byId("doubts").append(...contents.doubts.map((text) => html("p", {}, html("b", {}, "Warning: "), text)));
+
 // The timeline comes first, so that the graph fits itself to the room that is left.
-if (contents.timeline) new Timeline(contents.timeline);
+const timeline = contents.timeline && new Timeline(contents, goTo);
 const graph = new Graph(contents, choose);
-const details = new Details(contents, goTo);
+const details = new Details(contents, timeline, goTo);
 const search = byId("search");
 let matches = [];
 let chosen = null;
@@ -15,6 +17,7 @@ let chosen = null;
 function choose(number) {
   chosen = number;
   graph.markChosen(number);
+  timeline?.markChosen(number);
   details.show(number);
 }
 
@@ -26,7 +29,7 @@ function goTo(number) {
 function find() {
   const words = search.value.toLowerCase().split(/\s+/).filter(Boolean);
   const isMatch = (box) => {
-    const text = [box.name, box.operator, box.type, box.scale, ...box.tensors].join(" ").toLowerCase();
+    const text = [box.name, box.operator, box.type, box.scale, ...Object.entries(box.tensors).flat()].join(" ").toLowerCase();
     return words.every((word) => text.includes(word));
   };
   matches = words.length ? contents.boxes.flatMap((box, n) => (isMatch(box) ? [n] : [])) : [];

@@ -4,10 +4,11 @@ const LABEL_WIDTH = 76;
 const AXIS_HEIGHT = 18;
 const LINE_HEIGHT = 12;
 const FEWEST_CYCLES = 8;
+const DIMMED = 0.16;
 
 class Timeline {
-  constructor({ cycles, actions, tracks }) {
-    Object.assign(this, { cycles, actions, tracks, first: 0, shown: cycles });
+  constructor({ boxes, timeline: { cycles, actions, tracks } }, goTo) {
+    Object.assign(this, { boxes, cycles, actions, tracks, first: 0, shown: cycles, chosen: null });
     byId("timeline").hidden = false;
     this.canvas = byId("timeline").querySelector("canvas");
     this.trackHeight = clamp(Math.floor((0.38 * innerHeight) / tracks.length), 4, LINE_HEIGHT + 2);
@@ -17,7 +18,15 @@ class Timeline {
       html("span", {}, html("i", { style: `background: ${this.colours[n]}` }), name)));
     this.point(null);
 
-    onDrag(this.canvas, (dx) => this.look(this.first - dx / this.pixelsPerCycle, this.shown));
+    this.canvas.addEventListener("pointerdown", () => (this.wasDragged = false));
+    onDrag(this.canvas, (dx) => {
+      this.wasDragged = true;
+      this.look(this.first - dx / this.pixelsPerCycle, this.shown);
+    });
+    this.canvas.addEventListener("click", (event) => {
+      const { track, span } = this.under(event) ?? {};
+      if (!this.wasDragged && track?.boxes[span] >= 0) goTo(track.boxes[span]);
+    });
     // The plain wheel scrolls through the tracks.
     onZoom(this.canvas, (factor, x) => {
       const shown = clamp(this.shown / factor, Math.min(FEWEST_CYCLES, cycles), cycles);
@@ -42,15 +51,42 @@ class Timeline {
     this.draw();
   }
 
+  markChosen(number) {
+    this.chosen = number;
+    this.draw();
+  }
+
+  workOf(number) {
+    const work = { instructions: 0, pes: 0, first: Infinity, last: 0 };
+    for (const { starts, lengths, boxes } of this.tracks) {
+      const last = boxes.lastIndexOf(number);
+      if (last < 0) continue;
+      work.instructions += boxes.filter((box) => box === number).length;
+      work.pes += 1;
+      work.first = Math.min(work.first, starts[boxes.indexOf(number)]);
+      work.last = Math.max(work.last, starts[last] + lengths[last] - 1);
+    }
+    return work;
+  }
+
+  under({ offsetX, offsetY }) {
+    const track = this.tracks[Math.floor((offsetY - AXIS_HEIGHT) / this.trackHeight)];
+    const cycle = Math.floor(this.cycleAt(offsetX));
+    if (!track || offsetX < LABEL_WIDTH || cycle >= this.cycles) return null;
+    // A pixel may stand for many cycles, and is painted if any of them is busy.
+    const last = Math.max(cycle, Math.floor(this.cycleAt(offsetX + 1)) - 1);
+    const span = track.starts.findIndex((start, n) => start <= last && cycle < start + track.lengths[n]);
+    return { track, span, cycle: Math.max(cycle, track.starts[span] ?? 0) };
+  }
+
   point(event) {
-    const track = event && event.offsetX >= LABEL_WIDTH
-      && this.tracks[Math.floor((event.offsetY - AXIS_HEIGHT) / this.trackHeight)];
-    let text = `${showCount(this.cycles)} cycles. Drag to pan; Ctrl and scroll to zoom.`;
+    const { track, span, cycle } = (event && this.under(event)) ?? {};
+    let text = `${showCount(this.cycles)} cycles. Click to choose a layer; drag to pan; Ctrl and scroll to zoom.`;
     if (track) {
-      const cycle = Math.floor(this.cycleAt(event.offsetX));
-      const span = track.starts.findIndex((start, n) => start <= cycle && cycle < start + track.lengths[n]);
       const busy = Math.round((100 * sum(track.lengths)) / this.cycles);
-      text = `${track.name} (${busy}% busy), cycle ${showCount(cycle)}: ${this.actions[track.actions[span]] ?? "idle"}`;
+      const box = this.boxes[track.boxes[span]];
+      const action = this.actions[track.actions[span]] ?? "idle";
+      text = `${track.name} (${busy}% busy), cycle ${showCount(cycle)}: ${action}${box ? `, for ${box.name}` : ""}`;
     }
     byId("pointed").textContent = text;
   }
@@ -76,18 +112,26 @@ class Timeline {
     }
 
     const gap = pixelsPerCycle > 4 ? 1 : 0;
-    this.tracks.forEach(({ name, starts, lengths, actions }, number) => {
-      const y = AXIS_HEIGHT + number * this.trackHeight;
-      pen.fillStyle = faint;
-      if (number % Math.ceil(LINE_HEIGHT / this.trackHeight) === 0) pen.fillText(name, 16, y + this.trackHeight / 2 + 3);
+    const paint = ({ starts, lengths, actions, boxes }, y, only) => {
       let painted = LABEL_WIDTH;
       for (let n = 0; n < starts.length && painted < width; n++) {
         const [left, right] = [Math.max(xOf(starts[n]), painted), xOf(starts[n] + lengths[n])];
-        if (right <= painted) continue;
+        if (right <= painted || (only !== null && boxes[n] !== only)) continue;
         painted = Math.max(right, left + 1);
         pen.fillStyle = this.colours[actions[n]];
         pen.fillRect(left, y, painted - left - gap, this.trackHeight - 1);
       }
+    };
+    this.tracks.forEach((track, number) => {
+      const y = AXIS_HEIGHT + number * this.trackHeight;
+      pen.fillStyle = faint;
+      if (number % Math.ceil(LINE_HEIGHT / this.trackHeight) === 0) pen.fillText(track.name, 16, y + this.trackHeight / 2 + 3);
+      if (this.chosen !== null) {
+        pen.globalAlpha = DIMMED;
+        paint(track, y, null);
+        pen.globalAlpha = 1;
+      }
+      paint(track, y, this.chosen);
     });
   }
 }

@@ -1,0 +1,58 @@
+"""The scalar nodes that `descant compile` writes, and the box that each belongs to."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from xdsl.dialects.builtin import ModuleOp
+
+from descant.backends.tabla.expand import build_table
+from descant.backends.tabla.table import NodeTable
+from descant.dialects.core.signature import main_function
+from descant.support.arrays import Array
+from descant.support.errors import DescantError, DescantWarning
+from descant.viewer.boxes import Box
+
+NO_BOX = -1
+_MOST_NODES = 4_000_000
+"""Twice what the scheduler takes, since this counts the nodes that are dropped as well."""
+
+
+@dataclass(frozen=True)
+class Scalars:
+    table: NodeTable
+    owners: Array
+    """The number of each node's box. Weights and literals have none."""
+
+    def operations_by_box(self, boxes: int) -> list[int]:
+        owners = self.owners[self.table.parents[0] > 0]
+        return np.bincount(owners[owners != NO_BOX], minlength=boxes).tolist()
+
+
+def _owners(table: NodeTable, boxes: Sequence[Box]) -> Array:
+    numbers = {(box.kind, box.name): number for number, box in enumerate(boxes)}
+    owners = np.full(len(table), NO_BOX, np.int32)
+    for segment in table.segments:
+        key = ("input", segment.operand.name) if segment.operand else ("layer", segment.maker)
+        owners[segment.ids] = numbers.get(key, NO_BOX)
+    # The nodes that give a result its final form name no layer, so they go to the one it is from.
+    for port, ids in zip(table.results, table.result_ids, strict=True):
+        output = numbers.get(("output", port.name), NO_BOX)
+        sources = boxes[output].reads if output != NO_BOX else []
+        owner = next((x for x in sources if boxes[x].kind == "layer"), output)
+        for _ in ("the results", "their operands"):
+            ids = ids[(owners[ids] == NO_BOX) & (table.parents[0, ids] > 0)]
+            owners[ids] = owner
+            ids = table.parents[:, ids].ravel()
+    return owners
+
+
+def scalars_of(lowered: ModuleOp, boxes: Sequence[Box], simplify: bool = True) -> Scalars | None:
+    """None if there are too many to make at once, or the module makes no TABLA graph."""
+    try:
+        with warnings.catch_warnings(action="ignore", category=DescantWarning):
+            table = build_table(main_function(lowered), _MOST_NODES, simplify=simplify)
+    except DescantError:
+        return None
+    return Scalars(table, _owners(table, boxes))
