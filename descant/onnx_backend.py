@@ -9,7 +9,7 @@ from onnx.backend.base import Backend, BackendRep, namedtupledict
 
 from descant.api.compiling import compile
 from descant.api.loading import load
-from descant.support.errors import DescantError
+from descant.support.errors import DescantError, counted
 
 __all__ = ["is_compatible", "prepare", "run_model", "run_node", "supports_device"]
 
@@ -40,7 +40,9 @@ class _Prepared(BackendRep):
         if not isinstance(inputs, Mapping):
             listed = inputs if isinstance(inputs, list | tuple) else [inputs]
             if len(listed) > len(self._names):
-                raise DescantError(f"the model has {len(self._names)} inputs, not {len(listed)}")
+                raise DescantError(
+                    f"the model has {counted(len(self._names), 'input')}, not {len(listed)}"
+                )
             inputs = dict(zip(self._names, listed, strict=False))
         results: dict[str, Any] = self._run({name: _array(x) for name, x in inputs.items()})
         for name in results.keys() & self._classes.keys():
@@ -77,7 +79,7 @@ class _Backend(Backend):
     ) -> tuple[Any, ...]:
         names = [name for name in node.input if name]
         if not isinstance(inputs, Mapping) and len(inputs) != len(names):
-            raise DescantError(f"the node has {len(names)} inputs, not {len(inputs)}")
+            raise DescantError(f"the node has {counted(len(names), 'input')}, not {len(inputs)}")
         given = inputs if isinstance(inputs, Mapping) else dict(zip(names, inputs, strict=True))
         arrays = {name: np.asarray(_array(value)) for name, value in given.items()}
         declared = [

@@ -17,7 +17,7 @@ from descant.api.model import (
     as_names,
     expect_model,
 )
-from descant.backends.executable import convert_input
+from descant.backends.binding import convert_input
 from descant.dialects.core.signature import Port, Role, Signature, main_function
 from descant.passes.differentiate import (
     OWN_LOSS,

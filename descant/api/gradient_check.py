@@ -10,7 +10,7 @@ from xdsl.rewriter import Rewriter
 from descant.api.differentiating import differentiate
 from descant.api.examples import with_made_up
 from descant.api.model import Inputs, Model, as_names, expect_model, without_baked
-from descant.backends.executable import bind_inputs
+from descant.backends.binding import bind_inputs
 from descant.dialects.core.array_attr import ArrayData
 from descant.dialects.core.evaluate import Evaluator
 from descant.dialects.core.op import ConstantBase, TensorOp

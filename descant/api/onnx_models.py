@@ -12,7 +12,7 @@ import onnx
 from xdsl.dialects.builtin import ModuleOp
 
 from descant.api.model import CACHED_SPECIALISATIONS, Inputs, Model, OpenModel
-from descant.backends.executable import check_names, convert_input
+from descant.backends.binding import check_names, convert_input
 from descant.dialects.core.signature import Signature
 from descant.frontends.glow import read_archive
 from descant.frontends.onnx.cutting import Original

@@ -9,8 +9,9 @@ from descant.api.model import Model, OpenModel, expect_model, without_baked
 from descant.backends.tabla.driver import json_writer, lower_to_table
 from descant.backends.tabla.json_writer import JsonDialect
 from descant.backends.tabla.table import NodeTable
+from descant.dialects import is_quantized
 from descant.dialects.tabla.limits import MAX_NODES
-from descant.passes.pipelines import Stage, fitted_to, is_quantized
+from descant.passes.pipelines import Stage, fitted_to
 from descant.support.errors import DescantError, blaming, listing, warn
 from descant.support.files import PathLike, writing
 

@@ -23,7 +23,7 @@ from descant.machine.reading import placed_results, to_dfg
 from descant.machine.scheduler import Schedule
 from descant.machine.simulator import Run, Simulator
 from descant.passes.pipelines import fitted_to
-from descant.support.errors import DescantError, DescantWarning, blaming, warn
+from descant.support.errors import DescantError, DescantWarning, blaming, counted, warn
 from descant.support.files import PathLike
 from descant.support.folders import writing_folder
 
@@ -90,7 +90,8 @@ def _compare_with_interpreter(
         differs = np.ravel(found) != np.ravel(expected[name])
         if (wrong := np.sort(each.elements[differs[each.elements]])).size:
             warn(
-                f"on the machine, {wrong.size:,} elements of {name!r} differ from the model's, "
+                f"on the machine, "
+                f"{name!r} differs from the model's in {counted(wrong.size, 'element')}, "
                 f"such as {found.flat[wrong[0]]} for {expected[name].flat[wrong[0]]:.7g}: it "
                 "stores 16 bits, multiplies by 16, divides whole numbers, and its sigmoid is 0 or 1"
             )

@@ -11,13 +11,13 @@ from descant.api.compiling import compile
 from descant.api.differentiating import differentiate, replace_weights
 from descant.api.model import Model
 from descant.api.saving import save
-from descant.backends.executable import convert_input
+from descant.backends.binding import convert_input
 from descant.dialects.core.signature import Role, main_function
 from descant.passes.differentiate import chosen_output
 from descant.quantization.profile import fingerprint
 from descant.support import progress
 from descant.support.arrays import Array, show_shape, widen
-from descant.support.errors import DescantError, blaming, listing, warn
+from descant.support.errors import DescantError, blaming, counted, listing, warn
 from descant.training.checkpoints import Checkpoint
 from descant.training.optimizers import STATE_PREFIX, Optimizer
 from descant.training.samples import Samples
@@ -153,7 +153,9 @@ class Trainer:
         kept = ""
         if checkpoint is not None and checkpoint.is_file():
             kept = f"; {checkpoint} keeps step {Checkpoint.read(checkpoint).step:,}"
-        return DescantError(f"after {self.step:,} steps {what}; try a lower --learning-rate{kept}")
+        return DescantError(
+            f"after {counted(self.step, 'step')} {what}; try a lower --learning-rate{kept}"
+        )
 
     @property
     def weights(self) -> Mapping[str, Array]:

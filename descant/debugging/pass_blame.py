@@ -9,7 +9,7 @@ from descant.api.compiling import compile
 from descant.api.model import Model, without_baked
 from descant.debugging.comparing import Difference, compare
 from descant.debugging.trials import Side, Trial, Trials
-from descant.dialects import new_context
+from descant.dialects import is_quantized, new_context
 from descant.dialects.core.signature import verify_module
 from descant.passes import pipelines
 from descant.support.errors import DescantError, DescantWarning
@@ -31,7 +31,7 @@ def _pipeline(side: Side, model: Model) -> list[ModulePass]:
         from descant.backends.cpu.jit import choose_target
 
         return [*side.passes, *pipelines.cpu_pipeline(model.module, choose_target(None).name, 1)]
-    is_plain = side.backend == "tabla" and not pipelines.is_quantized(model.module)
+    is_plain = side.backend == "tabla" and not is_quantized(model.module)
     return [*side.passes, *(pipelines.pipeline("tabla", 1) if is_plain else ())]
 
 

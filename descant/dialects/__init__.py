@@ -4,6 +4,7 @@ from collections.abc import Callable
 from importlib import import_module
 
 from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Dialect
 
 
@@ -29,3 +30,7 @@ def new_context() -> Context:
     for name, factory in DIALECTS.items():
         context.register_dialect(name, factory)
     return context
+
+
+def is_quantized(module: ModuleOp) -> bool:
+    return any(op.dialect_name() == "quant" for op in module.walk())

@@ -6,10 +6,11 @@ from graphlib import TopologicalSorter
 import numpy as np
 from numpy.typing import ArrayLike
 
-from descant.backends.executable import bind_inputs, result_for
+from descant.backends.binding import bind_inputs, result_for
 from descant.backends.tabla.interface import Interface, Placed, find_interface
-from descant.backends.tabla.node_list import CAST, LEAF, OPCODES, NodeList
+from descant.backends.tabla.node_list import CAST, LEAF, NodeList
 from descant.backends.tabla.table import SINK, SOURCE
+from descant.dialects.tabla.opcodes import OPCODES
 from descant.machine.dfg import Dfg, Node
 from descant.support.arrays import Array, widen
 from descant.support.errors import DescantError

@@ -18,7 +18,7 @@ from descant.machine.program import Output, Program
 from descant.machine.tasks import Tasks, Value
 from descant.machine.work import Op, Work
 from descant.support import progress
-from descant.support.errors import DescantError
+from descant.support.errors import DescantError, counted
 
 
 def _bits_for(count: int) -> int:
@@ -31,7 +31,7 @@ def _check_operations(dfg: Dfg, config: Config) -> None:
         node.op for node in dfg.nodes.values() if node.args and opcode_of(node) not in have
     )
     if lacking:
-        counts = ", ".join(f"{count:,} nodes of {op!r}" for op, count in lacking.items())
+        counts = ", ".join(f"{counted(count, 'node')} of {op!r}" for op, count in lacking.items())
         advice = "; give --divider if it has one" if "/" in lacking else ""
         raise DescantError(f"the graph has {counts}, which the machine lacks{advice}")
 

@@ -15,7 +15,7 @@ from descant.dialects.core.evaluate import Evaluator
 from descant.dialects.core.signature import Port, Signature, main_function, verify_module
 from descant.passes.registry import PASSES, users_passes
 from descant.support.arrays import Array, kind_of, widen
-from descant.support.errors import DescantError, blaming, listing, warn
+from descant.support.errors import DescantError, blaming, counted, listing, warn
 
 Passes = ModulePass | type[ModulePass] | str | Sequence["Passes"]
 """A pass, its class, a pipeline as `descant-opt -p` takes it, or a list of those."""
@@ -94,7 +94,7 @@ def check_pass(
         raise DescantError(f"the model has no input {listing(unknown)}")
     for port in signature.arguments:
         if port.name in fixed and np.size(fixed[port.name]) != port.size:
-            raise DescantError(f"the input {port.name!r} must have {port.size} elements")
+            raise DescantError(f"the input {port.name!r} must have {counted(port.size, 'element')}")
     if before.function_type != after.function_type:
         raise DescantError(f"{name} changed the model's inputs or outputs")
     if str(before) == str(after):

@@ -7,13 +7,12 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 from xdsl.passes import ModulePass
 
-from descant.dialects import graph, quant
+from descant.dialects import graph, is_quantized, quant
 from descant.dialects.core.builder import Builder, Replacement
 from descant.dialects.core.signature import Port, Signature, main_function, returned_values
 from descant.dialects.core.types import quantization_of, uniform_of
 from descant.dialects.graph.tensor import Tensor
 from descant.passes.patterns import apply_patterns, check_legal, pattern
-from descant.passes.pipelines import is_quantized
 from descant.passes.rebuild import Rebuilder
 
 

@@ -13,7 +13,8 @@ from descant.dialects.core.signature import main_function
 from descant.dialects.core.subscripts import Read
 from descant.dialects.cpu import schedule
 from descant.dialects.cpu.contract import ContractOp
-from descant.dialects.cpu.schedule import INNERMOST, Point, loop_point, loops_of, subscripts_at
+from descant.dialects.cpu.points import Point, loop_point, loops_of, subscripts_at
+from descant.dialects.cpu.schedule import INNERMOST
 from descant.dialects.dataflow import ReduceOp, ReshapeOp, WriteOp
 
 

@@ -19,7 +19,14 @@ from descant.dialects.core.subscripts import LinearForm, Read
 from descant.dialects.core.types import size_of
 from descant.dialects.cpu import schedule
 from descant.dialects.cpu.contract import ContractOp
-from descant.dialects.cpu.schedule import Point, loop_point, loops_of, subscripts_at
+from descant.dialects.cpu.points import (
+    Point,
+    is_permutation,
+    loop_point,
+    loops_of,
+    subscripts_at,
+    writes_each_once,
+)
 from descant.dialects.dataflow import MapOp, ReduceOp, WriteOp
 from descant.support.arrays import Shape
 
@@ -76,8 +83,8 @@ class _Kernel:
         return is_once and around - used <= {len(self.root.domain) - 1}
 
     def _takes_anchor(self, op: IndexedOp, place: Point) -> bool:
-        is_plain = not isinstance(self.root, WriteOp) or schedule.writes_each_once(self.root)
-        return is_plain and schedule.is_permutation(place, op.shape, self.extents)
+        is_plain = not isinstance(self.root, WriteOp) or writes_each_once(self.root)
+        return is_plain and is_permutation(place, op.shape, self.extents)
 
     def _is_along_rows(self, op: ReduceOp, place: Point) -> bool:
         *outer, row = 0, *self.extents
@@ -85,7 +92,7 @@ class _Kernel:
             isinstance(self.root, MapOp)
             and 1 < row <= _LONGEST_ROW
             and [size for size in op.over if size != 1] == [row]
-            and schedule.is_permutation(place, op.shape, (*outer[1:],))
+            and is_permutation(place, op.shape, (*outer[1:],))
         )
 
 

@@ -13,14 +13,8 @@ from descant.dialects.core.op import known_value
 from descant.dialects.core.subscripts import Read, indices
 from descant.dialects.core.types import dtype_of, shape_of
 from descant.dialects.cpu.contract import ContractOp
-from descant.dialects.cpu.schedule import (
-    dense_strides,
-    is_compiled,
-    loop_point,
-    loops_of,
-    subscripts_at,
-    weighted_sum,
-)
+from descant.dialects.cpu.points import loop_point, loops_of, subscripts_at, weighted_sum
+from descant.dialects.cpu.schedule import dense_strides, is_compiled
 from descant.dialects.cpu.targets import TARGETS, Target, TargetName
 from descant.dialects.dataflow import ConstantOp, MapOp, ReduceOp, ReshapeOp, WriteOp
 from descant.passes.patterns import make_pass, pattern

@@ -22,7 +22,7 @@ from descant.partitioning.plan import Plan, is_partitioned
 from descant.partitioning.strategies import DoesNotFit, Place, Room
 from descant.passes.selection import names_of
 from descant.passes.split_tables import SplitTables
-from descant.support.errors import DescantError, listing
+from descant.support.errors import DescantError, counted, listing
 
 Strategy = Literal["balanced", "memory", "sparse-nn"]
 
@@ -50,7 +50,7 @@ class Partition(ModulePass):
             )
         if not 1 <= self.min_devices <= len(self.memory) or self.contexts < 1:
             raise DescantError(
-                f"it takes a context or more, and from 1 to {len(self.memory)} devices"
+                f"it takes a context or more, and from 1 to {counted(len(self.memory), 'device')}"
             )
         if is_partitioned(op):
             raise DescantError("the model is partitioned already")

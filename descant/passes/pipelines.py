@@ -9,7 +9,7 @@ from xdsl.passes import ModulePass
 from xdsl.transforms.canonicalize import CanonicalizePass
 from xdsl.transforms.common_subexpression_elimination import CommonSubexpressionElimination
 
-from descant.dialects import new_context
+from descant.dialects import is_quantized, new_context
 from descant.dialects.core.op import ConstantBase
 from descant.dialects.core.signature import Signature, main_function, returned_values
 from descant.dialects.core.types import size_of
@@ -48,10 +48,6 @@ def pipeline(stage: Stage, optimize: int) -> list[ModulePass]:
         levels += [(1, FoldWeights()), (0, ConvertDataflowToTabla())]
         levels += [(1, each) for each in clean]
     return [each for level, each in levels if level <= optimize]
-
-
-def is_quantized(module: ModuleOp) -> bool:
-    return any(op.dialect_name() == "quant" for op in module.walk())
 
 
 def _without_monitors(module: ModuleOp) -> ModuleOp:

@@ -18,7 +18,7 @@ from descant.dialects.core.types import dtype_of, quantization_of, size_of
 from descant.dialects.graph import CompositeOp, FloatFunctionOp
 from descant.quantization.histogram import Histogram
 from descant.support.arrays import FLOAT32, Array
-from descant.support.errors import DescantError
+from descant.support.errors import DescantError, counted
 from descant.support.files import PathLike
 
 
@@ -38,7 +38,7 @@ class Profile:
         write_profile(self, path)
 
     def __repr__(self) -> str:
-        return f"<Profile of {len(self.tensors)} tensors>"
+        return f"<Profile of {counted(len(self.tensors), 'tensor')}>"
 
 
 def tensor_names(function: FuncOp) -> dict[SSAValue, tuple[str, str]]:

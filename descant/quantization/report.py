@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from descant.support.arrays import FLOAT64, Array
+from descant.support.errors import counted
 
 
 def signal_to_noise(expected: Array, actual: Array) -> float:
@@ -42,4 +43,4 @@ class Report:
         a, b, c = (max(len(row[column]) for row in rows) for column in range(3))
         lines = [f"{row[0]:{a}}  {row[1]:{b}}  {row[2]:>{c}}  {row[3]}".rstrip() for row in rows]
         count = sum(each.reason is None for each in self.layers)
-        return "\n".join([*lines, f"{count} of {len(self.layers)} nodes quantized"])
+        return "\n".join([*lines, f"{count} of {counted(len(self.layers), 'node')} quantized"])

@@ -16,14 +16,14 @@ from typing import Any, Self
 from xdsl.ir import SSAValue
 
 from descant.api.model import Inputs, Model, expect_model
-from descant.backends.executable import result_for
+from descant.backends.binding import result_for
 from descant.partitioning.plan import Plan, is_partitioned
 from descant.runtime.devices import Device, Executor, executor_for
 from descant.runtime.network import Loader, Network
 from descant.runtime.partitioning import partition
 from descant.runtime.requests import QueueFull, Request
 from descant.support.arrays import Array
-from descant.support.errors import DescantError, blaming, listing
+from descant.support.errors import DescantError, blaming, counted, listing
 from descant.support.files import PathLike
 from descant.support.sizes import parse_bytes
 from descant.support.trace import Trace
@@ -158,7 +158,11 @@ class Host:
             if name not in self._networks:
                 return
             if (network := self._networks[name]) is None or network.outstanding:
-                what = "being added" if network is None else f"in {network.outstanding:,} requests"
+                what = (
+                    "being added"
+                    if network is None
+                    else f"in {counted(network.outstanding, 'request')}"
+                )
                 raise DescantError(f"the network {name!r} is busy: it is {what}")
             del self._networks[name]
         self._release(network)
@@ -194,7 +198,7 @@ class Host:
                     raise DescantError(f"the network {name!r} was replaced")
                 if not self._slots and len(self._queued) >= self._max_queued:
                     raise QueueFull(
-                        f"the queue is full, with {len(self._queued):,} requests waiting"
+                        f"the queue is full, with {counted(len(self._queued), 'request')} waiting"
                     )
                 network.outstanding += 1
                 heapq.heappush(

@@ -10,7 +10,8 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 
 from descant.api.model import Model
-from descant.backends.executable import Compiled, convert_input
+from descant.backends.binding import convert_input
+from descant.backends.executable import Compiled
 from descant.dialects import graph, quant
 from descant.dialects.core.evaluate import Evaluator
 from descant.dialects.core.op import TensorOp

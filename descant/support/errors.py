@@ -51,6 +51,10 @@ def listing(names: Iterable[object], most: int = 8) -> str:
     return ", ".join(quoted[:most]) + rest if quoted else "none"
 
 
+def counted(count: int, noun: str, plural: str = "") -> str:
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
 def check_version(found: object, current: int, what: str) -> None:
     if not isinstance(found, int) or found < 1:
         raise DescantError(f"{found!r} is not a version of {what}")

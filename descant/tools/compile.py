@@ -11,6 +11,7 @@ from descant.backends.tabla.json_writer import DIALECTS, JsonDialect
 from descant.backends.tabla.table import FIRST_ID, NodeTable
 from descant.dialects.core.op import TensorOp
 from descant.passes.pipelines import Stage
+from descant.support.errors import counted
 from descant.support.tensor_files import read_tensors
 from descant.tools.options import (
     divider_option,
@@ -100,4 +101,4 @@ def _table_summary(table: NodeTable) -> str:
 
 def _ir_summary(model: Model) -> str:
     counts = Counter(op.name for op in model.module.walk() if isinstance(op, TensorOp))
-    return f"{counts.total():,} ops{_columns(counts)}"
+    return f"{counted(counts.total(), 'op')}{_columns(counts)}"

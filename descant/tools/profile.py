@@ -7,6 +7,7 @@ import click
 from descant.api.model import Model
 from descant.api.profiling import profile
 from descant.quantization.histogram import BINS
+from descant.support.errors import counted
 from descant.support.tensor_files import BatchFiles
 from descant.tools.options import batches_option, model_argument
 
@@ -25,4 +26,4 @@ def command(load: Callable[..., Model], batches: BatchFiles, output: str, bins: 
     """
     recorded = profile(load(examples=None), batches, bins=bins)
     recorded.save(output)
-    click.echo(f"{output}: {len(recorded.tensors):,} tensors")
+    click.echo(f"{output}: {counted(len(recorded.tensors), 'tensor')}")

@@ -9,7 +9,7 @@ import click
 from descant.api.model import Model
 from descant.api.scheduling import MAX_NODES, schedule
 from descant.machine.config import Config
-from descant.support.errors import blaming
+from descant.support.errors import blaming, counted
 from descant.support.files import read_json_file
 from descant.support.tensor_files import read_tensors
 from descant.tools.options import divider_option, inputs_option, model_argument
@@ -43,5 +43,6 @@ def command(
     streams = done.program.streams
     click.echo(
         f"{output}: {done.run.cycles:,} cycles (lower bound {done.lower_bound:,}); "
-        f"{sum(map(len, streams)):,} instructions on {sum(map(bool, streams))} PEs"
+        f"{counted(sum(map(len, streams)), 'instruction')} "
+        f"on {counted(sum(map(bool, streams)), 'PE')}"
     )

@@ -13,11 +13,12 @@ from xdsl.dialects.builtin import ModuleOp
 
 from descant.backends.tabla.names import has_bare_name, split_element
 from descant.backends.tabla.table import NodeTable
+from descant.dialects import is_quantized
 from descant.dialects.tabla.opcodes import Opcode
 from descant.machine.dfg import Dfg
 from descant.machine.program import Program
 from descant.machine.reading import placed_results
-from descant.passes.pipelines import fitted_to, is_quantized, lower
+from descant.passes.pipelines import fitted_to, lower
 from descant.support.errors import DescantError, DescantWarning, listing, warn
 from descant.viewer.boxes import Box
 from descant.viewer.scalars import Scalars, scalars_of

@@ -223,7 +223,7 @@ def test_polymaths_json_keeps_its_ids_and_its_order(corpus, cli, name):
         ("linear(200)", {"namespace_size": 2}, {}, "needs 201 words of ND, and there are 56 x 2"),
         ("linear(4)", {}, {"y": 0.5}, "y is 0.5, and the machine holds only integers"),
         ("linear(4)", {}, {"y": 40000}, "integers of 16 bits"),
-        ("fft(1)", {}, {}, "1 nodes of 'sqrt', which the machine lacks"),
+        ("fft(1)", {}, {}, "1 node of 'sqrt', which the machine lacks"),
         ("linear(4)", {"num_pes": 48}, {}, "c.json: the Verilog's rings work with 2, 4 or 8"),
         ("linear(4)", {"num_lanes": 8}, {}, "num_lanes must be 16"),
     ],

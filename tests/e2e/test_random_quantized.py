@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import descant
-from descant.backends.executable import bind_inputs
+from descant.backends.binding import bind_inputs
 from descant.backends.tabla.driver import lower_to_table
 from descant.builder import Graph
 from descant.quantization.report import signal_to_noise

@@ -15,7 +15,14 @@ from descant.dialects.core.subscripts import LinearForm, Read
 from descant.dialects.core.types import shape_of, storage_of
 from descant.dialects.cpu import schedule
 from descant.dialects.cpu.contract import ContractOp
-from descant.dialects.cpu.schedule import Point, loop_point, loops_of, subscripts_at, weighted_sum
+from descant.dialects.cpu.points import (
+    Point,
+    loop_point,
+    loops_of,
+    subscripts_at,
+    weighted_sum,
+    writes_each_once,
+)
 from descant.dialects.dataflow import ReduceOp, TermOp, WriteOp
 from descant.support.arrays import Array, DType, Shape, without_repeats
 
@@ -123,7 +130,7 @@ class Expression:
             written, source = root.reads
             self.destination = self.access(root, Read(root.result, written.subscripts), point)
             self.value, self.combiner = self._read(root, source, point), root.combine
-            self.is_parallel = schedule.writes_each_once(root)
+            self.is_parallel = writes_each_once(root)
         else:
             self.destination = self.access(root, Read.whole(root.result), point)
             self.value, self.combiner, self.is_parallel = self._computed(root, point), None, True

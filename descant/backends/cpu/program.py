@@ -31,7 +31,7 @@ from descant.dialects.cpu.contract import ContractOp
 from descant.dialects.cpu.targets import Target
 from descant.passes.pipelines import lower_for_cpu
 from descant.support.arrays import Array, aligned_zeros
-from descant.support.errors import DescantError
+from descant.support.errors import DescantError, counted
 
 _BYTE = np.dtype(np.uint8)
 _LEAST_SHARE = 1 << 13
@@ -229,7 +229,7 @@ class Program:
     def summary(self) -> str:
         count = len(self.steps) - len(self.fallbacks)
         parts = [
-            f"cpu, {self.target.name}: {count:,} kernels"
+            f"cpu, {self.target.name}: {counted(count, 'kernel')}"
             + " from the cache" * self.code.was_cached,
             f"{self._arena:,} bytes of buffers",
             self.fallback_note,

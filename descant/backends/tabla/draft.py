@@ -8,11 +8,9 @@ import numpy as np
 from descant.backends.tabla.table import FIRST_ID, SINK, SOURCE, Segment
 from descant.dialects.core.signature import Port
 from descant.dialects.tabla.nodes import ALU_OPS
-from descant.dialects.tabla.opcodes import Opcode
+from descant.dialects.tabla.opcodes import OPCODES, Opcode
 from descant.support.arrays import Array, DType, Shape, widen, without_repeats
 from descant.support.errors import warn
-
-_OPCODES = list(Opcode)
 
 
 class Draft:
@@ -107,7 +105,7 @@ class Draft:
             originals, wanted = ids.copy(), codes[ids]
             for code in np.unique(wanted[again]):
                 chosen = again & (wanted == code)
-                opcode = Opcode.PASS if code < 0 else _OPCODES[code]
+                opcode = Opcode.PASS if code < 0 else OPCODES[code]
                 sources = [originals[chosen]] if code < 0 else parents[:, originals[chosen]]
                 ids[chosen] = self.add_nodes(opcode, *sources[: opcode.arity])
         if self.count > before:
@@ -121,7 +119,7 @@ class Draft:
         if not wrong.any():
             return
         add, codes = self.add_nodes, self._codes()[ids]
-        for code, opcode in enumerate(_OPCODES):
+        for code, opcode in enumerate(OPCODES):
             if opcode.commutes:
                 swap = wrong & (rhs == weights) & (codes == code)
                 ids[swap] = add(opcode, rhs[swap], lhs[swap])
@@ -135,11 +133,11 @@ class Draft:
         ids[wrong] = add(Opcode.SUB, weights[wrong], add(Opcode.SUB, weights[wrong], ids[wrong]))
 
     def _codes(self) -> Array:
-        """Each node's place in `_OPCODES`, or -1."""
+        """Each node's place in `OPCODES`, or -1."""
         codes = np.full(self.count, -1, np.int8)
         for segment in self.segments:
             if segment.opcode is not None:
-                codes[segment.ids] = _OPCODES.index(segment.opcode)
+                codes[segment.ids] = OPCODES.index(segment.opcode)
         return codes
 
     def _prune(self, also_keep: Sequence[Array]) -> None:

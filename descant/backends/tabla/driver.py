@@ -10,7 +10,8 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.utils.target import Target
 
-from descant.backends.executable import Kernel, bind_inputs
+from descant.backends.binding import bind_inputs
+from descant.backends.executable import Kernel
 from descant.backends.tabla.expand import build_table
 from descant.backends.tabla.json_writer import JsonDialect, JsonWriter
 from descant.backends.tabla.table import NodeTable

@@ -5,10 +5,9 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from descant.backends.tabla.table import SINK, SOURCE
-from descant.dialects.tabla.opcodes import Opcode
+from descant.dialects.tabla.opcodes import OPCODES
 from descant.support.errors import DescantError
 
-OPCODES = list(Opcode)
 LEAF = -1
 CAST = len(OPCODES)
 """PolyMath's `cast`, which does not record its type."""

@@ -36,7 +36,7 @@ from descant.dialects.core.op import MovesElements, Property, TensorOp, is_fille
 from descant.dialects.core.subscripts import UPDATES, Read, linear_form, scatter, value_range
 from descant.dialects.core.types import MAX_RANK, dtype_of, shape_of, type_of
 from descant.support.arrays import Array, Shape, kind_of
-from descant.support.errors import InvalidOp
+from descant.support.errors import InvalidOp, counted
 
 
 def _encode(reads: Sequence[Read], rank: int) -> tuple[list[SSAValue], ArrayAttr[AffineMapAttr]]:
@@ -96,7 +96,10 @@ class IndexedOp(TensorOp, ABC):
     def checked_reads(self, count: int | None = None) -> list[Read]:
         """The reads, once it is certain that none leaves its tensor."""
         reads, domain = self.reads, self.domain
-        require(count in (None, len(reads)), f"it takes {count} operands, not {len(reads)}")
+        require(
+            count in (None, len(reads)),
+            f"it takes {counted(count or 0, 'operand')}, not {len(reads)}",
+        )
         require(len(domain) <= MAX_RANK and min(domain, default=0) >= 0, "bad index ranges")
         for read in (part for whole in reads for part in whole.walk()):
             shape = shape_of(read.tensor)

@@ -5,7 +5,7 @@ cpu.innermost = 1    In its buffer, that axis is moved to the end.
 cpu.offset = 4096    Its buffer starts there in the arena, which is `cpu.arena` bytes long.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from math import prod
 
 from xdsl.dialects.builtin import IntegerAttr
@@ -15,15 +15,12 @@ from xdsl.ir import Operation, SSAValue
 from descant.dialects import dataflow, graph, quant
 from descant.dialects.core.indexed_op import IndexedOp
 from descant.dialects.core.op import TensorOp
-from descant.dialects.core.subscripts import LinearForm, Read, linear_form
+from descant.dialects.core.subscripts import linear_form
 from descant.dialects.core.types import quantization_of, shape_of, storage_of
 from descant.dialects.cpu.contract import ContractOp
 from descant.support.arrays import DType, Shape, kind_of
 
 FUSED, INNERMOST, OFFSET, ARENA = "cpu.fused", "cpu.innermost", "cpu.offset", "cpu.arena"
-
-Point = tuple[LinearForm, ...]
-"""The indices of an op, in terms of the loops of its kernel."""
 
 
 def number_on(op: Operation, key: str) -> int | None:
@@ -101,41 +98,3 @@ def strides_of(value: SSAValue) -> Shape:
     """In elements, for any value but a constant, which lies as numpy has it."""
     innermost = number_on(value.owner, INNERMOST) if isinstance(value.owner, Operation) else None
     return dense_strides(shape_of(value), innermost)
-
-
-def loop_point(extents: Shape, first: int = 0) -> Point:
-    """An index that takes one value is 0, so that equal places have equal forms."""
-    return tuple(LinearForm(0, ((n, 1),) * (size != 1)) for n, size in enumerate(extents, first))
-
-
-def weighted_sum(offset: int, terms: Sequence[tuple[LinearForm, int]]) -> LinearForm:
-    factors: dict[int, int] = {}
-    for form, weight in terms:
-        offset += form.offset * weight
-        for index, factor in form.factors:
-            factors[index] = factors.get(index, 0) + factor * weight
-    return LinearForm(offset, tuple(sorted(pair for pair in factors.items() if pair[1])))
-
-
-def subscripts_at(read: Read, point: Point) -> Point:
-    """The subscripts that do not come from data."""
-    forms = (form for each in read.affine_subscripts if (form := linear_form(each)) is not None)
-    return tuple(weighted_sum(f.offset, [(point[n], k) for n, k in f.factors]) for f in forms)
-
-
-def loops_of(point: Point) -> set[int]:
-    return {index for form in point for index, _ in form.factors}
-
-
-def is_permutation(point: Point, shape: Shape, extents: Shape) -> bool:
-    """Whether loops with these extents visit each element of the shape once."""
-    whole = [form for form in loop_point(extents) if form.factors]
-    varying = [form for form, size in zip(point, shape, strict=True) if size != 1]
-    return prod(shape) == prod(extents) and len(whole) == len(varying) and {*whole} == {*varying}
-
-
-def writes_each_once(op: dataflow.WriteOp) -> bool:
-    destination = op.reads[0]
-    forms = subscripts_at(destination, loop_point(op.domain))
-    alone = {form.factors[0][0] for form in forms if len(form.factors) == 1}
-    return destination.is_affine and alone >= loops_of(loop_point(op.domain))

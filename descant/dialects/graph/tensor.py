@@ -29,6 +29,7 @@ from descant.dialects.graph.embedding import SparseLengthsSumOp
 from descant.dialects.graph.linear_algebra import MatMulOp
 from descant.dialects.graph.windows import ConvOp, MaxPoolOp, PadOp, Window, WindowsOp
 from descant.support.arrays import INT64, DType, Shape, kind_of, show_shape, widen, working_type
+from descant.support.errors import counted
 
 Axes = int | Sequence[int] | None
 Sizes = int | Sequence[int]
@@ -317,7 +318,10 @@ class Tensor:
         """Integers, slices, None and `...`, as in numpy."""
         parts: list[Any] = list(key) if isinstance(key, tuple) else [key]
         used = len([part for part in parts if part is not None and part is not ...])
-        require(used <= self.rank, f"a tensor of rank {self.rank} cannot take {used} subscripts")
+        require(
+            used <= self.rank,
+            f"a tensor of rank {self.rank} cannot take {counted(used, 'subscript')}",
+        )
         gap = next((n for n, part in enumerate(parts) if part is ...), len(parts))
         parts[gap : gap + 1] = [slice(None)] * (self.rank - used)
         ranges: dict[int, range] = {}

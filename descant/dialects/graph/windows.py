@@ -23,6 +23,7 @@ from descant.dialects.graph.base import ANYTHING, NUMBERS, CompositeOp, GraphOp,
 from descant.dialects.graph.movement import ViewOp
 from descant.dialects.graph.scaling import KEEPS, MULTIPLIES
 from descant.support.arrays import Array, Shape, as_factors, lowest, show_shape, widen
+from descant.support.errors import counted
 
 if TYPE_CHECKING:
     from descant.dialects.graph.tensor import Tensor
@@ -56,7 +57,7 @@ class PadOp(GraphOp, MovesElements):
         shape = shape_of(self.input)
         require(
             all(len(each) == len(shape) and min(each, default=0) >= 0 for each in lists),
-            f"it takes {len(shape)} amounts of each kind, none negative",
+            f"it takes {counted(len(shape), 'amount')} of each kind, none negative",
         )
         return list(zip(shape, lists[0], lists[1], lists[2], strict=True))
 
@@ -115,7 +116,8 @@ class Window:
         require(
             len(shape) - 2 == len(self.strides) == len(self.dilations) == rank
             and len(self.pads) == 2 * rank,
-            f"a window of {rank} axes does not suit {show_shape(shape)}, or its lists differ",
+            f"a window of {counted(rank, 'axis', 'axes')} does not suit {show_shape(shape)}, "
+            "or its lists differ",
         )
         require(
             min(self.kernel + self.strides + self.dilations, default=1) > 0
@@ -273,7 +275,8 @@ class ConvOp(SlidingOp):
             len(shape) == len(filters) >= 2
             and groups > 0
             and (shape[1], filters[0] % groups) == (filters[1] * groups, 0),
-            f"filters of {show_shape(filters)} in {groups} groups do not suit {show_shape(shape)}",
+            f"filters of {show_shape(filters)} in {counted(groups, 'group')} "
+            f"do not suit {show_shape(shape)}",
         )
         dtype = common_type([dtype_of(self.input), dtype_of(self.filters)], NUMBERS)
         return tensor_type((*shape[:1], *filters[:1], *self.window.positions(shape)), dtype)

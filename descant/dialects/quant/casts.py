@@ -1,6 +1,7 @@
 """Conversions between floats, quantized numbers and the integers that store them."""
 
 from abc import ABC
+from collections.abc import Callable
 
 import numpy as np
 from xdsl.dialects.builtin import TensorType
@@ -33,6 +34,10 @@ class QuantOp(GraphOp, ABC):
     def evaluate(self, *arrays: Array) -> Array:
         """Its integer form, unless the op has a shorter way."""
         return self.integer_kernel()(*arrays)
+
+    def prepared(self) -> Callable[..., Array]:
+        has_shortcut = type(self).evaluate is not QuantOp.evaluate
+        return super().prepared() if has_shortcut else self.integer_kernel()
 
 
 class CastOp(QuantOp, ABC):

@@ -97,3 +97,7 @@ def join(emit: Emit[T], combiner: str, lhs: T, rhs: T) -> T:
 
 
 NODES_PER_JOINT = {"sum": 1, "prod": 1, "max": 5, "min": 5}
+
+
+OPCODES = list(Opcode)
+"""In arrays, an opcode is its position here."""

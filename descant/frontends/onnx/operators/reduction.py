@@ -10,6 +10,7 @@ from descant.dialects.graph.tensor import Tensor
 from descant.frontends.onnx.node import Ints, Node, Operators
 from descant.frontends.onnx.operators.indexing import gather_elements
 from descant.support.arrays import FLOAT64, Shape, kind_of, working_type
+from descant.support.errors import counted
 
 operators = Operators()
 
@@ -71,7 +72,7 @@ def top_k(
 ) -> tuple[Tensor, Tensor]:
     rows, count = x.move_axis(axis, -1), node.number(k)
     size = rows.shape[-1]
-    require(0 <= count <= size, f"cannot take {count} of {size} elements")
+    require(0 <= count <= size, f"cannot take {count} of {counted(size, 'element')}")
     # Sorting backward, from both ends, keeps the earlier of two equal elements first.
     order = size - 1 - rows.flip(-1).apply(ArgSortOp).flip(-1) if largest else rows.apply(ArgSortOp)
     positions = order[..., :count].move_axis(-1, axis)
