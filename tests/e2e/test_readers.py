@@ -331,6 +331,7 @@ BAD = [
     ("m.onnx", calling([[1], [0]]), "levels deep"),
     ("m.onnx", calling([*([n + 1] * 2 for n in range(35)), []]), "expands to over"),
     ("m.onnx", in_onnx(lambda m: setattr(m, "ir_version", 99)), "version 99 .* upgrade onnx"),
+    ("m.onnx", in_onnx(lambda m: m.graph.ClearField("output")), "has no outputs"),
     ("m.srdfg", first_reader_reads(None), "cycle"),
     ("m.srdfg", first_reader_reads("nowhere"), "'nowhere', which no node is called"),
     ("m.mlir", sub(rb"(%\w+)( = graph.add )%\w+", rb"\1\2\1"), "cycle"),

@@ -52,8 +52,10 @@ def _check_expansion(model: onnx.ModelProto) -> None:
 def check_model(model: onnx.ModelProto) -> dict[str, int]:
     """Check what can be checked before importing, and return the opset of each domain."""
     graph = model.graph
-    if not graph.output or not model.opset_import:
+    if not model.HasField("graph") or not model.opset_import:
         raise DescantError("this is not an ONNX model, or it is cut short")
+    if not graph.output:
+        raise DescantError("its graph has no outputs")
     if model.ir_version > onnx.IR_VERSION:
         raise DescantError(
             f"this is version {model.ir_version} of ONNX's format, and the installed package reads "
