@@ -122,12 +122,16 @@ LONG_RNN = """size = Constant<value = int64[3] {500000, 1, 2}>()
     ("nodes", "cause"),
     [
         (loop("y", "x", 10**12, TWO_OPS), "over 1,000,000 ops"),
-        (loop("y", "x", 500_000, TWO_OPS, "Constant<value = bool {1}>()"), "over 1,000,000 ops"),
-        (loop("y", "x", 200, loop("by", "ay", 200, loop("bby", "aby", 200, TWO_OPS))), "over 1,0"),
+        (loop("y", "x", 500_000, TWO_OPS, "Constant<value = bool {1}>()"), "about 2,"),
+        (loop("y", "x", 500_000, TWO_OPS, "Cast<to = 9>(on@)"), "about 1,5"),
+        (
+            loop("y", "x", 200, loop("by", "ay", 200, loop("bby", "aby", 200, TWO_OPS))),
+            "about 24,",
+        ),
         (loop("y", "x", 0, TWO_OPS), "never ends"),
-        (LONG_RNN, "over 1,000,000 ops"),
+        (LONG_RNN, "the limit is 1,000,000"),
     ],
-    ids=["count", "pace", "nested", "endless", "recurrent"],
+    ids=["count", "pace", "outer", "nested", "endless", "recurrent"],
 )
 def test_a_long_loop_is_refused_long_before_the_limit(nodes, cause, monkeypatch):
     made = []
@@ -140,15 +144,20 @@ def test_a_long_loop_is_refused_long_before_the_limit(nodes, cause, monkeypatch)
 
 def test_a_loop_that_could_be_long_but_is_not(monkeypatch):
     monkeypatch.setattr("descant.frontends.onnx.unrolling._SAMPLE_OPS", 20)
-    monkeypatch.setattr("descant.frontends.onnx.unrolling.MAX_OPS", 400)
+    monkeypatch.setattr("descant.frontends.onnx.unrolling.MAX_OPS", 1000)
     heavy_start = f"""zero = Constant<value = int64 {{0}}>()
         first = Equal(iy, zero)
         by = If(first) <then_branch = a () => (float[2] p) {{ {loop("p", "ay", 20, TWO_OPS)} }},
             else_branch = b () => (float[2] q) {{ q = Neg(ay) }}>"""
     early_end = "three = Constant<value = int64 {3}>() \n b@ = Add(a@, x)"
+    inner = loop("by", "ay", 20, TWO_OPS)
+    first_is_long = "fewer = Constant<value = int64 {1}>() \n late = Cast<to = 9>(iy) \n"
+    first_is_long += inner.replace("by = Loop(nby", "k = Where(late, fewer, nby) \n by = Loop(k")
     inputs = {"x": np.array([1, -2], np.float32)}
     for nodes in (
         loop("y", "x", 50, heavy_start),
+        loop("y", "x", 50, first_is_long),
+        loop("y", "x", 50, inner, "Constant<value = bool {0}>()"),
         loop("y", "x", 2**62, early_end, "Less(i@, three)"),
     ):
         expected = run_onnxruntime(model := model_of(nodes), inputs)["y"]
@@ -157,5 +166,6 @@ def test_a_loop_that_could_be_long_but_is_not(monkeypatch):
 
 def test_a_loop_whose_condition_always_holds(monkeypatch):
     monkeypatch.setattr("descant.frontends.onnx.operators.control_flow._MOST_OPEN_TURNS", 30)
-    with pytest.raises(descant.DescantError, match="more than 30 times"):
+    with pytest.raises(descant.DescantError, match="over 30 turns"):
         descant.load(model_of(loop("y", "x", 0, TWO_OPS, "Equal(i@, i@)")))
+    assert descant.load(model_of(loop("y", "x", 40, TWO_OPS, "Equal(i@, i@)"))).outputs

@@ -169,7 +169,7 @@ class _Importer:
         return self._finish()
 
     def import_node(self, proto: onnx.NodeProto, scope: _Scope) -> None:
-        self.unrolling.count_node(proto.op_type, scope.depth)
+        self.unrolling.count_node(scope.depth)
         inputs = [scope.values[name] if name else None for name in proto.input]
         attributes = self._attributes(proto, scope)
         function = self.model.functions.get((proto.domain, proto.op_type, proto.overload))
@@ -178,14 +178,16 @@ class _Importer:
         if function is None and (operator := OPERATORS.get(full_name(proto))):
             while inputs and inputs[-1] is None and operator.tensors_only:
                 inputs.pop()
-            opset, turns = scope.opsets.get("", 0), self.unrolling.turns
-            node = Node(self.builder, opset, proto.output, self.value_of, turns)
+            opset = scope.opsets.get("", 0)
+            node = Node(self.builder, opset, proto.output, self.value_of, self.unrolling)
             results = operator(node, inputs, attributes)
         else:
             function = function or standard_function(
                 _resolved(proto, attributes), inputs, scope.opsets
             )
             results = self._call(function, inputs, attributes, scope)
+        if self.unrolling.varies(*inputs, *(x for x in attributes.values() if type(x) is Subgraph)):
+            self.unrolling.let_vary(*results)
         if any(proto.output[len(results) :]):
             raise DescantError(f"only {len(results)} of its outputs are supported")
         scope.values.update((n, r) for n, r in zip(proto.output, results, strict=False) if n)
@@ -198,7 +200,7 @@ class _Importer:
                     found[attribute.name] = scope.attributes[attribute.ref_attr_name]
             elif attribute.type == onnx.AttributeProto.GRAPH:
                 found[attribute.name] = Subgraph(
-                    attribute.g, partial(self._subgraph, attribute.g, scope)
+                    attribute.g, scope.values, partial(self._subgraph, attribute.g, scope)
                 )
             else:
                 found[attribute.name] = attribute_value(attribute, self.model.folder)
@@ -213,6 +215,7 @@ class _Importer:
         return [scope.values[name] for name in outputs]
 
     def _subgraph(self, graph: onnx.GraphProto, outer: _Scope, *inputs: Value) -> list[Value]:
+        self.unrolling.let_vary(*inputs)
         arrays = _initialisers(graph, self.model.folder)
         values = {name: self._constant(array) for name, array in arrays.items()}
         values.update(zip((value.name for value in graph.input), inputs, strict=False))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import re
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeVar
@@ -16,6 +16,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from descant.dialects.core.builder import Builder
 from descant.dialects.core.op import TensorOp, require
 from descant.dialects.graph.tensor import Tensor, constant
+from descant.frontends.onnx.unrolling import Unrolling
 from descant.support.arrays import Array, Shape, kind_of, widen
 from descant.support.errors import DescantError, listing
 
@@ -42,6 +43,8 @@ class Subgraph:
     """A graph attribute. Calling it imports the graph once more, for these inputs."""
 
     graph: onnx.GraphProto
+    outer: Mapping[str, Value]
+    """The names around it."""
     expand: Callable[..., list[Value]]
 
     def __call__(self, *inputs: Value) -> list[Value]:
@@ -57,8 +60,7 @@ class Node:
     outputs: Sequence[str]
     value_of: Callable[[Tensor], Array]
     """The contents of a tensor that decides a shape. The model is specialised on them."""
-    turns: Callable[[int], Generator[int]]
-    """`range`, for a loop that is unrolled. It refuses one that would make too many ops."""
+    unrolling: Unrolling
 
     def wants(self, output: int) -> bool:
         return any(self.outputs[output:])

@@ -1,9 +1,12 @@
 """The limit on what an ONNX model expands to."""
 
-from collections.abc import Generator
+from collections.abc import Iterator
 from dataclasses import dataclass
 
+from xdsl.ir import SSAValue
+
 from descant.dialects.core.builder import Builder
+from descant.dialects.graph.tensor import Tensor
 from descant.support.errors import DescantError
 from descant.support.files import MAX_OPS
 
@@ -15,14 +18,14 @@ _SAMPLE_OPS = 5_000
 """A loop shows its pace by then. Before that, an odd first turn would weigh too much."""
 
 
-def check_extent(ops: float, depth: int = 0) -> None:
+def check_extent(ops: int, depth: int = 0) -> None:
     if ops > MAX_OPS:
         raise DescantError(f"it expands to over {MAX_OPS:,} ops, which is the limit")
     if depth > MAX_DEPTH:
         raise DescantError(f"its functions or loops are over {MAX_DEPTH} levels deep")
 
 
-@dataclass(eq=False)
+@dataclass
 class _Loop:
     turns: int
     ops_before: int
@@ -38,27 +41,38 @@ class Unrolling:
         self._builder = builder
         self._nodes = 0
         self._loops: list[_Loop] = []
+        self._varying: set[SSAValue] = set()
 
     def _ops(self) -> int:
         return max(len(self._builder.ops), self._nodes // _NODES_PER_OP)
 
-    def count_node(self, operator: str, depth: int) -> None:
+    def count_node(self, depth: int) -> None:
         self._nodes += 1
-        for loop in self._loops if operator == "If" else ():
-            loop.branches = True
         check_extent(self._ops(), depth)
 
-    def turns(self, count: int) -> Generator[int]:
+    def let_vary(self, *values: object) -> None:
+        """Note values that may be otherwise in a loop's next turn."""
+        self._varying.update(x.value for x in values if isinstance(x, Tensor))
+
+    def varies(self, *values: object) -> bool:
+        return any(
+            x.value in self._varying if isinstance(x, Tensor) else x is not None for x in values
+        )
+
+    def branch(self) -> None:
+        """Note a choice that the loops around it may make otherwise in another turn."""
+        for loop in self._loops:
+            loop.branches = True
+
+    def turns(self, count: int) -> Iterator[int]:
         """`range(count)`, for a loop that will take every turn."""
         check_extent(count)
         self._loops.append(loop := _Loop(count, self._ops()))
-        try:
-            for turn in range(count):
-                loop.begun += 1
-                yield turn
-                self._check_pace()
-        finally:
-            self._loops.remove(loop)
+        for turn in range(count):
+            loop.begun += 1
+            yield turn
+            self._check_pace()
+        self._loops.pop()
 
     def _check_pace(self) -> None:
         expected = self._ops()
@@ -66,4 +80,7 @@ class Unrolling:
             for loop in reversed(self._loops):
                 if not loop.branches:
                     expected += (expected - loop.ops_before) * (loop.turns / loop.begun - 1)
-            check_extent(expected)
+            if expected > MAX_OPS:
+                raise DescantError(
+                    f"unrolled, it comes to about {round(expected):,} ops; the limit is {MAX_OPS:,}"
+                )

@@ -1,16 +1,16 @@
 """Branches, loops, sequences and optionals, all resolved at import."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing
-from itertools import count, takewhile
+from itertools import count
 
-import onnx
+from onnx import NodeProto, TensorProto
 
 from descant.dialects.core.op import require
 from descant.dialects.graph.base import check_axis
 from descant.dialects.graph.tensor import Tensor, concat
 from descant.frontends.onnx.node import Node, Operators, Subgraph, Value
 from descant.frontends.onnx.operators.movement import cut
+from descant.frontends.onnx.protos import to_array
 from descant.frontends.onnx.unrolling import check_extent
 from descant.support.errors import DescantError
 from descant.support.files import MAX_OPS
@@ -18,7 +18,6 @@ from descant.support.files import MAX_OPS
 operators = Operators()
 
 _MOST_OPEN_TURNS = 10_000
-"""Of a loop that ends on a condition. Only running it tells whether it does."""
 
 
 def _tensor(value: Value) -> Tensor:
@@ -36,33 +35,40 @@ def _stack(values: Sequence[Value], axis: int) -> Tensor:
 def if_(
     node: Node, condition: Tensor, *, then_branch: Subgraph, else_branch: Subgraph
 ) -> tuple[Value, ...]:
+    node.unrolling.branch()
     return tuple(then_branch() if node.number(condition) else else_branch())
 
 
-def _keeps_condition(body: onnx.GraphProto) -> bool:
-    """Whether a loop's body gives the same condition in each turn, as that of a `for` does."""
-    makers = {name: node for node in body.node for name in node.output}
-    name = body.output[0].name
+def _stays_true(node: Node, body: Subgraph) -> bool:
+    """Whether a loop's body never ends it, as that of a `for` does not."""
+    makers = {name: each for each in body.graph.node for name in each.output}
+    name, carried = body.graph.output[0].name, [value.name for value in body.graph.input]
     while (maker := makers.pop(name, None)) is not None:
-        if maker.op_type not in ("Identity", "Cast"):
-            return maker.op_type == "Constant"
+        if maker.op_type == "Constant" and maker.attribute[0].t.data_type == TensorProto.BOOL:
+            return bool(to_array(maker.attribute[0].t, None).all())
+        if maker.op_type != "Identity" and not _casts_to_bool(maker):
+            return False
         name = maker.input[0]
-    return all(name != carried.name for carried in (*body.input[:1], *body.input[2:]))
+    if name in carried:
+        return name == carried[1]
+    outer = body.outer.get(name)
+    return outer is not None and not node.unrolling.varies(outer) and node.number(_tensor(outer))
 
 
-def _steps(
-    node: Node, limit: int | None, goes_on: Callable[[], bool], is_counted: bool
-) -> Iterator[int]:
-    if is_counted and limit is not None and limit <= MAX_OPS:
-        with closing(node.turns(limit)) as turns:
-            yield from takewhile(lambda _: goes_on(), turns)
-        return
-    for step in takewhile(lambda step: (limit is None or step < limit) and goes_on(), count()):
-        # The first turn tells whether a condition that never changes is true.
-        if is_counted and step:
-            require(limit is not None, "it never ends")
-            check_extent(limit or 0)
-        require(step < _MOST_OPEN_TURNS, f"it runs more than {_MOST_OPEN_TURNS:,} times")
+def _casts_to_bool(maker: NodeProto) -> bool:
+    return maker.op_type == "Cast" and any(each.i == TensorProto.BOOL for each in maker.attribute)
+
+
+def _open_steps(limit: int | None, goes_on: Callable[[], bool]) -> Iterator[int]:
+    """For a loop that only running can tell the end of."""
+    is_bounded = limit is not None and limit <= MAX_OPS
+    for step in count() if limit is None else range(limit):
+        if not goes_on():
+            return
+        require(
+            is_bounded or step < _MOST_OPEN_TURNS,
+            f"it takes over {_MOST_OPEN_TURNS:,} turns, the limit for a loop with no count",
+        )
         yield step
 
 
@@ -75,9 +81,13 @@ def loop(
     collected: list[list[Value]] = [[] for _ in node.outputs[len(initial) :]]
 
     def goes_on() -> bool:
-        return going is None or node.number(_tensor(condition))
+        return node.number(_tensor(condition))
 
-    for step in _steps(node, limit, goes_on, going is None or _keeps_condition(body.graph)):
+    is_counted = going is None or (limit != 0 and goes_on() and _stays_true(node, body))
+    if not is_counted or node.unrolling.varies(most, going):
+        node.unrolling.branch()
+    require(limit is not None or not is_counted, "it never ends")
+    for step in node.unrolling.turns(limit or 0) if is_counted else _open_steps(limit, goes_on):
         condition, *results = body(node.constant(step), condition, *states)
         states = results[: len(initial)]
         for series, value in zip(collected, results[len(initial) :], strict=False):
@@ -109,7 +119,7 @@ def scan(
         lines.append(line.flip(0) if scan_input_directions and scan_input_directions[n] else line)
     require(len({line.shape[0] for line in lines}) == 1, "its inputs differ in length")
     steps: list[list[Value]] = []
-    for step in node.turns(lines[0].shape[0]):
+    for step in node.unrolling.turns(lines[0].shape[0]):
         results = body(*states, *(line[step] for line in lines))
         states = results[:carried]
         steps.append(results[carried:])

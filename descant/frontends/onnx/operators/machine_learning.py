@@ -153,7 +153,7 @@ def _couple(node: Node, likely: Tensor, pairs: Array, classes: int) -> Tensor:
     rows, units = [q[:, t] for t in range(classes)], [like(unit) for unit in np.eye(classes)]
     diagonal = [row[:, t : t + 1] for t, row in enumerate(rows)]
     p = like(1 / classes).broadcast([r.shape[0], classes])
-    for _ in node.turns(100):
+    for _ in node.unrolling.turns(100):
         qp = (q * p.unsqueeze(1)).sum(2)
         going = abs(qp - (p * qp).sum(1, keepdims=True)).max(1, keepdims=True) >= 0.005 / classes
         new = p

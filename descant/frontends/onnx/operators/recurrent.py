@@ -99,7 +99,7 @@ def _unroll(
         weights = _Direction(r[d].transpose(), biases[d, width:], own, limit, d)
         shares, states = x @ w[d].transpose() + biases[d, :width], [first[d] for first in firsts]
         seen: dict[int, Tensor] = {}
-        for turn in node.turns(steps):
+        for turn in node.unrolling.turns(steps):
             t = steps - 1 - turn if d or direction == "reverse" else turn
             new = cell(weights, shares[t], states)
             seen[t] = new[0]
