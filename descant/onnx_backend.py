@@ -63,7 +63,7 @@ class _Backend(Backend):
     @classmethod
     def prepare(cls, model: onnx.ModelProto, device: str = "CPU", **kwargs: Any) -> BackendRep:
         if not isinstance(model, onnx.ModelProto):  # pyright: ignore[reportUnnecessaryIsInstance]
-            raise DescantError(f"expected an onnx.ModelProto, not a {type(model).__name__}")
+            raise DescantError(f"expected an onnx.ModelProto, not {type(model).__name__}")
         if not cls.supports_device(device):
             raise DescantError(f"the device {device!r} is not supported")
         return _Prepared(model, kwargs.get("backend", "interpreter"))

@@ -6,6 +6,7 @@ import operator
 import os
 from collections.abc import Mapping, Sequence
 from functools import partial
+from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -64,6 +65,8 @@ def load_for(
         known = {name: tuple(map(operator.index, shape)) for name, shape in (shapes or {}).items()}
     except (TypeError, AttributeError):
         raise DescantError('shapes must be like {"x": (8, 784)}') from None
+    if not isinstance(max_nodes, Integral) or max_nodes < 1:
+        raise DescantError(f"max_nodes must be a positive integer, not {max_nodes!r}")
     state, param = ([names] if isinstance(names, str) else names or () for names in (state, param))
     with blaming(path), within_resources():
         kind = _kind_of(source)
@@ -99,7 +102,7 @@ def _kind_of(source: object) -> str:
 
     if not isinstance(source, Node):
         given = type(source).__name__
-        raise DescantError(f"a model is a path, an onnx.ModelProto or a graph, not a {given}")
+        raise DescantError(f"a model is a path, an onnx.ModelProto or a graph, not {given}")
     return ".py"
 
 

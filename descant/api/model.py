@@ -151,7 +151,7 @@ class OpenModel(Model):
 
 def expect_model(value: object) -> None:
     if not isinstance(value, Model):
-        raise DescantError(f"expected a model from descant.load, not a {type(value).__name__}")
+        raise DescantError(f"expected a model from descant.load, not {type(value).__name__}")
 
 
 def without_baked(model: Model, inputs: Mapping[str, _T]) -> dict[str, _T]:

@@ -52,7 +52,10 @@ def resolve(backend: Backend) -> Backend:
                 f"there is no back end {backend!r} ({error}); there are {known}"
             ) from None
     if not (callable(found) or hasattr(found, "prepare") or hasattr(found, "compile")):
-        raise DescantError(f"the back end {name_of(backend)!r} has neither `prepare` nor `compile`")
+        raise DescantError(
+            f"the back end {name_of(backend)!r} has neither `prepare` nor `compile`; "
+            "an onnx.backend module is named in full, as in onnxruntime.backend"
+        )
     return found
 
 

@@ -35,7 +35,7 @@ def folded(module: ModuleOp) -> ModuleOp:
 def pieces(model: Model, batch: Inputs) -> Iterator[Inputs]:
     """Cut data that holds several batches along its first axis, for a model of a fixed size."""
     if not isinstance(batch, Mapping):  # pyright: ignore[reportUnnecessaryIsInstance]
-        raise DescantError(f"a batch is a dict of arrays by name, not a {type(batch).__name__}")
+        raise DescantError(f"a batch is a dict of arrays by name, not {type(batch).__name__}")
     sizes: dict[str, int] = {}
     for port in model.inputs:
         shape: Shape = getattr(batch.get(port.name), "shape", port.shape)
@@ -59,7 +59,7 @@ def as_batches(given: object) -> Iterable[Inputs]:
     if given is None or isinstance(given, Mapping):
         return [] if given is None else [given]
     if not isinstance(given, Iterable):
-        raise DescantError(f"the batches must be dicts of arrays, not a {type(given).__name__}")
+        raise DescantError(f"the batches must be dicts of arrays, not {type(given).__name__}")
     return given
 
 

@@ -50,7 +50,7 @@ def quantize(
         precision, schema, calibration, percentile, per_channel, tables, as_names(skip)
     )
     if not isinstance(profile, Profile | str | os.PathLike | None):  # pyright: ignore[reportUnnecessaryIsInstance]
-        raise DescantError(f"expected a profile or its path, not a {type(profile).__name__}")
+        raise DescantError(f"expected a profile or its path, not {type(profile).__name__}")
     every = profiling.as_batches(batches)
     rest = iter(every)
     first = list(islice(rest, 1))

@@ -53,7 +53,8 @@ def check_names(ports: Sequence[Port], inputs: Mapping[str, ArrayLike]) -> list[
         )
     absent = [port for port in ports if port.name not in inputs and port.default is None]
     if missing := [port.name for port in absent if port.example is None]:
-        raise DescantError(f"no value is given for the input {listing(missing)}")
+        what = "input" if len(missing) == 1 else "inputs"
+        raise DescantError(f"no value is given for the {what} {listing(missing)}")
     return absent
 
 

@@ -94,7 +94,7 @@ class Difference:
     """Why the elements could not be compared."""
 
     def __str__(self) -> str:
-        if (worst := self.max_absolute) is None:
+        if (worst := self.max_absolute) is None or not worst.error:
             return self.cause or f"{self.failing:,} of {self.total:,} differ"
         return (
             f"{self.failing:,} of {self.total:,} differ; by {worst.error:.3g} at {worst.index}: "

@@ -59,7 +59,7 @@ def debug(
     groups: dict[Model, dict[int, Inputs]] = {}
     for number, feed in enumerate(as_batches(inputs)):
         if not isinstance(feed, Mapping):  # pyright: ignore[reportUnnecessaryIsInstance]
-            raise DescantError(f"a set of inputs is a dict of arrays, not a {type(feed).__name__}")
+            raise DescantError(f"a set of inputs is a dict of arrays, not {type(feed).__name__}")
         groups.setdefault(model.specialize(feed), {})[number] = feed
     if not groups or (len(groups) > 1 and (rank or keep_within is not None)):
         raise DescantError(

@@ -50,7 +50,7 @@ def pass_instances(passes: Passes) -> tuple[ModulePass, ...]:
 def apply_passes(model: ModelT, *passes: Passes) -> ModelT:
     """A new model: this one after the passes. It is verified after each."""
     if not hasattr(model, "with_module"):
-        raise DescantError(f"expected a model from descant.load, not a {type(model).__name__}")
+        raise DescantError(f"expected a model from descant.load, not {type(model).__name__}")
     module, context = model.module.clone(), new_context()
     with blaming(model.source):
         for each in (instance for listed in passes for instance in pass_instances(listed)):

@@ -51,7 +51,7 @@ _registered: dict[str, PassFactory] = {}
 
 
 def register(pass_class: type[ModulePass]) -> None:
-    if pass_class.name in PASSES:
+    if pass_class.name in (*PASSES, "canonicalize", "cse", "dce"):
         raise DescantError(f"Descant has a pass called {pass_class.name} already")
     _registered[pass_class.name] = lambda: pass_class
 

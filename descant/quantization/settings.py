@@ -71,6 +71,10 @@ class Settings:
                 )
         if self.precision == "uint8" and self.schema != "asymmetric":
             raise DescantError(f"the schema {self.schema} needs a signed precision, not uint8")
+        if self.percentile != Settings.percentile and self.calibration != "percentile":
+            raise DescantError(
+                f"a percentile needs the calibration 'percentile', not {self.calibration!r}"
+            )
         if not 50 < self.percentile <= 100:
             raise DescantError(f"the percentile is over 50 and at most 100, not {self.percentile}")
 

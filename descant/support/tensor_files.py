@@ -21,7 +21,7 @@ def read_tensors(arguments: Iterable[str]) -> dict[str, Array]:
     """Merge files that are each given as `FILE`, or as `NAME=FILE` if they hold one tensor."""
     tensors: dict[str, Array] = {}
     for argument in arguments:
-        name, path = _split(argument)
+        name, path = split_argument(argument)
         with blaming(path):
             found = _read(path)
             if name is not None:
@@ -43,7 +43,10 @@ class BatchFiles:
     def __init__(self, arguments: Iterable[str]):
         self._groups: list[dict[str | None, str]] = []
         for argument in arguments:
-            name, last = _split(argument)[0], self._groups[-1] if self._groups else {None: ""}
+            name, last = (
+                split_argument(argument)[0],
+                self._groups[-1] if self._groups else {None: ""},
+            )
             if name is None or name in last or None in last:
                 self._groups.append({})
             self._groups[-1][name] = argument
@@ -59,7 +62,7 @@ class BatchFiles:
         return (read_tensors(group.values()) for group in self._groups)
 
 
-def _split(argument: str) -> tuple[str | None, Path]:
+def split_argument(argument: str) -> tuple[str | None, Path]:
     if "=" not in argument or Path(argument).exists():
         return None, Path(argument)
     name, path = argument.split("=", 1)

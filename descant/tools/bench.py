@@ -18,6 +18,7 @@ from descant.support.arrays import Array, kind_of, widen
 from descant.support.errors import warn
 from descant.support.tensor_files import read_tensors
 from descant.support.trace import Trace
+from descant.tools import paths
 from descant.tools.options import (
     backend_options,
     inputs_option,
@@ -42,7 +43,12 @@ _TIMED_RUNS = 5
 @click.option(
     "--layers", type=click.IntRange(min=0), default=12, help="List the slowest so many; 12."
 )
-@click.option("--trace", metavar="OUT.json", help="Write the layers of one run as a Chrome trace.")
+@click.option(
+    "--trace",
+    type=paths.OUTPUT,
+    metavar="OUT.json",
+    help="Write the layers of one run as a Chrome trace.",
+)
 @click.option("--peer/--no-peer", default=True, help="Time onnxruntime too, if it is installed.")
 def command(
     load: Callable[..., Model],

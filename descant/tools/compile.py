@@ -13,6 +13,7 @@ from descant.dialects.core.op import TensorOp
 from descant.passes.pipelines import Stage
 from descant.support.errors import counted
 from descant.support.tensor_files import read_tensors
+from descant.tools import paths
 from descant.tools.options import (
     divider_option,
     inputs_option,
@@ -27,7 +28,12 @@ from descant.tools.training_options import LOSS_CHOICE, Training, training_optio
 @click.command("compile")
 @model_argument
 @click.option(
-    "-o", "--output", required=True, metavar="OUT", help="A .json, .mlir, .onnx or .srdfg file."
+    "-o",
+    "--output",
+    type=paths.NEW_MODEL,
+    required=True,
+    metavar="OUT",
+    help="A .json, .mlir, .onnx or .srdfg file.",
 )
 @stage_option
 @click.option("--train", "loss", type=LOSS_CHOICE, help="Write one step of training on this loss.")

@@ -14,6 +14,7 @@ from descant.debugging.comparators import Comparator
 from descant.debugging.session import debug
 from descant.support.tensor_files import BatchFiles
 from descant.support.user_code import run_file
+from descant.tools import paths
 from descant.tools.console import DIFFERENCE
 from descant.tools.options import BACKEND_HELP, batches_option, model_argument
 
@@ -43,7 +44,12 @@ _AMOUNT = click.FloatRange(min=0)
     "-p", "--passes", default="", metavar="PIPELINE", help="Run these passes on it first."
 )
 @click.option(
-    "--load", "programs", multiple=True, type=Path, metavar="FILE.py", help="Has your passes."
+    "--load",
+    "programs",
+    multiple=True,
+    metavar="FILE.py",
+    type=paths.INPUT,
+    help="Has your passes.",
 )
 @click.option("--max-culprits", type=click.IntRange(min=1), default=20, help="Stop at so many; 20.")
 @click.option("--rank", is_flag=True, help="Order the layers by what each loses in that precision.")
@@ -54,9 +60,15 @@ _AMOUNT = click.FloatRange(min=0)
     help="Leave layers in float until no output is further off.",
 )
 @click.option(
-    "-o", "--output", metavar="OUT", help="For --keep-within: the model, as .onnx or .mlir."
+    "-o",
+    "--output",
+    type=paths.NEW_MODEL,
+    metavar="OUT",
+    help="For --keep-within: the model, as .onnx or .mlir.",
 )
-@click.option("--report", "report_file", metavar="OUT.json", help="Write all the figures.")
+@click.option(
+    "--report", "report_file", type=paths.OUTPUT, metavar="OUT.json", help="Write all the figures."
+)
 @click.option("--dump", metavar="DIR", help="Write each culprit as a model, with its tensors.")
 def command(
     load: Callable[..., Model],
@@ -66,7 +78,7 @@ def command(
     fp16_tables: bool,
     fp16_sums: bool,
     passes: str,
-    programs: tuple[Path, ...],
+    programs: tuple[str, ...],
     output: str | None,
     report_file: str | None,
     dump: str | None,
@@ -84,7 +96,7 @@ def command(
     if output is not None and options["keep_within"] is None:
         raise click.UsageError("-o is for the model that --keep-within finds")
     for program in programs:
-        run_file(program)
+        run_file(Path(program))
     half: dict[str, Any] = {
         "clip": clip_fp16,
         "fp16_tables": fp16_tables or fp16_sums,

@@ -5,6 +5,7 @@ import sys
 from argparse import ArgumentParser
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
+from difflib import get_close_matches
 from importlib.metadata import version
 from pathlib import Path
 from typing import IO
@@ -12,11 +13,13 @@ from typing import IO
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 from xdsl.targets import get_all_targets
-from xdsl.utils.arg_spec import parse_spec
+from xdsl.utils.arg_spec import ArgSpec, parse_pipeline, parse_spec
 from xdsl.utils.exceptions import ArgSpecParseError, DiagnosticException, ParseError
 from xdsl.xdsl_opt_main import xDSLOptMain
 
 from descant.api.loading import load
+from descant.api.model import Model
+from descant.api.saving import save
 from descant.backends.tabla.driver import TablaJsonTarget
 from descant.dialects.core.parser import new_parser, refusing_invalid_ir
 from descant.dialects.core.signature import verify_module
@@ -25,9 +28,12 @@ from descant.passes.registry import register, users_passes
 from descant.support.errors import DescantError, blaming
 from descant.support.files import as_text, reading_text, writing
 from descant.support.user_code import faults_in, run_file
+from descant.tools.bindings import parse_shapes, parse_sizes
 from descant.tools.console import command_line
 
 _SEPARATOR = "// -----"
+_OTHER_MODELS = (".onnx", ".srdfg", ".zip", ".py")
+"""IR text must not go under such a name, where it could replace the source."""
 
 
 class DescantOpt(xDSLOptMain):
@@ -56,6 +62,13 @@ class DescantOpt(xDSLOptMain):
             metavar="FILE.py",
             help="Run a Python file, so that -p knows the passes that it defines",
         )
+        for name, example, what in (
+            ("shape", "8x784", "The shape of an ONNX input whose sizes are symbolic"),
+            ("size", "784", "The value of a parameter of a .py or .srdfg program"),
+        ):
+            arg_parser.add_argument(
+                f"--{name}", action="append", default=[], metavar=f"NAME={example}", help=what
+            )
 
     def register_all_targets(self) -> None:
         """xDSL's other targets print dialects that no model of ours holds."""
@@ -71,7 +84,20 @@ class DescantOpt(xDSLOptMain):
                     if is_pass and member.__module__ == Path(file).stem and hasattr(member, "name"):
                         register(member)
         self.available_passes |= users_passes()
+        for spec in parse_pipeline(self.args.passes):
+            self._check_pass(spec)
         super().setup_pipeline()
+
+    def _check_pass(self, spec: ArgSpec) -> None:
+        """xDSL's own errors do not name the pass."""
+        if spec.name not in self.available_passes:
+            like = get_close_matches(spec.name, self.available_passes, 1, 0.8)
+            advice = f"; did you mean {like[0]!r}?" if like else ""
+            raise DescantError(f"there is no pass {spec.name!r}{advice}")
+        try:
+            self.available_passes[spec.name]().from_pass_spec(spec)
+        except ValueError as error:
+            raise DescantError(f"{spec}: {error}") from None
 
     def run(self) -> None:
         source: str | None = self.args.input_file if self.args.input_file != "-" else None
@@ -79,6 +105,11 @@ class DescantOpt(xDSLOptMain):
         with blaming(source):
             chunks = self._chunks(source)
             is_ir_file = output is not None and self.args.target == "mlir"
+            if is_ir_file and Path(output or "").suffix.lower() in _OTHER_MODELS:
+                if len(chunks) > 1:
+                    raise DescantError("several modules can be written only as IR text")
+                save(Model(self._transform(*chunks[0]), source), output or "", optimize=0)
+                return
             if is_ir_file and len(chunks) == 1 and not self._expects_diagnostics():
                 generic, locations = self.args.print_op_generic, self.args.print_debuginfo
                 module = self._transform(*chunks[0])
@@ -98,7 +129,10 @@ class DescantOpt(xDSLOptMain):
         if self.args.frontend not in (None, "mlir"):
             raise DescantError("-f takes only mlir; other formats go by their suffix")
         if source is not None and Path(source).suffix.lower() != ".mlir" and not self.args.frontend:
-            return [(load(source).module, 0)]
+            shapes, sizes = parse_shapes(self.args.shape), parse_sizes(self.args.size)
+            return [(load(source, shapes, sizes=sizes).module, 0)]
+        if self.args.shape or self.args.size:
+            raise DescantError("IR has its shapes already, and takes no --shape or --size")
         with _standard_input() if source is None else reading_text(source) as stream:
             text = read_ir_text(stream)
         chunks: list[tuple[ModuleOp | str, int]] = []

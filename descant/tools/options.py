@@ -1,6 +1,5 @@
 """Arguments that several commands share."""
 
-import re
 from collections.abc import Callable
 from functools import partial, wraps
 from typing import Any
@@ -11,42 +10,21 @@ from descant.api.loading import load_for
 from descant.dialects.cpu.targets import TARGETS
 from descant.dialects.tabla.limits import MAX_NODES
 from descant.passes.pipelines import STAGES
-from descant.support.arrays import Shape
 from descant.support.tensor_files import BatchFiles
-
-
-def _shapes(
-    _context: click.Context, _option: click.Parameter, given: list[str]
-) -> dict[str, Shape]:
-    shapes: dict[str, Shape] = {}
-    for text in given:
-        if not (match := re.fullmatch(r"(.+)=((?:[0-9]+[x,])*[0-9]+)?", text)):
-            raise click.BadParameter(f"{text!r} is not like x=8x784")
-        shapes[match[1]] = tuple(map(int, re.findall("[0-9]+", match[2] or "")))
-    return shapes
-
-
-def _sizes(_context: click.Context, _option: click.Parameter, given: list[str]) -> dict[str, float]:
-    sizes: dict[str, float] = {}
-    for text in given:
-        name, _, number = text.rpartition("=")
-        try:
-            sizes[name] = float(number if name else "")
-        except ValueError:
-            raise click.BadParameter(f"{text!r} is not like m=784") from None
-    return sizes
+from descant.tools import paths
+from descant.tools.bindings import parse_shapes, parse_sizes
 
 
 def model_argument(command: Callable[..., None]) -> Callable[..., None]:
     """Take MODEL and the options that say how to read it, and pass on a function that loads it."""
 
-    @click.argument("source", metavar="MODEL")
+    @click.argument("source", type=paths.MODEL, metavar="MODEL")
     @click.option(
         "--shape",
         "shapes",
         multiple=True,
         metavar="NAME=8x784",
-        callback=_shapes,
+        callback=lambda _context, _option, given: parse_shapes(given),
         help="The shape of an input whose sizes are symbolic.",
     )
     @click.option(
@@ -54,7 +32,7 @@ def model_argument(command: Callable[..., None]) -> Callable[..., None]:
         "sizes",
         multiple=True,
         metavar="NAME=784",
-        callback=_sizes,
+        callback=lambda _context, _option, given: parse_sizes(given),
         help="The value of a parameter of a .py or .srdfg program.",
     )
     @click.option(
@@ -83,14 +61,16 @@ def model_argument(command: Callable[..., None]) -> Callable[..., None]:
 
 def inputs_option(help: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
     formats = "FILE is .npz, .safetensors, .pb, or NAME=FILE.npy; repeat the option for several."
-    return click.option("--inputs", multiple=True, metavar="FILE", help=f"{help} {formats}")
+    return click.option(
+        "--inputs", type=paths.TENSORS, multiple=True, metavar="FILE", help=f"{help} {formats}"
+    )
 
 
 def batches_option(command: Callable[..., None]) -> Callable[..., None]:
     """`--inputs FILE...`, so that a shell's `*.npz` works."""
 
     @inputs_option("Sample data; each file is a batch, and more files may follow the first.")
-    @click.argument("more", nargs=-1, metavar="")
+    @click.argument("more", type=paths.TENSORS, nargs=-1, metavar="")
     @wraps(command)
     def with_batches(
         *load: Any, inputs: tuple[str, ...], more: tuple[str, ...], **rest: Any

@@ -11,6 +11,7 @@ from descant.api.saving import save
 from descant.passes.partition import Strategy
 from descant.runtime import Device, partition, plan_of
 from descant.support.files import writing
+from descant.tools import paths
 from descant.tools.options import model_argument
 
 _COUNT = click.IntRange(1, 1024)
@@ -47,10 +48,14 @@ def _assignments(
 )
 @click.option("--saturate", is_flag=True, help="Copy the model onto the idle devices.")
 @click.option(
-    "-o", "--output", type=Path, metavar="OUT", help="The model as .mlir, or the plan as .dot."
+    "-o",
+    "--output",
+    metavar="OUT",
+    type=paths.NEW_MODEL,
+    help="The model as .mlir, or the plan as .dot.",
 )
 def command(
-    load: Callable[..., Model], devices: int, memory: str, output: Path | None, **options: Any
+    load: Callable[..., Model], devices: int, memory: str, output: str | None, **options: Any
 ) -> None:
     """Cut MODEL into parts for several devices, and print the plan.
 
@@ -58,12 +63,13 @@ def command(
     Example:
       descant partition model.onnx --devices 2 --memory 32MiB -o plan.dot
     """
-    if output is not None and output.suffix.lower() not in (".mlir", ".dot"):
+    suffix = Path(output or "").suffix.lower()
+    if output is not None and suffix not in (".mlir", ".dot"):
         raise click.UsageError("the output's name must end in .mlir or .dot")
     plan = plan_of(
         model := partition(load(examples=None), [Device(memory=memory)] * devices, **options)
     )
-    if output is not None and output.suffix.lower() == ".dot":
+    if output is not None and suffix == ".dot":
         with writing(output) as stream:
             stream.write(plan.dot().encode())
     elif output is not None:

@@ -9,13 +9,21 @@ from descant.api.profiling import profile
 from descant.quantization.histogram import BINS
 from descant.support.errors import counted
 from descant.support.tensor_files import BatchFiles
+from descant.tools import paths
 from descant.tools.options import batches_option, model_argument
 
 
 @click.command("profile")
 @model_argument
 @batches_option
-@click.option("-o", "--output", required=True, metavar="OUT", help="A .json, or Glow's .yaml.")
+@click.option(
+    "-o",
+    "--output",
+    type=paths.OUTPUT,
+    required=True,
+    metavar="OUT",
+    help="A .json, or Glow's .yaml.",
+)
 @click.option("--bins", type=int, default=BINS, help=f"Of each histogram (default: {BINS}).")
 def command(load: Callable[..., Model], batches: BatchFiles, output: str, bins: int) -> None:
     """Record the range and histogram of each tensor of MODEL on sample data.

@@ -13,6 +13,7 @@ from descant.quantization.settings import Calibration, Precision, Schema, Settin
 from descant.support.arrays import show_shape
 from descant.support.errors import listing, warn
 from descant.support.tensor_files import BatchFiles
+from descant.tools import paths
 from descant.tools.options import batches_option, divider_option, model_argument
 
 
@@ -24,9 +25,16 @@ def _choice(name: str, choices: object, help: str) -> Callable[[Callable[..., No
 @click.command("quantize")
 @model_argument
 @batches_option
-@click.option("--profile", metavar="FILE", help="Take the ranges from this profile.")
 @click.option(
-    "-o", "--output", required=True, metavar="OUT", help="A .mlir, QDQ .onnx or TABLA .json file."
+    "--profile", type=paths.INPUT, metavar="FILE", help="Take the ranges from this profile."
+)
+@click.option(
+    "-o",
+    "--output",
+    type=paths.NEW_MODEL,
+    required=True,
+    metavar="OUT",
+    help="A .mlir, QDQ .onnx or TABLA .json file.",
 )
 @_choice("precision", Precision, "The type of what is kept between layers.")
 @_choice("schema", Schema, "How a range becomes a scale and a zero point.")

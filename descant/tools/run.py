@@ -9,6 +9,7 @@ from descant.api.input_files import fitted, read_inputs
 from descant.api.model import Model
 from descant.passes.pipelines import Stage
 from descant.support.tensor_files import write_tensors
+from descant.tools import paths
 from descant.tools.console import show_arrays
 from descant.tools.options import (
     backend_options,
@@ -25,7 +26,13 @@ from descant.tools.options import (
 @click.command("run")
 @model_argument
 @inputs_option("The model's inputs, by name.")
-@click.option("-o", "--output", metavar="OUT", help="Save the results as .npz or .safetensors.")
+@click.option(
+    "-o",
+    "--output",
+    type=paths.OUTPUT,
+    metavar="OUT",
+    help="Save the results as .npz or .safetensors.",
+)
 @backend_options("interpreter")
 @target_option
 @stage_option

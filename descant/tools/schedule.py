@@ -12,14 +12,28 @@ from descant.machine.config import Config
 from descant.support.errors import blaming, counted
 from descant.support.files import read_json_file
 from descant.support.tensor_files import read_tensors
+from descant.tools import paths
 from descant.tools.options import divider_option, inputs_option, model_argument
 
 
 @click.command("schedule")
 @model_argument
 @inputs_option("The values for the memory images; by default, those in a TABLA graph.")
-@click.option("-o", "--output", required=True, metavar="DIR", help="The folder for the program.")
-@click.option("--config", "config_file", metavar="FILE.json", help="The machine; 8 x 8 by default.")
+@click.option(
+    "-o",
+    "--output",
+    type=paths.NEW_PROGRAM,
+    required=True,
+    metavar="DIR",
+    help="The folder for the program.",
+)
+@click.option(
+    "--config",
+    "config_file",
+    type=paths.INPUT,
+    metavar="FILE.json",
+    help="The machine; 8 x 8 by default.",
+)
 @divider_option
 def command(
     load: Callable[..., Model],

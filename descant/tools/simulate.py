@@ -13,23 +13,36 @@ from descant.machine.timing import PHASES
 from descant.support.errors import blaming
 from descant.support.files import writing
 from descant.support.tensor_files import write_tensors
+from descant.tools import paths
 from descant.tools.console import show_arrays
 
 
 @click.command("simulate")
-@click.argument("folder", metavar="DIR", type=Path)
+@click.argument("folder", type=paths.PROGRAM, metavar="DIR")
 @click.option(
     "--phase", type=click.IntRange(0, PHASES - 1), help="Of the arbiters; the worst by default."
 )
-@click.option("-o", "--output", metavar="OUT", help="Save the results as .npz or .safetensors.")
 @click.option(
-    "--trace", metavar="OUT.json", help="Write a Chrome trace, at a microsecond for a cycle."
+    "-o",
+    "--output",
+    type=paths.OUTPUT,
+    metavar="OUT",
+    help="Save the results as .npz or .safetensors.",
 )
 @click.option(
-    "--report", metavar="OUT.json", help="Write the cycles, each issue, and the raw outputs."
+    "--trace",
+    type=paths.OUTPUT,
+    metavar="OUT.json",
+    help="Write a Chrome trace, at a microsecond for a cycle.",
+)
+@click.option(
+    "--report",
+    type=paths.OUTPUT,
+    metavar="OUT.json",
+    help="Write the cycles, each issue, and the raw outputs.",
 )
 def command(
-    folder: Path, phase: int | None, output: str | None, trace: str | None, report: str | None
+    folder: str, phase: int | None, output: str | None, trace: str | None, report: str | None
 ) -> None:
     """Run the TABLA program in DIR, with the arithmetic and the timing of the Verilog.
 
@@ -37,7 +50,7 @@ def command(
     Example:
       descant simulate program --trace trace.json
     """
-    program = read_program(folder)
+    program = read_program(Path(folder))
     with blaming(folder):
         simulator = Simulator(program)
         run = simulator.worst_run() if phase is None else simulator.run(phase)

@@ -11,6 +11,7 @@ from descant.api.model import Model
 from descant.api.training import Recipe, Trainer
 from descant.support.errors import DescantError, blaming, listing
 from descant.support.tensor_files import BatchFiles
+from descant.tools import paths
 from descant.tools.options import backend_options, batches_option, model_argument
 from descant.tools.training_options import LOSS_CHOICE, Training, training_options
 from descant.training.samples import USUAL_BATCH, Samples
@@ -22,13 +23,21 @@ _COUNT = click.IntRange(min=1)
 @model_argument
 @batches_option
 @click.option("--loss", type=LOSS_CHOICE, required=True, help="`output` if the model gives one.")
-@click.option("-o", "--output", type=Path, metavar="OUT", help="The trained model: .onnx or .mlir.")
+@click.option(
+    "-o", "--output", metavar="OUT", type=paths.NEW_MODEL, help="The trained model: .onnx or .mlir."
+)
 @training_options
 @click.option("--epochs", type=_COUNT, help="Passes over the data; 1 by default.")
 @click.option("--steps", type=_COUNT, help="Or the number of batches, a resumed run's included.")
 @click.option("--shuffle", is_flag=True, help="Take the samples in a new order in each epoch.")
 @click.option("--seed", type=click.IntRange(min=0), default=0, help="Decides those orders.")
-@click.option("--checkpoint", type=Path, metavar="FILE", help="Keep the run in this file.")
+@click.option(
+    "--checkpoint",
+    "checkpoint_file",
+    metavar="FILE",
+    type=paths.OUTPUT,
+    help="Keep the run in this file.",
+)
 @click.option(
     "--checkpoint-every", "every", type=_COUNT, default=100, help="In steps; 100 by default."
 )
@@ -38,13 +47,13 @@ def command(
     load: Callable[..., Model],
     batches: BatchFiles,
     loss: str,
-    output: Path | None,
+    output: str | None,
     training: Training,
     epochs: int | None,
     steps: int | None,
     shuffle: bool,
     seed: int,
-    checkpoint: Path | None,
+    checkpoint_file: str | None,
     every: int,
     resume: bool,
     backend: str,
@@ -57,13 +66,14 @@ def command(
       descant train cnn.onnx --inputs digits.npz --loss softmax_cross_entropy \\
         --optimizer adam --epochs 10 --shuffle -o trained.onnx
     """
+    checkpoint = None if checkpoint_file is None else Path(checkpoint_file)
     if epochs and steps:
         raise click.UsageError("give --epochs or --steps, not both")
     if checkpoint is None and (resume or output is None):
         raise click.UsageError("give --checkpoint" + ("" if resume else " or -o, to keep the work"))
     if backend == "tabla":
         raise click.UsageError("a TABLA graph has no loss to watch; see `descant compile --train`")
-    _check_paths(output, checkpoint, resume)
+    _check_paths(None if output is None else Path(output), checkpoint, resume)
     model = load(examples=None)
     with blaming(model.source):
         samples = Samples(batches, model.declared, seed if shuffle else None, training.wrt or ())
@@ -94,7 +104,7 @@ def command(
         summary = f"{first:.4g} in the first batch, {last:.4g} over the last epoch"
         click.echo(f"step {trainer.step:,}: the loss per sample was {summary}")
     if output is not None:
-        trainer.export(output)
+        trainer.export(Path(output))
         click.echo(f"{output}: trained {listing(trainer.weights, 12)}")
 
 
@@ -108,8 +118,7 @@ def _check_paths(output: Path | None, checkpoint: Path | None, resume: bool) -> 
                 raise DescantError("the trained model is written as .onnx or .mlir")
             if path is checkpoint and path.exists() and not resume:
                 raise DescantError("it exists; give --resume to go on from it, or remove it")
-    if output is None or checkpoint is None:
+    if output is None or checkpoint is None or output.suffix.lower() != ".mlir":
         return
-    weights = output.with_suffix(".safetensors") if output.suffix.lower() == ".mlir" else output
-    if checkpoint.resolve() in (output.resolve(), weights.resolve()):
+    if checkpoint.resolve() == output.with_suffix(".safetensors").resolve():
         raise DescantError(f"{checkpoint}: the trained model needs that name; choose another")

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import click
 
+from descant.tools import paths
 from descant.api.model import Model
 from descant.support.errors import DescantError
 from descant.tools.options import model_argument
@@ -13,24 +14,24 @@ from descant.tools.options import model_argument
 
 @click.command("view")
 @model_argument
-@click.option("-o", "--output", required=True, metavar="OUT.html", help="The page to write.")
+@click.option("-o", "--output", type=paths.OUTPUT, required=True, metavar="OUT.html", help="The page to write.")
 @click.option(
-    "--profile",
+    "--profile", type=paths.INPUT,
     metavar="FILE",
     help="From `descant profile`: show histograms, and the model in int8.",
 )
 @click.option(
-    "--report", metavar="FILE", help="From `descant debug --report`: show each layer's error."
+    "--report", type=paths.INPUT, metavar="FILE", help="From `descant debug --report`: show each layer's error."
 )
 @click.option(
-    "--schedule", type=Path, metavar="DIR", help="From `descant schedule`: show a timeline."
+    "--schedule", type=paths.PROGRAM, metavar="DIR", help="From `descant schedule`: show a timeline."
 )
 def command(
     load: Callable[..., Model],
     output: str,
     profile: str | None,
     report: str | None,
-    schedule: Path | None,
+    schedule: str | None,
 ) -> None:
     """Draw MODEL, with each layer at every level, as one page that works offline.
 
@@ -44,5 +45,6 @@ def command(
         raise DescantError("the viewer needs fast-sugiyama; install Descant with its extra `view`")
     from descant.viewer.page import write_page
 
-    write_page(load(examples=None), output, profile=profile, report=report, schedule=schedule)
+    program = None if schedule is None else Path(schedule)
+    write_page(load(examples=None), output, profile=profile, report=report, schedule=program)
     click.echo(f"wrote {output}")

@@ -11,6 +11,7 @@ from support.oracles import parse_onnx, read_nodes
 
 from descant.backends.tabla.json_writer import JsonWriter
 from descant.tools.main import main
+from descant.tools.opt import DescantOpt
 
 STEP = "(float[3] x, float[3] w) => (float[3] file) { step = Mul(x, x)  file = Sub(w, step) }"
 GOOD = {"x": np.array([1, 2, 3], np.float32), "w": np.ones(3, np.float32)}
@@ -165,6 +166,48 @@ def test_a_failure_in_mid_write_leaves_the_old_file(cli, monkeypatch):
 )
 def test_bad_usage(arguments, cause, cli):
     assert_refused(cli("compile", "m.onnx", *arguments), cause)
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "bench m.onnx --trace m.onnx",
+        "compile m.onnx -o ./m.onnx",
+        "quantize m.onnx --inputs in.npz -o link.onnx",
+        "run m.onnx -o in.npz --inputs in.npz",
+        "run m.onnx --inputs x=in.npz -o in.npz",
+        "debug m.onnx --inputs other.npz in.npz --report in.npz",
+        "bench m.mlir --trace m.mlir",
+        "simulate program --report program/dfg.json",
+        "simulate program --report new.json --trace new.json",
+        "schedule program/dfg.json -o program",
+    ],
+)
+def test_an_output_does_not_replace_an_input(command, cli):
+    Path("link.onnx").symlink_to("m.onnx")
+    cli("compile", "m.onnx", "-o", "m.mlir")
+    cli("schedule", "m.onnx", "--inputs", "in.npz", "-o", "program")
+    before = {path: path.read_bytes() for path in Path().rglob("*.*")}
+    assert_refused(cli(*command.split()), "choose another name")
+    assert {path: path.read_bytes() for path in Path().rglob("*.*")} == before
+
+
+def test_ir_is_rewritten_in_place(cli):
+    cli("compile", "m.onnx", "-o", "m.mlir")
+    assert cli("compile", "m.mlir", "--stage", "tabla", "-o", "m.mlir").exit_code == 0
+    assert "tabla.mul" in Path("m.mlir").read_text()
+
+
+@pytest.mark.parametrize("output", ["m.onnx", "m.srdfg"])
+def test_descant_opt_writes_what_the_suffix_says(output, cli):
+    onnx.save(parse_onnx(STEP.replace("3", "n")), "m.onnx")
+    DescantOpt(["m.onnx", "--shape", "x=3", "-p", "cse", "-o", output]).run()
+    assert "[ 0. -3. -8.]" in cli("run", output, "--inputs", "in.npz").stdout
+
+
+def test_a_percentile_needs_its_calibration(cli):
+    command = "quantize m.onnx --inputs in.npz --percentile 60 -o q.mlir"
+    assert_refused(cli(*command.split()), "needs the calibration 'percentile'")
 
 
 @pytest.mark.parametrize("name", [*main.list_commands(None), "bench recsys"])

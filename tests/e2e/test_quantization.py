@@ -334,7 +334,7 @@ def test_bad_data_and_other_profiles():
         with pytest.raises(DescantError, match="no data"):
             descant.quantize(model, nothing)
     for slip in {"batches": 3}, {"profile": {}}:
-        with pytest.raises(DescantError, match=r"not a (int|dict)"):
+        with pytest.raises(DescantError, match=r"not (int|dict)"):
             descant.quantize(model, **slip)
     for other in (
         small("y = MatMul(x, v)", v=W),

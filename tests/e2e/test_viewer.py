@@ -328,7 +328,7 @@ def test_a_name_cannot_end_the_script(view):
         ("step.onnx --report missing.json", "missing.json: cannot read it"),
         ("step.onnx --schedule p.json", "a TABLA program is a folder"),
         ("step.json --profile p.json", "p.json: a profile is of graph IR"),
-        ("step.onnx -o step.onnx", "must end in .html"),
+        ("step.onnx -o page.onnx", "must end in .html"),
     ],
 )
 def test_bad_input_leaves_the_old_page(view, cli, words, cause):

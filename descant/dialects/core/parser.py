@@ -10,11 +10,11 @@ from math import prod
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import IntegerType, ModuleOp
-from xdsl.ir import Block, Operation, TypeAttribute
-from xdsl.parser import Parser, ParserState
-from xdsl.utils.exceptions import VerifyException
+from xdsl.ir import Attribute, Block, Operation, SSAValue, TypeAttribute
+from xdsl.parser import Parser, ParserState, UnresolvedOperand
+from xdsl.utils.exceptions import ParseError, VerifyException
 from xdsl.utils.hints import isa
-from xdsl.utils.lexer import Input, Token
+from xdsl.utils.lexer import Input, Span, Token
 from xdsl.utils.mlir_lexer import MLIRLexer, MLIRToken, MLIRTokenKind, StringLiteral
 
 from descant.dialects.core.origin import describe
@@ -59,13 +59,26 @@ class _Parser(Parser):
         super().__init__(context, "", file)
         self._own_lexer = _Lexer(Input(text, file))
         self._parser_state = ParserState(self._own_lexer)
+        self._first_uses: dict[str, Span[str]] = {}
         self._tensor_types: dict[str, TypeAttribute | None] = {}
 
     def parse_module(self, allow_implicit_module: bool = True) -> ModuleOp:
-        module = super().parse_module(allow_implicit_module)
+        try:
+            module = super().parse_module(allow_implicit_module)
+        except ParseError as error:
+            # The stock parser points at the end of the file.
+            if error.msg.startswith("values used but not defined"):
+                use = self._first_uses[next(iter(self.forward_ssa_references))]
+                self.raise_error(error.msg, use)
+            raise
         for block in list(module.walk_blocks()):
             _put_in_order(block)
         return module
+
+    def resolve_operand(self, operand: UnresolvedOperand, type: Attribute) -> SSAValue:
+        if operand.operand_name not in self.ssa_values:
+            self._first_uses.setdefault(operand.operand_name, operand.span)
+        return super().resolve_operand(operand, type)
 
     def _parse_optional_builtin_parametrized_type(self) -> TypeAttribute | None:
         # A model spells a few types over and over, which is a third of the time to parse it.

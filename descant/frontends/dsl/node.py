@@ -61,7 +61,7 @@ def operand(item: Any) -> Any:
         item = item.item()
     if isinstance(item, Real) or (isinstance(item, np.ndarray) and item.dtype.kind in "fiub"):
         return item.copy() if isinstance(item, np.ndarray) else item
-    raise fault(_callers_line(), f"an operand is a node or a number, not a {type(item).__name__}")
+    raise fault(_callers_line(), f"an operand is a node or a number, not {type(item).__name__}")
 
 
 def subscripts_of(key: Any) -> list[Any]:
