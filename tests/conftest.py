@@ -10,6 +10,13 @@ from click.testing import CliRunner
 from descant.tools.main import main
 
 os.environ["DESCANT_CACHE"] = ""
+# For the workers, each of which has one core.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+
+def pytest_collection_finish():
+    # The collector would otherwise walk all the libraries and cases again and again.
+    gc.freeze()
 
 
 @pytest.fixture

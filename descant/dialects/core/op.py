@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from types import ModuleType
 from typing import TYPE_CHECKING, Self, TypeGuard
 
@@ -66,13 +67,23 @@ def _to_attribute(value: Property) -> Attribute | None:
         case bool():
             return BoolAttr.from_bool(value)
         case int():
-            return IntegerAttr(value, i64)
+            return _integer(value)
         case float():
             return FloatAttr(value, f64)
         case str():
             return StringAttr(value)
         case _:
-            return DenseArrayBase.from_list(i64, [int(number) for number in value])
+            return _integers(tuple(map(int, value)))
+
+
+@lru_cache(maxsize=1024)
+def _integer(number: int) -> Attribute:
+    return IntegerAttr(number, i64)
+
+
+@lru_cache(maxsize=1024)
+def _integers(numbers: tuple[int, ...]) -> Attribute:
+    return DenseArrayBase.from_list(i64, numbers)
 
 
 class TensorOp(IRDLOperation, HasFolderInterface, HasCanonicalizationPatternsInterface, ABC):

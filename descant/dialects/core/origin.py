@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 from xdsl.dialects.builtin import (
     UNKNOWN_LOC,
@@ -17,7 +18,6 @@ from xdsl.dialects.builtin import (
     StringAttr,
 )
 from xdsl.ir import Attribute, Operation, SSAValue
-from xdsl.utils.hints import isa
 
 
 @dataclass(frozen=True)
@@ -47,12 +47,14 @@ class Origin:
                 return Origin(location.desc.data, operator.desc.data)
             case NameLoc():
                 return replace(Origin.decode(location.location), node=location.desc.data)
-            case FusedLoc(locations=parts) if isa(parts, ArrayAttr) and len(parts) == 2:
-                node, tensor = map(Origin.decode, parts)
-                return replace(node, tensor=tensor.node)
+            case FusedLoc(locations=ArrayAttr(data=(first, second))):
+                node, tensor = Origin.decode(first), Origin.decode(second)
+                return Origin(node.node, node.operator, node.file, node.line, tensor.node)
             case _:
                 return Origin()
 
+    # xDSL verifies each attribute that is made, and the ops of one node all ask for the same.
+    @lru_cache(maxsize=4096)  # noqa: B019
     def location(self) -> LocationAttr:
         detail: Attribute = NoneAttr()
         if self.file:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from functools import lru_cache
 from math import prod
-from typing import cast
+from typing import Any, cast
 
 import ml_dtypes
 import numpy as np
@@ -39,6 +39,7 @@ _BY_NAME: dict[str, Attribute] = {
 }
 DTYPES: dict[str, DType] = {name: np.dtype(getattr(ml_dtypes, name, name)) for name in _BY_NAME}
 _ELEMENT_TYPES = {DTYPES[name]: element for name, element in _BY_NAME.items()}
+_QUANTIZED = (UniformType, FusedRowsType)
 _DTYPES = {element: dtype for dtype, element in _ELEMENT_TYPES.items()}
 
 
@@ -71,7 +72,8 @@ def check_type(type: Attribute) -> None:
 
 
 def type_of(value: SSAValue | Attribute) -> TensorType:
-    return cast(TensorType, value.type if isinstance(value, SSAValue) else value)
+    # `isinstance` is slow for xDSL's abstract classes, and this is called millions of times.
+    return cast("TensorType", getattr(value, "type", value))
 
 
 def shape_of(value: SSAValue | Attribute) -> Shape:
@@ -85,12 +87,12 @@ def size_of(value: SSAValue | Attribute) -> int:
 def dtype_of(value: SSAValue | Attribute) -> DType:
     """For quantized numbers, the float type that they stand for."""
     element = type_of(value).element_type
-    return FLOAT32 if isinstance(element, UniformType | FusedRowsType) else _DTYPES[element]
+    return FLOAT32 if type(element) in _QUANTIZED else _DTYPES[element]
 
 
 def quantization_of(value: SSAValue | Attribute) -> Quantization | None:
-    element = getattr(type_of(value), "element_type", None)
-    return element.data if isinstance(element, UniformType | FusedRowsType) else None
+    element: Any = getattr(type_of(value), "element_type", None)
+    return element.data if type(element) in _QUANTIZED else None
 
 
 def uniform_of(value: SSAValue | Attribute) -> Uniform:
