@@ -20,7 +20,7 @@ import onnx
 import pytest
 from click.testing import CliRunner
 from onnx import helper
-from support.mutations import mutate_bytes, mutate_json, mutate_words, shuffled_srdfg
+from support.mutations import mutate_bytes, mutate_json, mutate_srdfg, mutate_words, shuffled_srdfg
 
 from descant.frontends import glow
 from descant.frontends.dsl.srdfg_schema import NodeMessage
@@ -347,6 +347,7 @@ BAD = [
     ("m.mlir", with_attribute(b"1 : i99999999999999"), "at most .* bits"),
     ("m.mlir", lambda data: data[: data.index(b'"')] + b'"' + b"x" * 200, "closing string"),
     ("m.mlir", lambda _: b'"' + b"x" * 200, "closing string"),
+    ("m.mlir", lambda _: b'"\\' * 500_000, "closing string"),
     ("m.mlir", lambda data: IR_ALIASES + with_attribute(b"#a40")(data), "alias expands"),
     ("m.json", sub(rb'"shape": ?\[1', b'"shape":[true'), "header .* damaged"),
     ("x.onnx", sub(rb"B\x01x", b"B\x01\xff"), "not text"),
@@ -410,6 +411,7 @@ def test_random_damage_never_gives_a_traceback(name):
     whole, mutations = Path(name).read_bytes(), [mutate_bytes]
     mutations += [mutate_words] * 3 if name in TEXTS else []
     mutations += [mutate_json] * 8 if name.endswith(".json") else []
+    mutations += [mutate_srdfg] * 3 if name.endswith(".srdfg") else []
     for seed in range(int(os.environ.get("DESCANT_FUZZ", "25"))):
         random = Random(seed)
         replace(name, random.choice(mutations)(whole, random))

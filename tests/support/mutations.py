@@ -4,7 +4,7 @@ import json
 import re
 from random import Random
 
-from descant.frontends.dsl.srdfg_schema import NodeMessage
+from descant.frontends.dsl.srdfg_schema import Kind, NodeMessage
 
 _WORDS = ["0", "1", "-1", "7", "1.5", "1e999", "9" * 12, "9" * 30, '""', "[", "]", "<", ">", "?"]
 _VALUES = [None, True, -1, 0, 1, 2, 7, 1.5, 2**31, 2**63, 1e300, "", "x", [], [[]], [0], [9], {}]
@@ -62,4 +62,25 @@ def shuffled_srdfg(data, seed=0):
 
     random = Random(seed)
     shuffle(whole := NodeMessage.FromString(data))
+    return whole.SerializeToString()
+
+
+def mutate_srdfg(data, random):
+    """Give one argument of a node, old or new, a value of any kind."""
+    whole = NodeMessage.FromString(data)
+    node, name = random.choice(whole.nodes), random.choice(whole.nodes).name.encode()
+    keys = "writes root_shape default init_value computed stride tabla_dtype has_shape write_count"
+    if random.random() < 0.5 or not node.args:
+        attribute = node.kwargs.add(key=random.choice(keys.split())).value
+    else:
+        attribute = random.choice([*node.args, *(entry.value for entry in node.kwargs)])
+    attribute.Clear()
+    attribute.type = random.choice(list(Kind))
+    attribute.i32, attribute.s = random.choice([-1, 0, 3]), name
+    attribute.d = random.choice([0.5, 1e300, float("nan")])
+    for _ in range(random.randrange(3)):
+        attribute.ss.append(name)
+        attribute.i32s.append(attribute.i32)
+        attribute.mapping.add(key="k").value.i32 = 1
+        attribute.dom.domains.add(type=random.choice(list(Kind)), s=name)
     return whole.SerializeToString()

@@ -20,7 +20,7 @@ from descant.support.errors import DescantError, blaming
 from descant.support.files import MAX_OPS, PathLike, check_nodes, reading_text, writing
 
 _BLOCK_CHARACTERS = 1 << 22
-_STRING_OR_COMMENT = re.compile(r'"(?:[^"\\\n]++|\\.)*+"|//.*')
+_STRING_OR_COMMENT = re.compile(r'"(?:[^"\\\n]++|\\.)*+"?|//.*')
 _RESULT = re.compile(r"%[-\w$.:]++\s*+=")
 
 

@@ -26,6 +26,8 @@ _ARITY = {name: function.ARITY for name, function in FUNCTIONS.items()}
 _ARITY |= {name: _ARITY[function] for name, function in FUNCTION_OF.items()}
 _ARITY |= dict.fromkeys(BINARY | {*REDUCTIONS, "index", "var_index"}, 2) | {"write": 3}
 _ARITY |= dict.fromkeys(("pos", "rsqrt", "log2", "log10", "clip"), 1)
+_LISTS_OF = {"writes": str, "root_shape": int, "children": int}
+_PLAIN = {"has_shape": int, "write_count": int, "tabla_dtype": str, "np_dtype": str}
 _CLASSES = {"input": declarations.input, "state": declarations.state, "temp": declarations.temp}
 _CLASSES |= {"output": declarations.output, "param": declarations.parameter}
 
@@ -84,6 +86,7 @@ class _Decoder:
             for entry in message.kwargs
             if entry.key not in DERIVED
         }
+        _check_keywords(kwargs)
         op_name, kind = message.op_name, message.module.rpartition(".")[2]
         plain = op_name.removeprefix("slice_").removeprefix("index_")
         is_graph = message.nodes and plain not in _ARITY
@@ -137,6 +140,16 @@ class _Decoder:
             is_one = len(shape) == 1 and isinstance(shape[0], int) and shape[0] == 1
             if node.kwargs.pop("has_shape", not is_one):
                 node.set_shape(shape)
+
+
+def _check_keywords(kwargs: Mapping[str, Any]) -> None:
+    for key, value in kwargs.items():
+        if key in _LISTS_OF:
+            fits = isinstance(value, list) and all(type(x) is _LISTS_OF[key] for x in value)
+        else:
+            fits = isinstance(value, _PLAIN.get(key, object))
+        if not fits:
+            raise DescantError(f"its {key!r} holds the wrong kind of value")
 
 
 def _check_arguments(op_name: str, args: Sequence[Any]) -> None:
