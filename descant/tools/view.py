@@ -6,25 +6,39 @@ from pathlib import Path
 
 import click
 
-from descant.tools import paths
 from descant.api.model import Model
 from descant.support.errors import DescantError
+from descant.tools import paths
 from descant.tools.options import model_argument
 
 
 @click.command("view")
 @model_argument
-@click.option("-o", "--output", type=paths.OUTPUT, required=True, metavar="OUT.html", help="The page to write.")
 @click.option(
-    "--profile", type=paths.INPUT,
+    "-o",
+    "--output",
+    type=paths.OUTPUT,
+    required=True,
+    metavar="OUT.html",
+    help="The page to write.",
+)
+@click.option(
+    "--profile",
+    type=paths.INPUT,
     metavar="FILE",
     help="From `descant profile`: show histograms, and the model in int8.",
 )
 @click.option(
-    "--report", type=paths.INPUT, metavar="FILE", help="From `descant debug --report`: show each layer's error."
+    "--report",
+    type=paths.INPUT,
+    metavar="FILE",
+    help="From `descant debug --report`: show each layer's error.",
 )
 @click.option(
-    "--schedule", type=paths.PROGRAM, metavar="DIR", help="From `descant schedule`: show a timeline."
+    "--schedule",
+    type=paths.PROGRAM,
+    metavar="DIR",
+    help="From `descant schedule`: show a timeline.",
 )
 def command(
     load: Callable[..., Model],
