@@ -73,7 +73,12 @@ def highest(dtype: DType) -> float:
 
 def convert(array: Array, dtype: DType) -> Array:
     """`astype`, also between two narrow types, where numpy may have no direct conversion."""
-    return array if array.dtype == dtype else widen(array).astype(dtype, copy=False)
+    if array.dtype == dtype:
+        return array
+    if dtype.kind == "V" and kind_of(dtype) in "iu" and kind_of(array.dtype) == "f":
+        # What does not fit wraps. Left to ml_dtypes, that would depend on its release.
+        array = widen(array).astype(INT32)
+    return widen(array).astype(dtype, copy=False)
 
 
 def as_bits(array: Array) -> Array:

@@ -456,3 +456,10 @@ def test_bench(cli, backend):
     assert "times as fast" in result.stdout and re.search(r"ms .*%  conv2 ", result.stdout)
     spans = [event for event in json.loads(Path("t.json").read_text()) if event["ph"] == "X"]
     assert {"conv1", "conv2", "fc"} <= {event["name"] for event in spans}
+
+
+@pytest.mark.parametrize("backend", ["interpreter", "cpu"])
+def test_a_float_that_does_not_fit_four_bits_wraps(backend):
+    model = oracles.parse_onnx("(float[5] x) => (int4[5] y) { y = Cast<to = 22>(x) }", 21)
+    result = descant.compile(descant.load(model), backend)({"x": [-9, -8.5, 7.9, 8, 19]})
+    assert result["y"].astype(int).tolist() == [7, -8, 7, -8, 3]

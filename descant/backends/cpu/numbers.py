@@ -14,9 +14,7 @@ from descant.support.arrays import (
     DType,
     as_bits,
     bit_width,
-    highest,
     kind_of,
-    lowest,
     widen,
 )
 
@@ -145,14 +143,6 @@ class Numbers(Function):
             if x.element == "double" and dtype == np.float16:
                 return self._rounded_to_odd(x)
             return self.cast("fpext" if element == "double" else "fptrunc", x, element)
-        if bit_width(dtype) < 8:
-            # As ml_dtypes has it, and so ONNX's tests.
-            fits = self.op(
-                "and",
-                self.compare("ogt", x, lowest(dtype) - 1),
-                self.compare("olt", x, highest(dtype) + 1),
-            )
-            x = self.select(fits, x, 0)
         wide = "i64" if dtype.itemsize == 8 or dtype == np.uint32 else "i32"
         whole = self.cast("fptosi", x, wide)
         if dtype == np.uint64:
