@@ -2,6 +2,8 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 export PATH := $(BIN):$(PATH)
+# They are all slow, and collecting them alone takes ten seconds.
+NODE_TESTS := tests/e2e/test_onnx_node_tests.py
 
 .PHONY: install demo test test-slow test-models test-viewer test-install reference operators lint bench clean
 
@@ -18,7 +20,7 @@ demo: install
 
 test: install
 	$(BIN)/lit --succinct --verbose tests/filecheck
-	$(BIN)/pytest --quiet --numprocesses auto --dist loadgroup -m 'not slow'
+	$(BIN)/pytest --quiet --numprocesses auto --dist loadgroup -m 'not slow' --ignore $(NODE_TESTS)
 
 test-slow: install
 	$(BIN)/pytest --quiet --numprocesses auto --dist loadgroup -m slow

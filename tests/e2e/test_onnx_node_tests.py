@@ -6,18 +6,18 @@ from support import conformance
 
 import descant
 
+pytestmark = pytest.mark.slow
+
 RECORDED = conformance.recorded()
 FALLBACKS = set(conformance.CPU_FALLBACKS.read_text().split())
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("name", RECORDED)
 def test_node(name):
     level, exported, refusal = conformance.attempt(conformance.cases()[name])
     assert (level, exported) == RECORDED[name], refusal
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("name", [name for name in RECORDED if RECORDED[name][0] != "refused"])
 def test_node_on_cpu(name):
     assert conformance.run_on_cpu(conformance.cases()[name]) != (name in FALLBACKS)

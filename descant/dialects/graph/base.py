@@ -120,6 +120,10 @@ class ConstantOp(ConstantBase):
     name = "graph.constant"
 
 
+_INFERRED: dict[tuple[object, ...], TensorType] = {}
+_MOST_INFERRED = 1024
+
+
 class CompositeOp(GraphOp, ABC):
     """An op that is defined by simpler ones. A back end may keep it whole, or expand it."""
 
@@ -138,7 +142,13 @@ class CompositeOp(GraphOp, ABC):
         types = self.operand_types
         if self.SCALING is not None:
             types = [tensor_type(shape_of(type), dtype_of(type)) for type in types]
-        return type_of(self._apart(types, self.decompose)[1].value)
+        # Decomposing takes milliseconds, and each verification would do it again.
+        key = type(self), *types, self.result.type, *self.properties.items()
+        if (found := _INFERRED.get(key)) is None:
+            if len(_INFERRED) >= _MOST_INFERRED:
+                _INFERRED.clear()
+            found = _INFERRED[key] = type_of(self._apart(types, self.decompose)[1].value)
+        return found
 
     def evaluate(self, *arrays: Array) -> Array:
         return self.kernel_of(self.operand_types, self.decompose)(*arrays)
