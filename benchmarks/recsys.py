@@ -18,7 +18,7 @@ from measure import best_times, report, report_at_least, session_for
 from onnxruntime.quantization import quantize_dynamic
 
 import descant
-from descant.dialects.core.signature import main_function
+from descant.ir.signature import main_function
 from descant.models import RecSys
 from descant.runtime import Host
 from descant.training.weights import named_tensors

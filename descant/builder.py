@@ -8,13 +8,13 @@ from numpy.typing import ArrayLike, DTypeLike
 from xdsl.ir import Block, Operation, SSAValue
 
 from descant.api.model import Model
-from descant.dialects.core.builder import Builder
-from descant.dialects.core.op import TensorOp
-from descant.dialects.core.origin import Origin, hint_name
-from descant.dialects.core.signature import Port, Role, Signature, make_module
-from descant.dialects.core.types import tensor_type
 from descant.dialects.graph.base import ConstantOp
 from descant.dialects.graph.tensor import Tensor, concat
+from descant.ir.builder import Builder
+from descant.ir.op import TensorOp
+from descant.ir.origin import Origin, hint_name
+from descant.ir.signature import Port, Role, Signature, make_module
+from descant.ir.types import tensor_type
 from descant.support.arrays import Array
 from descant.support.callers import first_outside
 from descant.support.errors import DescantError

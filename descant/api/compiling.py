@@ -7,8 +7,8 @@ from descant.api.plug_ins import BUILT_IN, Backend, compile_with, resolve
 from descant.backends import interpreter
 from descant.backends.executable import Compiled, Executable
 from descant.backends.tabla import driver
-from descant.dialects.core.signature import Signature
 from descant.dialects.tabla.limits import MAX_NODES
+from descant.ir.signature import Signature
 from descant.passes.pipelines import fitted_to
 from descant.support.errors import DescantError, blaming, warn
 

@@ -18,7 +18,7 @@ from descant.api.model import (
     expect_model,
 )
 from descant.backends.binding import convert_input
-from descant.dialects.core.signature import Port, Role, Signature, main_function
+from descant.ir.signature import Port, Role, Signature, main_function
 from descant.passes.differentiate import (
     OWN_LOSS,
     add_gradients,

@@ -3,10 +3,10 @@
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import SSAValue
 
-from descant.dialects.core.op import ConstantBase, TensorOp
-from descant.dialects.core.origin import Origin
-from descant.dialects.core.signature import Signature
-from descant.dialects.core.types import shape_of, storage_of
+from descant.ir.op import ConstantBase, TensorOp
+from descant.ir.origin import Origin
+from descant.ir.signature import Signature
+from descant.ir.types import shape_of, storage_of
 from descant.support.arrays import show_shape
 from descant.support.graphviz import digraph
 

@@ -11,14 +11,14 @@ from descant.api.differentiating import differentiate
 from descant.api.examples import with_made_up
 from descant.api.model import Inputs, Model, as_names, expect_model, without_baked
 from descant.backends.binding import bind_inputs
-from descant.dialects.core.array_attr import ArrayData
-from descant.dialects.core.evaluate import Evaluator
-from descant.dialects.core.op import ConstantBase, TensorOp
-from descant.dialects.core.origin import describe
-from descant.dialects.core.signature import Port, Role, main_function, returned_values
-from descant.dialects.core.types import dtype_of, shape_of, tensor_type
 from descant.dialects.graph.elementwise import BitcastOp
 from descant.dialects.graph.tensor import Tensor
+from descant.ir.array_attr import ArrayData
+from descant.ir.evaluate import Evaluator
+from descant.ir.op import ConstantBase, TensorOp
+from descant.ir.origin import describe
+from descant.ir.signature import Port, Role, main_function, returned_values
+from descant.ir.types import dtype_of, shape_of, tensor_type
 from descant.passes.rebuild import Rebuilder
 from descant.support import progress
 from descant.support.arrays import FLOAT64, Array, DType, convert, kind_of

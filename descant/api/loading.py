@@ -110,7 +110,7 @@ def _read(
     kind: str, source: Any, shapes: Mapping[str, Shape], sizes: Mapping[str, float], max_nodes: int
 ) -> ModuleOp:
     if kind == ".mlir":
-        from descant.dialects.core.text import read_ir
+        from descant.ir.text import read_ir
 
         return read_ir(source)
     if kind == ".json":

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, TypeVar
 from numpy.typing import ArrayLike
 from xdsl.dialects.builtin import ModuleOp
 
-from descant.dialects.core.signature import Port, Signature, main_function
+from descant.ir.signature import Port, Signature, main_function
 from descant.partitioning.plan import is_partitioned
 from descant.passes import pipelines
 from descant.passes.inline_partitions import in_one_piece

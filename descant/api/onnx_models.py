@@ -13,12 +13,12 @@ from xdsl.dialects.builtin import ModuleOp
 
 from descant.api.model import CACHED_SPECIALISATIONS, Inputs, Model, OpenModel
 from descant.backends.binding import check_names, convert_input
-from descant.dialects.core.signature import Signature
 from descant.frontends.glow import read_archive
 from descant.frontends.onnx.cutting import Original
 from descant.frontends.onnx.importer import OnnxModel
 from descant.frontends.onnx.inputs import NeedsInputs, is_symbolic
 from descant.frontends.onnx.protos import read_model
+from descant.ir.signature import Signature
 from descant.support.arrays import Array, Shape
 from descant.support.errors import DescantError
 

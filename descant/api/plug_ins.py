@@ -12,7 +12,7 @@ import numpy as np
 
 from descant.api.model import Model
 from descant.backends.executable import Compiled
-from descant.dialects.core.signature import Signature
+from descant.ir.signature import Signature
 from descant.support.arrays import Array
 from descant.support.errors import DescantError, listing
 from descant.support.user_code import run_file

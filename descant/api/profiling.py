@@ -9,7 +9,7 @@ from xdsl.dialects.builtin import ModuleOp
 from descant.api.model import CACHED_SPECIALISATIONS, Inputs, Model, expect_model, without_baked
 from descant.backends.binding import bind_inputs
 from descant.dialects import new_context
-from descant.dialects.core.signature import main_function
+from descant.ir.signature import main_function
 from descant.passes.graph_fold_affine import GraphFoldAffine, expand_batch_norms
 from descant.passes.inline_partitions import in_one_piece
 from descant.quantization.histogram import BINS

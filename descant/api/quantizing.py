@@ -10,9 +10,9 @@ from xdsl.dialects.builtin import ModuleOp
 from descant.api import profiling
 from descant.api.model import Inputs, Model, OpenModel, as_names, expect_model
 from descant.dialects import new_context
-from descant.dialects.core.evaluate import Evaluator
-from descant.dialects.core.op import TensorOp
-from descant.dialects.core.origin import Origin, describe
+from descant.ir.evaluate import Evaluator
+from descant.ir.op import TensorOp
+from descant.ir.origin import Origin, describe
 from descant.passes.convert_graph_to_quant import Quantizer, profiled
 from descant.passes.convert_to_fp16 import ConvertToFp16
 from descant.passes.quant_forms import NOT_PROFILED

@@ -89,7 +89,7 @@ def write_model(
         lowered = model if stage is None else model.lower(stage, optimize)
         if suffix == ".srdfg":
             return _write_srdfg(lowered, Path(path), max_nodes, optimize)
-        from descant.dialects.core.text import write_ir
+        from descant.ir.text import write_ir
 
         write_ir(lowered.module, path)
         return lowered

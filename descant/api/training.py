@@ -12,7 +12,7 @@ from descant.api.differentiating import differentiate, replace_weights
 from descant.api.model import Model
 from descant.api.saving import save
 from descant.backends.binding import convert_input
-from descant.dialects.core.signature import Role, main_function
+from descant.ir.signature import Role, main_function
 from descant.passes.differentiate import chosen_output
 from descant.quantization.profile import fingerprint
 from descant.support import progress

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from descant.dialects.core.signature import Port
+from descant.ir.signature import Port
 from descant.support.arrays import FLOAT32, Array, kind_of, show_shape, widen
 from descant.support.errors import DescantError, listing, warn
 

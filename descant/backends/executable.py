@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from descant.backends.binding import bind_inputs, result_for
-from descant.dialects.core.signature import Port, Role, Signature
+from descant.ir.signature import Port, Role, Signature
 from descant.support.arrays import Array
 from descant.support.errors import DescantError, blaming
 

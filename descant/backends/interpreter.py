@@ -4,8 +4,8 @@ import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
 from descant.backends.executable import Kernel
-from descant.dialects.core.evaluate import Evaluator
-from descant.dialects.core.signature import main_function
+from descant.ir.evaluate import Evaluator
+from descant.ir.signature import main_function
 from descant.support.arrays import Array, widen
 from descant.support.errors import warn
 

@@ -8,9 +8,9 @@ from typing import Protocol, runtime_checkable
 from xdsl.ir import SSAValue
 
 from descant.backends.executable import Kernel
-from descant.dialects.core.evaluate import Evaluator
-from descant.dialects.core.op import ConstantBase, TensorOp
-from descant.dialects.core.origin import Origin
+from descant.ir.evaluate import Evaluator
+from descant.ir.op import ConstantBase, TensorOp
+from descant.ir.origin import Origin
 from descant.support.arrays import Array
 
 

@@ -12,10 +12,10 @@ from xdsl.ir import SSAValue
 
 from descant.api.model import Model
 from descant.dialects import quant
-from descant.dialects.core.op import TensorOp
-from descant.dialects.core.origin import Origin
-from descant.dialects.core.quantized import Uniform
-from descant.dialects.core.signature import (
+from descant.ir.op import TensorOp
+from descant.ir.origin import Origin
+from descant.ir.quantized import Uniform
+from descant.ir.signature import (
     Port,
     Role,
     Signature,
@@ -23,7 +23,7 @@ from descant.dialects.core.signature import (
     make_module,
     returned_values,
 )
-from descant.dialects.core.types import quantization_of, shape_of, storage_of
+from descant.ir.types import quantization_of, shape_of, storage_of
 from descant.partitioning.nodes import Nodes
 from descant.partitioning.outlining import Body
 

@@ -15,7 +15,7 @@ from descant.debugging.comparing import Tolerance
 from descant.debugging.pass_blame import blame_pass
 from descant.debugging.report import Culprit, Report
 from descant.debugging.trials import Side, Trials
-from descant.dialects.core.signature import main_function
+from descant.ir.signature import main_function
 from descant.passes.checking import Passes, pass_instances
 from descant.passes.selection import selector
 from descant.support.arrays import Array, kind_of, widen

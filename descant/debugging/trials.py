@@ -17,8 +17,8 @@ from descant.api.profiling import arrays_for, profile
 from descant.api.quantizing import quantize, to_fp16
 from descant.debugging.comparing import Difference, Scale, Tolerance, compare
 from descant.debugging.layers import Layer, Layers, step_of
-from descant.dialects.core.signature import main_function, returned_values
-from descant.dialects.core.types import dtype_of, size_of
+from descant.ir.signature import main_function, returned_values
+from descant.ir.types import dtype_of, size_of
 from descant.passes.checking import apply_passes
 from descant.support import progress
 from descant.support.arrays import FLOAT32, Array

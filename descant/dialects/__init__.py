@@ -13,7 +13,7 @@ def _lazily(module: str, name: str) -> Callable[[], Dialect]:
 
 
 DIALECTS: dict[str, Callable[[], Dialect]] = {
-    "descant": _lazily("descant.dialects.core.array_attr", "Descant"),
+    "descant": _lazily("descant.ir.array_attr", "Descant"),
     "graph": _lazily("descant.dialects.graph", "Graph"),
     "quant": _lazily("descant.dialects.quant", "Quant"),
     "dataflow": _lazily("descant.dialects.dataflow", "Dataflow"),

@@ -8,7 +8,6 @@ from xdsl.dialects.builtin import ModuleOp
 
 from descant.backends.tabla.driver import lower_to_table
 from descant.backends.tabla.json_writer import JsonWriter
-from descant.dialects.core.signature import main_function
 from descant.dialects.tabla.limits import MAX_NODES
 from descant.dsl.lowered import LoweredGraph, NodeDicts, operand_values
 from descant.dsl.scalar_graph import ScalarGraph, is_lowered
@@ -17,6 +16,7 @@ from descant.frontends.dsl.keys import group_keys
 from descant.frontends.dsl.node import Node
 from descant.frontends.dsl.program import bind_sizes, normalize, to_module
 from descant.frontends.roles import assign_roles
+from descant.ir.signature import main_function
 from descant.passes import pipelines
 from descant.support.errors import blaming
 from descant.support.files import PathLike, writing

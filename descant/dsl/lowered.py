@@ -16,12 +16,12 @@ from descant.backends.tabla.driver import lower_to_table
 from descant.backends.tabla.json_writer import JsonWriter
 from descant.backends.tabla.names import has_bare_name
 from descant.backends.tabla.table import FIRST_ID, NodeTable, Segment
-from descant.dialects.core.signature import Role
 from descant.dsl.scalar_graph import OP_NAMES, ScalarGraph, find_key
 from descant.frontends.dsl.declarations import placeholder
 from descant.frontends.dsl.keys import Elements, group_keys, make_key, split_key
 from descant.frontends.dsl.node import Node, no_open_graph
 from descant.frontends.dsl.program import argument_value, to_module
+from descant.ir.signature import Role
 from descant.support.arrays import Array, Shape
 from descant.support.errors import DescantError
 

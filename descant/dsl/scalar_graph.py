@@ -15,14 +15,14 @@ from descant.backends.tabla.json_writer import VERSION
 from descant.backends.tabla.node_list import NodeList
 from descant.backends.tabla.raise_to_ir import raise_to_ir
 from descant.backends.tabla.table import FIRST_ID, SINK, SOURCE
-from descant.dialects.core.evaluate import Evaluator
-from descant.dialects.core.signature import Signature, main_function
 from descant.dialects.tabla.opcodes import Opcode
 from descant.frontends.dsl.declarations import placeholder
 from descant.frontends.dsl.keys import Elements, group_keys, make_key, split_key
 from descant.frontends.dsl.node import Node, no_open_graph, nodes_in
 from descant.frontends.dsl.program import argument_value
 from descant.frontends.dsl.translate import in_order
+from descant.ir.evaluate import Evaluator
+from descant.ir.signature import Signature, main_function
 from descant.support.arrays import Array
 from descant.support.errors import DescantError, listing
 

@@ -8,9 +8,9 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import SSAValue
 
 from descant.dialects import dataflow, tabla
-from descant.dialects.core.op import ConstantBase
-from descant.dialects.core.signature import Port, Role, Signature, main_function, returned_values
 from descant.dialects.graph.elementwise import SubOp
+from descant.ir.op import ConstantBase
+from descant.ir.signature import Port, Role, Signature, main_function, returned_values
 from descant.support.errors import DescantError, listing, warn
 
 

@@ -13,12 +13,12 @@ from xdsl.ir import Block
 from descant.api.model import Model
 from descant.api.quantizing import to_fp16
 from descant.dialects import graph, quant
-from descant.dialects.core.builder import Builder
-from descant.dialects.core.origin import Origin, hint_name
-from descant.dialects.core.quantized import FusedRows, Uniform
-from descant.dialects.core.signature import Port, Role, Signature, make_module
-from descant.dialects.core.types import quantization_of, tensor_type, uniform_of
 from descant.dialects.graph.tensor import Tensor, concat, constant
+from descant.ir.builder import Builder
+from descant.ir.origin import Origin, hint_name
+from descant.ir.quantized import FusedRows, Uniform
+from descant.ir.signature import Port, Role, Signature, make_module
+from descant.ir.types import quantization_of, tensor_type, uniform_of
 from descant.support.arrays import FLOAT32, INT32, INT64, Array, DType, Shape
 from descant.support.errors import DescantError, listing
 

@@ -7,11 +7,11 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import SSAValue
 
 from descant.dialects import graph, quant
-from descant.dialects.core.op import ConstantBase, TensorOp
-from descant.dialects.core.origin import describe
-from descant.dialects.core.signature import Port, Role, Signature
-from descant.dialects.core.types import shape_of, size_of, storage_of
 from descant.dialects.dataflow import ReduceOp
+from descant.ir.op import ConstantBase, TensorOp
+from descant.ir.origin import describe
+from descant.ir.signature import Port, Role, Signature
+from descant.ir.types import shape_of, size_of, storage_of
 from descant.support.arrays import without_repeats
 
 CONVERSIONS = (

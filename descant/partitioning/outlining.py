@@ -9,9 +9,9 @@ from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.rewriter import Rewriter
 
 from descant.dialects import quant
-from descant.dialects.core.op import TensorOp
-from descant.dialects.core.signature import returned_values
-from descant.dialects.core.types import quantization_of, stored_type
+from descant.ir.op import TensorOp
+from descant.ir.signature import returned_values
+from descant.ir.types import quantization_of, stored_type
 from descant.partitioning.nodes import Nodes
 from descant.partitioning.plan import DEVICES
 from descant.partitioning.strategies import Place

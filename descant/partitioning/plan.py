@@ -9,9 +9,9 @@ from xdsl.dialects.func import CallOp, FuncOp
 from xdsl.ir import SSAValue
 from xdsl.utils.hints import isa
 
-from descant.dialects.core.op import ConstantBase, TensorOp
-from descant.dialects.core.origin import Origin
-from descant.dialects.core.signature import Signature, main_function, returned_values
+from descant.ir.op import ConstantBase, TensorOp
+from descant.ir.origin import Origin
+from descant.ir.signature import Signature, main_function, returned_values
 from descant.partitioning.nodes import Nodes, bytes_of
 from descant.support.errors import DescantError
 from descant.support.graphviz import digraph

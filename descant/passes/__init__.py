@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from descant.dialects import dataflow, graph, tabla
-    from descant.dialects.core.builder import Builder, Replacement
-    from descant.dialects.core.op import is_filled_with
-    from descant.dialects.core.subscripts import Read
     from descant.dialects.graph.tensor import Tensor
+    from descant.ir.builder import Builder, Replacement
+    from descant.ir.op import is_filled_with
+    from descant.ir.subscripts import Read
     from descant.passes.checking import apply_passes, check_pass
     from descant.passes.patterns import Refusal, make_pass, pattern
 
@@ -29,9 +29,9 @@ __all__ = [
 ]
 
 _HOMES = {
-    "descant.dialects.core.builder": ("Builder", "Replacement"),
-    "descant.dialects.core.op": ("is_filled_with",),
-    "descant.dialects.core.subscripts": ("Read",),
+    "descant.ir.builder": ("Builder", "Replacement"),
+    "descant.ir.op": ("is_filled_with",),
+    "descant.ir.subscripts": ("Read",),
     "descant.dialects.graph.tensor": ("Tensor",),
     "descant.passes.checking": ("apply_passes", "check_pass"),
     "descant.passes.patterns": ("Refusal", "make_pass", "pattern"),

@@ -3,7 +3,7 @@
 from xdsl.ir import SSAValue
 
 from descant.dialects import quant
-from descant.dialects.core.op import ConstantBase, TensorOp, is_rearrangement, known_value
+from descant.ir.op import ConstantBase, TensorOp, is_rearrangement, known_value
 from descant.support.arrays import Array
 
 _CASTS = quant.DequantizeOp, quant.QuantizeOp, quant.StorageCastOp

@@ -10,15 +10,15 @@ import numpy as np
 from xdsl.ir import SSAValue
 
 from descant.dialects import dataflow
-from descant.dialects.core.builder import Builder, Replacement
-from descant.dialects.core.op import is_filled_with, known_value
-from descant.dialects.core.signature import enclosing_function
-from descant.dialects.core.subscripts import Read, indices, narrow
-from descant.dialects.core.types import dtype_of, shape_of, size_of, tensor_type, type_of
 from descant.dialects.tabla import nodes, opcodes, wiring
 from descant.dialects.tabla.limits import MAX_NODES
 from descant.dialects.tabla.machine import machine_of
 from descant.dialects.tabla.opcodes import Opcode
+from descant.ir.builder import Builder, Replacement
+from descant.ir.op import is_filled_with, known_value
+from descant.ir.signature import enclosing_function
+from descant.ir.subscripts import Read, indices, narrow
+from descant.ir.types import dtype_of, shape_of, size_of, tensor_type, type_of
 from descant.passes.patterns import Refusal, make_pass, pattern
 from descant.support.arrays import (
     BOOL,

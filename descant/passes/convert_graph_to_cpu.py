@@ -9,14 +9,14 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from descant.dialects import graph, quant
-from descant.dialects.core.builder import Builder, Replacement
-from descant.dialects.core.op import known_value
-from descant.dialects.core.quantized import FusedRows
-from descant.dialects.core.types import dtype_of, quantization_of, shape_of, uniform_of
 from descant.dialects.cpu.contract import ContractOp
 from descant.dialects.cpu.schedule import has_arithmetic
 from descant.dialects.dataflow import ReduceOp
 from descant.dialects.graph.tensor import Tensor, constant
+from descant.ir.builder import Builder, Replacement
+from descant.ir.op import known_value
+from descant.ir.quantized import FusedRows
+from descant.ir.types import dtype_of, quantization_of, shape_of, uniform_of
 from descant.passes.convert_graph_to_dataflow import LOWERINGS
 from descant.passes.convert_quant_to_integer import lower_quantized
 from descant.passes.patterns import apply_patterns, pattern

@@ -4,11 +4,6 @@ import numpy as np
 from xdsl.ir import SSAValue
 
 from descant.dialects import dataflow
-from descant.dialects.core.builder import Builder, Replacement
-from descant.dialects.core.op import known_value
-from descant.dialects.core.origin import describe
-from descant.dialects.core.subscripts import Read, indices
-from descant.dialects.core.types import dtype_of, shape_of
 from descant.dialects.graph.base import CompositeOp, ConstantOp, GraphOp
 from descant.dialects.graph.elementwise import ElementwiseOp
 from descant.dialects.graph.indexing import ArgSortOp, GatherOp, ScatterOp
@@ -17,6 +12,11 @@ from descant.dialects.graph.movement import ConcatOp, ReshapeOp, ViewOp
 from descant.dialects.graph.reduction import CumulativeOp, ReductionOp
 from descant.dialects.graph.tensor import Tensor
 from descant.dialects.graph.windows import ConvOp, PadOp
+from descant.ir.builder import Builder, Replacement
+from descant.ir.op import known_value
+from descant.ir.origin import describe
+from descant.ir.subscripts import Read, indices
+from descant.ir.types import dtype_of, shape_of
 from descant.passes.patterns import Refusal, make_pass, pattern
 from descant.support.arrays import INT64, convert
 from descant.support.errors import DescantError

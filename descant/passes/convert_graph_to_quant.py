@@ -15,12 +15,12 @@ from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 
 from descant.dialects import graph, new_context, quant
-from descant.dialects.core.op import TensorOp, known_value
-from descant.dialects.core.quantized import FUSED_KINDS, Uniform
-from descant.dialects.core.signature import main_function, returned_values
-from descant.dialects.core.types import dtype_of, shape_of, size_of, uniform_of
 from descant.dialects.graph.scaling import ADDS, KEEPS, MULTIPLIES, real_operands
 from descant.dialects.graph.tensor import Tensor
+from descant.ir.op import TensorOp, known_value
+from descant.ir.quantized import FUSED_KINDS, Uniform
+from descant.ir.signature import main_function, returned_values
+from descant.ir.types import dtype_of, shape_of, size_of, uniform_of
 from descant.passes.constants import constant_value, weight_name
 from descant.passes.graph_fold_affine import GraphFoldAffine, expand_batch_norms
 from descant.passes.patterns import Refusal

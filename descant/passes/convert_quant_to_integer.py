@@ -8,10 +8,10 @@ from xdsl.dialects.func import FuncOp
 from xdsl.passes import ModulePass
 
 from descant.dialects import graph, is_quantized, quant
-from descant.dialects.core.builder import Builder, Replacement
-from descant.dialects.core.signature import Port, Signature, main_function, returned_values
-from descant.dialects.core.types import quantization_of, uniform_of
 from descant.dialects.graph.tensor import Tensor
+from descant.ir.builder import Builder, Replacement
+from descant.ir.signature import Port, Signature, main_function, returned_values
+from descant.ir.types import quantization_of, uniform_of
 from descant.passes.patterns import apply_patterns, check_legal, pattern
 from descant.passes.rebuild import Rebuilder
 

@@ -13,20 +13,20 @@ from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 
 from descant.dialects import graph, quant
-from descant.dialects.core.op import TensorOp, known_value
-from descant.dialects.core.origin import describe
-from descant.dialects.core.quantized import Uniform
-from descant.dialects.core.signature import Port, Signature, main_function, returned_values
-from descant.dialects.core.types import (
+from descant.dialects.graph.scaling import KEEPS, MULTIPLIES
+from descant.dialects.graph.tensor import Tensor
+from descant.dialects.tabla.machine import set_machine
+from descant.ir.op import TensorOp, known_value
+from descant.ir.origin import describe
+from descant.ir.quantized import Uniform
+from descant.ir.signature import Port, Signature, main_function, returned_values
+from descant.ir.types import (
     dtype_of,
     quantization_of,
     shape_of,
     tensor_type,
     uniform_of,
 )
-from descant.dialects.graph.scaling import KEEPS, MULTIPLIES
-from descant.dialects.graph.tensor import Tensor
-from descant.dialects.tabla.machine import set_machine
 from descant.passes.constants import constant_value, weight_name
 from descant.passes.convert_quant_to_integer import integer_arguments
 from descant.passes.machine_arithmetic import HEADROOM, WORD, Machine, Ranged

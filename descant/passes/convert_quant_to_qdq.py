@@ -9,10 +9,10 @@ from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 
 from descant.dialects import graph, quant
-from descant.dialects.core.builder import Builder, Replacement
-from descant.dialects.core.quantized import Uniform
-from descant.dialects.core.types import quantization_of, uniform_of
 from descant.dialects.graph.tensor import Tensor
+from descant.ir.builder import Builder, Replacement
+from descant.ir.quantized import Uniform
+from descant.ir.types import quantization_of, uniform_of
 from descant.passes.convert_quant_to_integer import through_integers
 from descant.passes.patterns import apply_patterns, pattern
 from descant.support.arrays import INT64

@@ -12,11 +12,11 @@ from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 
 from descant.dialects import graph, quant
-from descant.dialects.core.op import TensorOp, known_value
-from descant.dialects.core.quantized import FusedRows
-from descant.dialects.core.signature import main_function, returned_values
-from descant.dialects.core.types import DTYPES, dtype_of, quantization_of
 from descant.dialects.graph.tensor import Tensor, constant
+from descant.ir.op import TensorOp, known_value
+from descant.ir.quantized import FusedRows
+from descant.ir.signature import main_function, returned_values
+from descant.ir.types import DTYPES, dtype_of, quantization_of
 from descant.passes.constants import constant_value, weight_name
 from descant.passes.graph_fold_affine import expand_batch_norms
 from descant.passes.rebuild import Rebuilder

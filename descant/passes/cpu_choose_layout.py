@@ -8,14 +8,14 @@ from xdsl.dialects.builtin import IntegerAttr, ModuleOp
 from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 
-from descant.dialects.core.indexed_op import IndexedOp
-from descant.dialects.core.signature import main_function
-from descant.dialects.core.subscripts import Read
 from descant.dialects.cpu import schedule
 from descant.dialects.cpu.contract import ContractOp
 from descant.dialects.cpu.points import Point, loop_point, loops_of, subscripts_at
 from descant.dialects.cpu.schedule import INNERMOST
 from descant.dialects.dataflow import ReduceOp, ReshapeOp, WriteOp
+from descant.ir.indexed_op import IndexedOp
+from descant.ir.signature import main_function
+from descant.ir.subscripts import Read
 
 
 def _preferred_loops(op: IndexedOp, point: Point, seen: set[object]) -> Iterator[set[int]]:

@@ -13,10 +13,6 @@ from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
-from descant.dialects.core.indexed_op import IndexedOp
-from descant.dialects.core.signature import main_function
-from descant.dialects.core.subscripts import LinearForm, Read
-from descant.dialects.core.types import size_of
 from descant.dialects.cpu import schedule
 from descant.dialects.cpu.contract import ContractOp
 from descant.dialects.cpu.points import (
@@ -28,6 +24,10 @@ from descant.dialects.cpu.points import (
     writes_each_once,
 )
 from descant.dialects.dataflow import MapOp, ReduceOp, WriteOp
+from descant.ir.indexed_op import IndexedOp
+from descant.ir.signature import main_function
+from descant.ir.subscripts import LinearForm, Read
+from descant.ir.types import size_of
 from descant.support.arrays import Shape
 
 _MOST_OPS = 64

@@ -8,15 +8,15 @@ import numpy as np
 from xdsl.ir import SSAValue
 from xdsl.ir.affine import AffineExpr
 
-from descant.dialects.core.builder import Builder, Replacement
-from descant.dialects.core.op import known_value
-from descant.dialects.core.subscripts import Read, indices
-from descant.dialects.core.types import dtype_of, shape_of
 from descant.dialects.cpu.contract import ContractOp
 from descant.dialects.cpu.points import loop_point, loops_of, subscripts_at, weighted_sum
 from descant.dialects.cpu.schedule import dense_strides, is_compiled
 from descant.dialects.cpu.targets import TARGETS, Target, TargetName
 from descant.dialects.dataflow import ConstantOp, MapOp, ReduceOp, ReshapeOp, WriteOp
+from descant.ir.builder import Builder, Replacement
+from descant.ir.op import known_value
+from descant.ir.subscripts import Read, indices
+from descant.ir.types import dtype_of, shape_of
 from descant.passes.patterns import make_pass, pattern
 from descant.passes.value_ranges import integer_range
 from descant.support.arrays import INT32, Array, DType, aligned_zeros, kind_of, working_type

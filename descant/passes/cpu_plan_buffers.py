@@ -8,10 +8,10 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 
-from descant.dialects.core.op import ConstantBase, TensorOp
-from descant.dialects.core.signature import main_function, returned_values
-from descant.dialects.core.types import size_of, storage_of
 from descant.dialects.cpu import schedule
+from descant.ir.op import ConstantBase, TensorOp
+from descant.ir.signature import main_function, returned_values
+from descant.ir.types import size_of, storage_of
 
 _ALIGNMENT = 64
 

@@ -6,11 +6,11 @@ import numpy as np
 from xdsl.ir import SSAValue
 
 from descant.dialects import graph
-from descant.dialects.core.builder import Builder, Replacement
-from descant.dialects.core.op import known_value
-from descant.dialects.core.subscripts import Read, indices
 from descant.dialects.dataflow import ConstantOp, MapOp, ReduceOp
 from descant.dialects.graph.tensor import Tensor
+from descant.ir.builder import Builder, Replacement
+from descant.ir.op import known_value
+from descant.ir.subscripts import Read, indices
 from descant.passes.patterns import make_pass, pattern
 from descant.support.arrays import FLOAT32, Array, Shape
 

@@ -2,13 +2,13 @@
 
 from xdsl.ir.affine import AffineDimExpr, AffineExpr
 
-from descant.dialects.core.builder import Builder, Replacement
-from descant.dialects.core.indexed_op import IndexedOp
-from descant.dialects.core.subscripts import LinearForm, Read, linear_form
-from descant.dialects.core.types import shape_of
 from descant.dialects.cpu.points import loop_point, subscripts_at, weighted_sum
 from descant.dialects.cpu.schedule import dense_strides
 from descant.dialects.dataflow import MapOp, ReduceOp, ReshapeOp, WriteOp
+from descant.ir.builder import Builder, Replacement
+from descant.ir.indexed_op import IndexedOp
+from descant.ir.subscripts import LinearForm, Read, linear_form
+from descant.ir.types import shape_of
 from descant.passes.patterns import make_pass, pattern
 from descant.support.arrays import Shape
 

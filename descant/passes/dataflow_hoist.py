@@ -1,9 +1,9 @@
 """Compute once what does not depend on an index, and repeat the result."""
 
-from descant.dialects.core.builder import Builder, Replacement
-from descant.dialects.core.indexed_op import IndexedOp
-from descant.dialects.core.subscripts import Read, narrow
 from descant.dialects.dataflow import MapOp, ReduceOp
+from descant.ir.builder import Builder, Replacement
+from descant.ir.indexed_op import IndexedOp
+from descant.ir.subscripts import Read, narrow
 from descant.passes.patterns import make_pass, pattern
 
 

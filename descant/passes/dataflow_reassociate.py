@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from itertools import combinations
 from math import prod
 
-from descant.dialects.core.builder import Builder, Replacement
-from descant.dialects.core.subscripts import ZERO, Read, indices, narrow
-from descant.dialects.core.types import shape_of
 from descant.dialects.dataflow import MapOp, ReduceOp, ReshapeOp
+from descant.ir.builder import Builder, Replacement
+from descant.ir.subscripts import ZERO, Read, indices, narrow
+from descant.ir.types import shape_of
 from descant.passes.dataflow_hoist import hoist_map, read_through_copies
 from descant.passes.patterns import make_pass, pattern
 from descant.support.arrays import Shape

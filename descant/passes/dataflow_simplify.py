@@ -1,10 +1,10 @@
 """Identities between ops that save work and change no result but the sign of a zero."""
 
-from descant.dialects.core.builder import Builder, Replacement
-from descant.dialects.core.op import is_filled_with
-from descant.dialects.core.subscripts import Read
 from descant.dialects.dataflow import FUNCTIONS, MapOp
 from descant.dialects.graph.elementwise import BinaryOp
+from descant.ir.builder import Builder, Replacement
+from descant.ir.op import is_filled_with
+from descant.ir.subscripts import Read
 from descant.passes.patterns import make_pass, pattern
 
 

@@ -14,11 +14,11 @@ from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 
 from descant.dialects import graph
-from descant.dialects.core.op import TensorOp
-from descant.dialects.core.origin import Origin, describe, inner_location
-from descant.dialects.core.signature import Port, Role, Signature, main_function, returned_values
 from descant.dialects.graph.losses import loss_named
 from descant.dialects.graph.tensor import Tensor
+from descant.ir.op import TensorOp
+from descant.ir.origin import Origin, describe, inner_location
+from descant.ir.signature import Port, Role, Signature, main_function, returned_values
 from descant.passes.rebuild import Rebuilder
 from descant.support.arrays import INT64, Shape, kind_of, working_type
 from descant.support.errors import DescantError, listing, warn

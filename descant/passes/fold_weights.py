@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from descant.dialects.core.builder import Builder, Replacement
-from descant.dialects.core.op import known_value
-from descant.dialects.core.origin import Origin
-from descant.dialects.core.signature import enclosing_function
 from descant.dialects.dataflow import ConstantOp, MapOp, ReduceOp
+from descant.ir.builder import Builder, Replacement
+from descant.ir.op import known_value
+from descant.ir.origin import Origin
+from descant.ir.signature import enclosing_function
 from descant.passes.patterns import make_pass, pattern
 from descant.passes.rebuild import names_in_use
 from descant.support.arrays import Array

@@ -6,11 +6,11 @@ from xdsl.ir import SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from descant.dialects import graph
-from descant.dialects.core.builder import Builder, Replacement
-from descant.dialects.core.op import TensorOp, is_rearrangement, known_value
-from descant.dialects.core.origin import Origin, inner_location
-from descant.dialects.core.signature import enclosing_function
-from descant.dialects.core.types import size_of
+from descant.ir.builder import Builder, Replacement
+from descant.ir.op import TensorOp, is_rearrangement, known_value
+from descant.ir.origin import Origin, inner_location
+from descant.ir.signature import enclosing_function
+from descant.ir.types import size_of
 from descant.passes.patterns import apply_patterns, make_pass, pattern
 from descant.passes.rebuild import WeightNames
 from descant.support.arrays import FLOAT32, Array

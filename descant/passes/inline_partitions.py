@@ -10,7 +10,7 @@ from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
 from descant.dialects import new_context
-from descant.dialects.core.signature import main_function, returned_values
+from descant.ir.signature import main_function, returned_values
 from descant.partitioning.plan import callee_of, is_partitioned
 
 

@@ -12,8 +12,8 @@ from fractions import Fraction
 import numpy as np
 from numpy.typing import ArrayLike
 
-from descant.dialects.core.origin import Origin
 from descant.dialects.graph.tensor import Tensor, constant
+from descant.ir.origin import Origin
 from descant.passes.patterns import Refusal
 from descant.passes.rebuild import Rebuilder
 from descant.support.arrays import FLOAT64, INT32, INT64, Array

@@ -11,10 +11,10 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
-from descant.dialects.core.builder import Builder
-from descant.dialects.core.signature import main_function
-from descant.dialects.core.types import dtype_of, quantization_of, shape_of
 from descant.dialects.graph.tensor import Tensor, concat
+from descant.ir.builder import Builder
+from descant.ir.signature import main_function
+from descant.ir.types import dtype_of, quantization_of, shape_of
 from descant.partitioning import strategies
 from descant.partitioning.nodes import Nodes
 from descant.partitioning.outlining import outline, without_cycles

@@ -14,9 +14,9 @@ from xdsl.pattern_rewriter import PatternRewriter, PatternRewriteWalker, Rewrite
 from xdsl.transforms.dead_code_elimination import region_dce
 from xdsl.utils.exceptions import VerifyException
 
-from descant.dialects.core.builder import Replacement, apply_rule
-from descant.dialects.core.op import TensorOp
-from descant.dialects.core.origin import describe
+from descant.ir.builder import Replacement, apply_rule
+from descant.ir.op import TensorOp
+from descant.ir.origin import describe
 from descant.passes.registry import register
 from descant.support.errors import DescantError, blaming
 

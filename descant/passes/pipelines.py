@@ -10,12 +10,12 @@ from xdsl.transforms.canonicalize import CanonicalizePass
 from xdsl.transforms.common_subexpression_elimination import CommonSubexpressionElimination
 
 from descant.dialects import is_quantized, new_context
-from descant.dialects.core.op import ConstantBase
-from descant.dialects.core.signature import Signature, main_function, returned_values
-from descant.dialects.core.types import size_of
 from descant.dialects.cpu.targets import TargetName
 from descant.dialects.graph.layers import BatchNormOp
 from descant.dialects.tabla.machine import machine_of
+from descant.ir.op import ConstantBase
+from descant.ir.signature import Signature, main_function, returned_values
+from descant.ir.types import size_of
 from descant.passes.convert_dataflow_to_tabla import ConvertDataflowToTabla
 from descant.passes.convert_graph_to_dataflow import ConvertGraphToDataflow
 from descant.passes.dataflow_hoist import DataflowHoist

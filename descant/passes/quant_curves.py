@@ -7,10 +7,10 @@ import numpy as np
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import SSAValue
 
-from descant.dialects.core.op import TensorOp
-from descant.dialects.core.quantized import Uniform
-from descant.dialects.core.types import dtype_of, shape_of
 from descant.dialects.graph import ElementwiseOp
+from descant.ir.op import TensorOp
+from descant.ir.quantized import Uniform
+from descant.ir.types import dtype_of, shape_of
 from descant.passes.constants import constant_value
 from descant.passes.patterns import Refusal
 from descant.support.arrays import FLOAT32, Array, convert, splat_value

@@ -7,9 +7,9 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import BlockArgument, SSAValue
 
 from descant.dialects import quant
-from descant.dialects.core.quantized import FusedRows, Quantization, Uniform
-from descant.dialects.core.types import uniform_of
 from descant.dialects.graph.tensor import Tensor, constant
+from descant.ir.quantized import FusedRows, Quantization, Uniform
+from descant.ir.types import uniform_of
 from descant.passes.constants import constant_value, weight_name
 from descant.passes.patterns import Refusal
 from descant.passes.rebuild import Rebuilder

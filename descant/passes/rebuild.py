@@ -7,13 +7,13 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block, SSAValue
 from xdsl.rewriter import Rewriter
 
-from descant.dialects.core.builder import Builder
-from descant.dialects.core.op import ConstantBase, TensorOp
-from descant.dialects.core.origin import Origin, hint_name, inner_location
-from descant.dialects.core.signature import Port, Signature, main_function, make_module
-from descant.dialects.core.types import tensor_type
 from descant.dialects.graph.base import ConstantOp
 from descant.dialects.graph.tensor import Tensor
+from descant.ir.builder import Builder
+from descant.ir.op import ConstantBase, TensorOp
+from descant.ir.origin import Origin, hint_name, inner_location
+from descant.ir.signature import Port, Signature, main_function, make_module
+from descant.ir.types import tensor_type
 from descant.support.arrays import Array
 
 

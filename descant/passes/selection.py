@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation
 
-from descant.dialects.core.origin import Origin
+from descant.ir.origin import Origin
 from descant.support.errors import listing, warn
 
 

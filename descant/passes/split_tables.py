@@ -10,11 +10,11 @@ from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 
 from descant.dialects import graph, quant
-from descant.dialects.core.builder import Builder, Replacement
-from descant.dialects.core.quantized import Uniform
-from descant.dialects.core.signature import main_function
-from descant.dialects.core.types import quantization_of, shape_of
 from descant.dialects.graph.tensor import Tensor
+from descant.ir.builder import Builder, Replacement
+from descant.ir.quantized import Uniform
+from descant.ir.signature import main_function
+from descant.ir.types import quantization_of, shape_of
 from descant.partitioning.nodes import Nodes, bytes_of, is_lookup
 from descant.passes.patterns import apply_patterns, pattern
 from descant.support.arrays import INT64

@@ -11,13 +11,13 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.ir.affine import AffineExpr
 from xdsl.passes import ModulePass
 
-from descant.dialects.core.builder import Builder, Replacement
-from descant.dialects.core.op import MovesElements, TensorOp
-from descant.dialects.core.subscripts import Read
-from descant.dialects.core.types import shape_of, size_of, tensor_type
 from descant.dialects.tabla import nodes, wiring
 from descant.dialects.tabla.limits import check_size
 from descant.dialects.tabla.opcodes import Opcode
+from descant.ir.builder import Builder, Replacement
+from descant.ir.op import MovesElements, TensorOp
+from descant.ir.subscripts import Read
+from descant.ir.types import shape_of, size_of, tensor_type
 from descant.passes.patterns import Pattern, apply_patterns, check_legal
 from descant.support.arrays import BOOL, Array
 

@@ -2,9 +2,9 @@
 
 from xdsl.ir import SSAValue
 
-from descant.dialects.core.op import known_value
-from descant.dialects.core.types import dtype_of
 from descant.dialects.dataflow import MapOp, ReshapeOp, WriteOp
+from descant.ir.op import known_value
+from descant.ir.types import dtype_of
 from descant.support.arrays import highest, kind_of, lowest, widen, without_repeats
 
 

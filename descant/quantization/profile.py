@@ -10,12 +10,12 @@ import numpy as np
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import SSAValue
 
-from descant.dialects.core.evaluate import Evaluator
-from descant.dialects.core.op import ConstantBase, TensorOp, is_rearrangement, known_value
-from descant.dialects.core.origin import Origin
-from descant.dialects.core.signature import Signature
-from descant.dialects.core.types import dtype_of, quantization_of, size_of
 from descant.dialects.graph import CompositeOp, FloatFunctionOp
+from descant.ir.evaluate import Evaluator
+from descant.ir.op import ConstantBase, TensorOp, is_rearrangement, known_value
+from descant.ir.origin import Origin
+from descant.ir.signature import Signature
+from descant.ir.types import dtype_of, quantization_of, size_of
 from descant.quantization.histogram import Histogram
 from descant.support.arrays import FLOAT32, Array
 from descant.support.errors import DescantError, counted

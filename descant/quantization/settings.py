@@ -5,7 +5,7 @@ from typing import Literal, get_args, get_type_hints
 
 import numpy as np
 
-from descant.dialects.core.quantized import Uniform
+from descant.ir.quantized import Uniform
 from descant.quantization import calibration
 from descant.quantization.calibration import Range
 from descant.quantization.histogram import Histogram, round_away

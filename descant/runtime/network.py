@@ -13,11 +13,11 @@ from descant.api.model import Model
 from descant.backends.binding import convert_input
 from descant.backends.executable import Compiled
 from descant.dialects import graph, quant
-from descant.dialects.core.evaluate import Evaluator
-from descant.dialects.core.op import TensorOp
-from descant.dialects.core.origin import describe
-from descant.dialects.core.signature import Signature, returned_values
-from descant.dialects.core.types import shape_of, storage_of
+from descant.ir.evaluate import Evaluator
+from descant.ir.op import TensorOp
+from descant.ir.origin import describe
+from descant.ir.signature import Signature, returned_values
+from descant.ir.types import shape_of, storage_of
 from descant.partitioning.nodes import Nodes, deferred_weights
 from descant.partitioning.plan import Plan
 from descant.runtime.devices import Executor, Key

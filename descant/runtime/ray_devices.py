@@ -23,9 +23,9 @@ from xdsl.printer import Printer
 from descant.backends.cpu.jit import cache_folder
 from descant.backends.timing import Span
 from descant.dialects import new_context
-from descant.dialects.core.array_attr import ArrayData
-from descant.dialects.core.op import ConstantBase
-from descant.dialects.core.parser import new_parser
+from descant.ir.array_attr import ArrayData
+from descant.ir.op import ConstantBase
+from descant.ir.parser import new_parser
 from descant.runtime.devices import Device, Key, LocalExecutor
 from descant.support.arrays import Array
 from descant.support.errors import DescantError

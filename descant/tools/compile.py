@@ -9,7 +9,7 @@ from descant.api.model import Model
 from descant.api.saving import write_model
 from descant.backends.tabla.json_writer import DIALECTS, JsonDialect
 from descant.backends.tabla.table import FIRST_ID, NodeTable
-from descant.dialects.core.op import TensorOp
+from descant.ir.op import TensorOp
 from descant.passes.pipelines import Stage
 from descant.support.errors import counted
 from descant.support.tensor_files import read_tensors

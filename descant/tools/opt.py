@@ -21,9 +21,9 @@ from descant.api.loading import load
 from descant.api.model import Model
 from descant.api.saving import save
 from descant.backends.tabla.driver import TablaJsonTarget
-from descant.dialects.core.parser import new_parser, refusing_invalid_ir
-from descant.dialects.core.signature import verify_module
-from descant.dialects.core.text import read_ir_text, write_ir
+from descant.ir.parser import new_parser, refusing_invalid_ir
+from descant.ir.signature import verify_module
+from descant.ir.text import read_ir_text, write_ir
 from descant.passes.registry import register, users_passes
 from descant.support.errors import DescantError, blaming
 from descant.support.files import as_text, reading_text, writing

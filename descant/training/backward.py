@@ -4,12 +4,12 @@ from collections.abc import Collection, Iterable, Sequence
 
 from xdsl.ir import SSAValue
 
-from descant.dialects.core.builder import Builder
-from descant.dialects.core.op import TensorOp
-from descant.dialects.core.origin import describe, inner_location
-from descant.dialects.core.types import dtype_of, size_of
 from descant.dialects.graph.elementwise import BitcastOp
 from descant.dialects.graph.tensor import Tensor
+from descant.ir.builder import Builder
+from descant.ir.op import TensorOp
+from descant.ir.origin import describe, inner_location
+from descant.ir.types import dtype_of, size_of
 from descant.support.arrays import kind_of
 from descant.support.errors import DescantError
 

@@ -6,7 +6,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from descant.dialects.core.signature import Port, Role
+from descant.ir.signature import Port, Role
 from descant.support.arrays import Array, kind_of, show_shape, widen
 from descant.support.errors import DescantError, listing
 

@@ -9,10 +9,10 @@ from xdsl.ir import SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from descant.dialects import graph
-from descant.dialects.core.array_attr import ArrayData
-from descant.dialects.core.op import ConstantBase, known_value
-from descant.dialects.core.origin import Origin
-from descant.dialects.core.signature import Port, Role, Signature
+from descant.ir.array_attr import ArrayData
+from descant.ir.op import ConstantBase, known_value
+from descant.ir.origin import Origin
+from descant.ir.signature import Port, Role, Signature
 from descant.support.arrays import Array
 
 STATISTICS = {3: "running_mean", 4: "running_variance"}

@@ -8,9 +8,9 @@ from xdsl.ir import SSAValue
 
 from descant.debugging.layers import Layer, Layers
 from descant.dialects import quant
-from descant.dialects.core.quantized import Uniform
-from descant.dialects.core.signature import Port, main_function, returned_values
-from descant.dialects.core.types import quantization_of, shape_of, storage_of, uniform_of
+from descant.ir.quantized import Uniform
+from descant.ir.signature import Port, main_function, returned_values
+from descant.ir.types import quantization_of, shape_of, storage_of, uniform_of
 from descant.support.arrays import show_shape
 from descant.viewer.levels import Level
 

@@ -9,9 +9,9 @@ from xdsl.ir import SSAValue
 from descant.api.profiling import folded, graph_copy
 from descant.debugging.layers import Layers
 from descant.dialects import is_quantized
-from descant.dialects.core.op import ConstantBase, TensorOp
-from descant.dialects.core.origin import Origin
-from descant.dialects.core.signature import main_function, returned_values
+from descant.ir.op import ConstantBase, TensorOp
+from descant.ir.origin import Origin
+from descant.ir.signature import main_function, returned_values
 from descant.quantization.histogram import Histogram
 from descant.quantization.profile import Profile, check_fingerprint, find_histograms, tensor_names
 from descant.support.errors import DescantError, listing, warn

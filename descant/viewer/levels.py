@@ -14,11 +14,11 @@ from descant.api.model import Model
 from descant.api.profiling import graph_copy
 from descant.api.quantizing import quantize
 from descant.dialects import is_quantized, new_context
-from descant.dialects.core.op import ConstantBase, TensorOp
-from descant.dialects.core.origin import Origin
-from descant.dialects.core.signature import main_function
-from descant.dialects.core.types import size_of
 from descant.dialects.tabla.nodes import NodesOp, TreeOp
+from descant.ir.op import ConstantBase, TensorOp
+from descant.ir.origin import Origin
+from descant.ir.signature import main_function
+from descant.ir.types import size_of
 from descant.passes.convert_graph_to_quant import ConvertGraphToQuant
 from descant.passes.pipelines import STAGES, lower
 from descant.quantization.profile import Profile

@@ -9,7 +9,7 @@ from xdsl.dialects.builtin import ModuleOp
 
 from descant.backends.tabla.expand import build_table
 from descant.backends.tabla.table import NodeTable
-from descant.dialects.core.signature import main_function
+from descant.ir.signature import main_function
 from descant.support.arrays import Array
 from descant.support.errors import DescantError, DescantWarning
 from descant.viewer.boxes import Box

@@ -19,8 +19,8 @@ import descant
 from descant.backends.cpu import emit, jit, products
 from descant.builder import Graph, concat
 from descant.dialects import dataflow, graph
-from descant.dialects.core.signature import main_function, verify_module
 from descant.dialects.cpu.targets import TARGETS
+from descant.ir.signature import main_function, verify_module
 from descant.passes.pipelines import cpu_pipeline, lower_for_cpu
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")

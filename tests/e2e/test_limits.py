@@ -75,9 +75,9 @@ def test_a_graph_is_counted_before_it_is_parsed(encoding, tmp_path):
 def test_strings_and_comments_are_not_ops(tmp_path, monkeypatch):
     text = (SAMPLES / "dataflow.v1.mlir").read_text().replace("shift", r"\" %a = ")
     (path := tmp_path / "m.mlir").write_text("// %b = \n" + text)
-    monkeypatch.setattr("descant.dialects.core.text.MAX_OPS", 6)
+    monkeypatch.setattr("descant.ir.text.MAX_OPS", 6)
     assert descant.load(path).outputs
-    monkeypatch.setattr("descant.dialects.core.text.MAX_OPS", 5)
+    monkeypatch.setattr("descant.ir.text.MAX_OPS", 5)
     with pytest.raises(descant.DescantError, match="over 5 ops"):
         descant.load(path)
 

@@ -17,9 +17,9 @@ from support.random_graphs import RandomGraph
 import descant
 from descant import DescantError
 from descant.builder import Graph
-from descant.dialects.core.origin import Origin
-from descant.dialects.core.quantized import FusedRows
-from descant.dialects.core.signature import main_function
+from descant.ir.origin import Origin
+from descant.ir.quantized import FusedRows
+from descant.ir.signature import main_function
 from descant.models import RecSys
 from descant.partitioning.nodes import Nodes
 from descant.runtime import Device, Host, QueueFull, partition, plan_of

@@ -7,7 +7,7 @@ from xdsl.transforms.canonicalize import CanonicalizePass
 
 import descant
 from descant.dialects import new_context
-from descant.dialects.core.signature import verify_module
+from descant.ir.signature import verify_module
 from descant.passes.registry import PASSES
 from descant.passes.tabla_scalarize import TablaScalarize
 

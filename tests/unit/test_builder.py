@@ -2,7 +2,7 @@ from pathlib import Path
 
 import descant
 from descant.builder import Graph
-from descant.dialects.core.origin import Origin
+from descant.ir.origin import Origin
 
 
 def test_a_file_whose_path_starts_like_the_packages_is_the_users():

@@ -7,8 +7,8 @@ from xdsl.parser import Parser
 
 import descant
 from descant.dialects import new_context
-from descant.dialects.core.array_attr import ArrayData
-from descant.dialects.core.types import DTYPES
+from descant.ir.array_attr import ArrayData
+from descant.ir.types import DTYPES
 from descant.support.safetensors_file import encode_safetensors
 
 

@@ -8,7 +8,7 @@ import pytest
 import descant
 from descant.builder import Graph
 from descant.dialects import quant
-from descant.dialects.core.quantized import FUSED_KINDS, Uniform
+from descant.ir.quantized import FUSED_KINDS, Uniform
 from descant.quantization import calibration
 from descant.quantization.histogram import Histogram
 from descant.quantization.settings import Settings, choose

@@ -11,12 +11,12 @@ from descant.backends.cpu.loops import Loops
 from descant.backends.cpu.products import Tiles
 from descant.backends.cpu.sequential import SparseSums, emit_cumulative
 from descant.dialects import graph
-from descant.dialects.core.indexed_op import IndexedOp
-from descant.dialects.core.op import ConstantBase, TensorOp
-from descant.dialects.core.types import size_of
 from descant.dialects.cpu import schedule
 from descant.dialects.cpu.targets import Target
 from descant.dialects.dataflow import WriteOp
+from descant.ir.indexed_op import IndexedOp
+from descant.ir.op import ConstantBase, TensorOp
+from descant.ir.types import size_of
 
 
 @dataclass(frozen=True)

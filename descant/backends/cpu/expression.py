@@ -9,10 +9,6 @@ from itertools import pairwise
 
 from xdsl.ir import SSAValue
 
-from descant.dialects.core.indexed_op import IndexedOp
-from descant.dialects.core.op import ConstantBase, TensorOp
-from descant.dialects.core.subscripts import LinearForm, Read
-from descant.dialects.core.types import shape_of, storage_of
 from descant.dialects.cpu import schedule
 from descant.dialects.cpu.contract import ContractOp
 from descant.dialects.cpu.points import (
@@ -24,6 +20,10 @@ from descant.dialects.cpu.points import (
     writes_each_once,
 )
 from descant.dialects.dataflow import ReduceOp, TermOp, WriteOp
+from descant.ir.indexed_op import IndexedOp
+from descant.ir.op import ConstantBase, TensorOp
+from descant.ir.subscripts import LinearForm, Read
+from descant.ir.types import shape_of, storage_of
 from descant.support.arrays import Array, DType, Shape, without_repeats
 
 

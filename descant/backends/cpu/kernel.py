@@ -12,9 +12,9 @@ from xdsl.ir import SSAValue
 
 from descant.backends.cpu.llvm import Index, Value, constant
 from descant.backends.cpu.numbers import Numbers, is_signed
-from descant.dialects.core.op import TensorOp
-from descant.dialects.core.origin import describe
 from descant.dialects.cpu.targets import Target
+from descant.ir.op import TensorOp
+from descant.ir.origin import describe
 from descant.support.arrays import DType
 
 PARAMETERS = "ptr %bases, ptr %buffers, ptr %scratch, i64 %begin, i64 %end"

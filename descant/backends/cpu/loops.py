@@ -11,7 +11,7 @@ from descant.backends.cpu.expression import Access, Apply, Expression, Literal, 
 from descant.backends.cpu.kernel import BEGIN, END, Kernel
 from descant.backends.cpu.llvm import Index, Value, constant, index
 from descant.backends.cpu.numbers import in_memory, in_register, is_signed, literal
-from descant.dialects.core.quantized import NAN_IS_NOT_QUANTIZED
+from descant.ir.quantized import NAN_IS_NOT_QUANTIZED
 from descant.support.arrays import DType, highest, lowest
 
 _CHAINS = 4

@@ -13,8 +13,8 @@ from descant.backends.cpu.kernel import Kernel
 from descant.backends.cpu.llvm import CACHE_LINE, Index, Value, constant, index
 from descant.backends.cpu.loops import MOST_SINGLE_TERMS, Loops, Place
 from descant.backends.cpu.numbers import in_register
-from descant.dialects.core.subscripts import linear_form
-from descant.dialects.core.types import size_of
+from descant.ir.subscripts import linear_form
+from descant.ir.types import size_of
 
 _UNROLL = 4
 _BLOCK_BYTES = 256 << 10

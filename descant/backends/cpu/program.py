@@ -20,15 +20,15 @@ from descant.backends.cpu.expression import constant_array
 from descant.backends.cpu.jit import Code
 from descant.backends.cpu.kernel import ABSOLUTE, ARENA, FAULT, FIRST_ARGUMENT
 from descant.backends.timing import Span, labels_of
-from descant.dialects.core.evaluate import Evaluator
-from descant.dialects.core.indexed_op import IndexedOp
-from descant.dialects.core.op import ConstantBase, TensorOp
-from descant.dialects.core.origin import describe
-from descant.dialects.core.signature import main_function, returned_values
-from descant.dialects.core.types import shape_of, size_of, storage_of
 from descant.dialects.cpu import schedule
 from descant.dialects.cpu.contract import ContractOp
 from descant.dialects.cpu.targets import Target
+from descant.ir.evaluate import Evaluator
+from descant.ir.indexed_op import IndexedOp
+from descant.ir.op import ConstantBase, TensorOp
+from descant.ir.origin import describe
+from descant.ir.signature import main_function, returned_values
+from descant.ir.types import shape_of, size_of, storage_of
 from descant.passes.pipelines import lower_for_cpu
 from descant.support.arrays import Array, aligned_zeros
 from descant.support.errors import DescantError, counted

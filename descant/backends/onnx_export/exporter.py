@@ -13,12 +13,12 @@ from descant.backends.onnx_export.files import write_proto
 from descant.backends.onnx_export.ops import export_op, needs_decomposing, runtime_type
 from descant.backends.onnx_export.writer import Writer
 from descant.dialects import graph, new_context
-from descant.dialects.core.builder import Builder, Replacement
-from descant.dialects.core.op import TensorOp
-from descant.dialects.core.origin import Origin, describe
-from descant.dialects.core.signature import Port, Signature, main_function, returned_values
-from descant.dialects.core.types import dtype_of, shape_of, size_of
 from descant.dialects.graph.tensor import Tensor
+from descant.ir.builder import Builder, Replacement
+from descant.ir.op import TensorOp
+from descant.ir.origin import Origin, describe
+from descant.ir.signature import Port, Signature, main_function, returned_values
+from descant.ir.types import dtype_of, shape_of, size_of
 from descant.passes.convert_quant_to_qdq import ConvertQuantToQdq
 from descant.passes.patterns import apply_patterns, pattern
 from descant.support.arrays import BOOL, FLOAT32, Array, kind_of, without_repeats

@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from descant.backends.tabla.table import FIRST_ID, SINK, SOURCE, Segment
-from descant.dialects.core.signature import Port
 from descant.dialects.tabla.nodes import ALU_OPS
 from descant.dialects.tabla.opcodes import OPCODES, Opcode
+from descant.ir.signature import Port
 from descant.support.arrays import Array, DType, Shape, widen, without_repeats
 from descant.support.errors import warn
 

@@ -15,8 +15,8 @@ from descant.backends.executable import Kernel
 from descant.backends.tabla.expand import build_table
 from descant.backends.tabla.json_writer import JsonDialect, JsonWriter
 from descant.backends.tabla.table import NodeTable
-from descant.dialects.core.signature import Signature, main_function, verify_module
 from descant.dialects.tabla.limits import MAX_NODES
+from descant.ir.signature import Signature, main_function, verify_module
 from descant.passes.pipelines import fitted_to, lower
 from descant.support.arrays import Array
 from descant.support.errors import warn

@@ -13,14 +13,14 @@ from xdsl.ir import Operation, SSAValue
 
 from descant.backends.tabla.draft import Draft
 from descant.backends.tabla.table import NodeTable, Segment
-from descant.dialects.core.op import ConstantBase, MovesElements, TensorOp
-from descant.dialects.core.origin import Origin, describe
-from descant.dialects.core.signature import Port, Role, Signature, returned_values
-from descant.dialects.core.types import dtype_of
 from descant.dialects.tabla.limits import MAX_NODES, check_node_count, check_size
 from descant.dialects.tabla.machine import machine_of
 from descant.dialects.tabla.nodes import NodesOp, TreeOp
 from descant.dialects.tabla.wiring import WireOp
+from descant.ir.op import ConstantBase, MovesElements, TensorOp
+from descant.ir.origin import Origin, describe
+from descant.ir.signature import Port, Role, Signature, returned_values
+from descant.ir.types import dtype_of
 from descant.support.arrays import FLOAT32, FLOAT64, INT32, INT64, Array, DType, kind_of
 from descant.support.errors import DescantError, warn
 

@@ -15,10 +15,10 @@ import numpy as np
 from descant.backends.tabla.json_writer import VERSION
 from descant.backends.tabla.names import has_bare_name, split_element
 from descant.backends.tabla.node_list import Leaf, NodeList
-from descant.dialects.core.quantized import Uniform
-from descant.dialects.core.signature import Port, Role
-from descant.dialects.core.types import DTYPES, MAX_RANK
 from descant.dialects.tabla.limits import LARGEST_ID, MAX_NODES
+from descant.ir.quantized import Uniform
+from descant.ir.signature import Port, Role
+from descant.ir.types import DTYPES, MAX_RANK
 from descant.support.arrays import FLOAT64, Array, DType, show_shape
 from descant.support.errors import DescantError, check_version
 

@@ -10,9 +10,9 @@ from xdsl.dialects.builtin import ModuleOp
 
 from descant.backends.tabla.node_list import NodeList
 from descant.backends.tabla.raise_to_ir import raise_to_ir
-from descant.dialects.core.signature import main_function
 from descant.dialects.tabla.limits import MAX_NODES
 from descant.dialects.tabla.machine import set_machine
+from descant.ir.signature import main_function
 from descant.support import progress
 from descant.support.errors import DescantError, blaming
 from descant.support.files import PathLike, check_nodes, json_fault, reading_text

@@ -16,8 +16,8 @@ from descant.backends.tabla.text_columns import (
     render,
     side_by_side,
 )
-from descant.dialects.core.quantized import Uniform
-from descant.dialects.core.signature import Port, Role
+from descant.ir.quantized import Uniform
+from descant.ir.signature import Port, Role
 from descant.support import progress
 from descant.support.arrays import Array
 from descant.support.errors import DescantError, listing, warn

@@ -13,13 +13,13 @@ from xdsl.ir import Block, SSAValue
 from descant.backends.tabla.interface import Placed, find_interface
 from descant.backends.tabla.node_list import CAST, LEAF, NodeList
 from descant.backends.tabla.table import FIRST_ID, SINK, SOURCE, Adjacency
-from descant.dialects.core.builder import Builder
-from descant.dialects.core.signature import Signature, make_module
-from descant.dialects.core.subscripts import Read
-from descant.dialects.core.types import dtype_of, size_of, tensor_type
 from descant.dialects.tabla import wiring
 from descant.dialects.tabla.nodes import alu_op
 from descant.dialects.tabla.opcodes import OPCODES, Opcode
+from descant.ir.builder import Builder
+from descant.ir.signature import Signature, make_module
+from descant.ir.subscripts import Read
+from descant.ir.types import dtype_of, size_of, tensor_type
 from descant.support.arrays import Array
 from descant.support.errors import DescantError
 

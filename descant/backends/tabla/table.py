@@ -9,9 +9,9 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from descant.dialects.core.signature import Port
 from descant.dialects.tabla.machine import compute, in_memory
 from descant.dialects.tabla.opcodes import Opcode
+from descant.ir.signature import Port
 from descant.support.arrays import Array, DType, Shape, widen
 
 SOURCE, SINK = 0, 1

@@ -8,12 +8,12 @@ from xdsl.irdl import attr_def, irdl_op_definition
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 
-from descant.dialects.core.contraction import contract
-from descant.dialects.core.index_syntax import IndexParser, print_indices, print_reads_and_types
-from descant.dialects.core.indexed_op import IndexedOp
-from descant.dialects.core.op import require
-from descant.dialects.core.subscripts import Read
-from descant.dialects.core.types import dtype_of, tensor_type
+from descant.ir.contraction import contract
+from descant.ir.index_syntax import IndexParser, print_indices, print_reads_and_types
+from descant.ir.indexed_op import IndexedOp
+from descant.ir.op import require
+from descant.ir.subscripts import Read
+from descant.ir.types import dtype_of, tensor_type
 from descant.support.arrays import Array, DType, Shape, kind_of
 
 

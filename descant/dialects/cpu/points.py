@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from math import prod
 
 from descant.dialects import dataflow
-from descant.dialects.core.subscripts import LinearForm, Read, linear_form
+from descant.ir.subscripts import LinearForm, Read, linear_form
 from descant.support.arrays import Shape
 
 Point = tuple[LinearForm, ...]

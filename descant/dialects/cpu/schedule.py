@@ -13,11 +13,11 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, SSAValue
 
 from descant.dialects import dataflow, graph, quant
-from descant.dialects.core.indexed_op import IndexedOp
-from descant.dialects.core.op import TensorOp
-from descant.dialects.core.subscripts import linear_form
-from descant.dialects.core.types import quantization_of, shape_of, storage_of
 from descant.dialects.cpu.contract import ContractOp
+from descant.ir.indexed_op import IndexedOp
+from descant.ir.op import TensorOp
+from descant.ir.subscripts import linear_form
+from descant.ir.types import quantization_of, shape_of, storage_of
 from descant.support.arrays import DType, Shape, kind_of
 
 FUSED, INNERMOST, OFFSET, ARENA = "cpu.fused", "cpu.innermost", "cpu.offset", "cpu.arena"

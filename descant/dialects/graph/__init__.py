@@ -2,7 +2,6 @@
 
 from xdsl.ir import Dialect
 
-from descant.dialects.core.op import Materializer, ops_defined_in
 from descant.dialects.graph import (
     base,
     elementwise,
@@ -27,6 +26,7 @@ from descant.dialects.graph.losses import *  # noqa: F403
 from descant.dialects.graph.movement import *  # noqa: F403
 from descant.dialects.graph.reduction import *  # noqa: F403
 from descant.dialects.graph.windows import *  # noqa: F403
+from descant.ir.op import Materializer, ops_defined_in
 
 OPS = ops_defined_in(
     base,

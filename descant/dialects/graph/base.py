@@ -12,10 +12,11 @@ from xdsl.ir import Attribute, Block
 from xdsl.irdl import ParsePropInAttrDict, irdl_op_definition
 from xdsl.rewriter import Rewriter
 
-from descant.dialects.core.builder import Builder
-from descant.dialects.core.evaluate import Evaluator
-from descant.dialects.core.op import FUNCTIONAL_FORMAT, ConstantBase, TensorOp, require
-from descant.dialects.core.types import (
+from descant.dialects.graph.scaling import Scaling
+from descant.ir.builder import Builder
+from descant.ir.evaluate import Evaluator
+from descant.ir.op import FUNCTIONAL_FORMAT, ConstantBase, TensorOp, require
+from descant.ir.types import (
     dtype_of,
     quantization_of,
     shape_of,
@@ -23,7 +24,6 @@ from descant.dialects.core.types import (
     tensor_type,
     type_of,
 )
-from descant.dialects.graph.scaling import Scaling
 from descant.support.arrays import Array, DType, Shape, kind_of, show_shape
 from descant.support.errors import InvalidOp
 

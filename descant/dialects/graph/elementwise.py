@@ -15,8 +15,6 @@ from xdsl.dialects.builtin import TensorType
 from xdsl.ir import SSAValue
 from xdsl.irdl import irdl_op_definition, operand_def
 
-from descant.dialects.core.op import is_filled_with, require
-from descant.dialects.core.types import dtype_of, shape_of, tensor_type
 from descant.dialects.graph.base import (
     ANYTHING,
     BITS,
@@ -28,6 +26,8 @@ from descant.dialects.graph.base import (
     sum_to,
 )
 from descant.dialects.graph.scaling import ADDS, KEEPS, MULTIPLIES
+from descant.ir.op import is_filled_with, require
+from descant.ir.types import dtype_of, shape_of, tensor_type
 from descant.support.arrays import BOOL, Array, DType, bit_width, widen
 
 if TYPE_CHECKING:

@@ -9,9 +9,9 @@ from xdsl.dialects.builtin import BoolAttr, TensorType
 from xdsl.ir import SSAValue
 from xdsl.irdl import irdl_op_definition, operand_def, prop_def
 
-from descant.dialects.core.op import require
-from descant.dialects.core.types import quantization_of
 from descant.dialects.graph.base import FLOATS, INTEGERS, CompositeOp, common_type
+from descant.ir.op import require
+from descant.ir.types import quantization_of
 from descant.support.arrays import INT64, working_type
 
 if TYPE_CHECKING:

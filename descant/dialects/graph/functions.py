@@ -7,9 +7,9 @@ from typing import ClassVar
 import numpy as np
 from xdsl.irdl import irdl_op_definition
 
-from descant.dialects.core.quantized import NAN_IS_NOT_QUANTIZED
 from descant.dialects.graph.base import FLOATS
 from descant.dialects.graph.elementwise import UnaryOp
+from descant.ir.quantized import NAN_IS_NOT_QUANTIZED
 from descant.support.arrays import Array
 from descant.support.errors import DescantError
 

@@ -9,12 +9,12 @@ from xdsl.dialects.builtin import I64, IntegerAttr, StringAttr, TensorType
 from xdsl.ir import SSAValue
 from xdsl.irdl import irdl_op_definition, operand_def, opt_prop_def, prop_def
 
-from descant.dialects.core.op import require
-from descant.dialects.core.subscripts import UPDATES, scatter
-from descant.dialects.core.types import dtype_of, shape_of, tensor_type, type_of
 from descant.dialects.graph.base import ANYTHING, INTEGERS, GraphOp, common_type
 from descant.dialects.graph.reduction import product_of_others
 from descant.dialects.graph.scaling import KEEPS
+from descant.ir.op import require
+from descant.ir.subscripts import UPDATES, scatter
+from descant.ir.types import dtype_of, shape_of, tensor_type, type_of
 from descant.support.arrays import INT64, Array, show_shape, widen
 from descant.support.errors import DescantError
 

@@ -9,10 +9,10 @@ from xdsl.dialects.builtin import I64, BoolAttr, Float64Type, FloatAttr, Integer
 from xdsl.ir import SSAValue
 from xdsl.irdl import irdl_op_definition, operand_def, prop_def
 
-from descant.dialects.core.op import require
-from descant.dialects.core.types import uniform_of
 from descant.dialects.graph.base import FLOATS, CompositeOp, common_type
 from descant.dialects.graph.scaling import KEEPS
+from descant.ir.op import require
+from descant.ir.types import uniform_of
 from descant.support.arrays import working_type
 
 if TYPE_CHECKING:

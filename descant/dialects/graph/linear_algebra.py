@@ -9,8 +9,6 @@ from xdsl.dialects.builtin import BoolAttr, TensorType
 from xdsl.ir import SSAValue
 from xdsl.irdl import irdl_op_definition, operand_def, prop_def
 
-from descant.dialects.core.op import require
-from descant.dialects.core.types import dtype_of, shape_of, tensor_type, type_of
 from descant.dialects.graph.base import (
     FLOATS,
     NUMBERS,
@@ -21,6 +19,8 @@ from descant.dialects.graph.base import (
     sum_to,
 )
 from descant.dialects.graph.scaling import MULTIPLIES
+from descant.ir.op import require
+from descant.ir.types import dtype_of, shape_of, tensor_type, type_of
 from descant.support.arrays import Array, as_factors, show_shape, widen, working_type
 
 if TYPE_CHECKING:

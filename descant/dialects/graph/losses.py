@@ -10,12 +10,12 @@ from xdsl.dialects.builtin import TensorType
 from xdsl.ir import SSAValue
 from xdsl.irdl import irdl_op_definition, operand_def
 
-from descant.dialects.core.builder import Builder, Replacement
-from descant.dialects.core.op import ReshapeBase, TensorOp, require
-from descant.dialects.core.types import shape_of
 from descant.dialects.graph.base import FLOATS, INTEGERS, CompositeOp, common_type
 from descant.dialects.graph.functions import Log1pOp, SigmoidOp
 from descant.dialects.graph.layers import SoftmaxOp
+from descant.ir.builder import Builder, Replacement
+from descant.ir.op import ReshapeBase, TensorOp, require
+from descant.ir.types import shape_of
 from descant.support.arrays import INT64, kind_of, show_shape, working_type
 from descant.support.errors import InvalidOp, listing
 

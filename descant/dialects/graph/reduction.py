@@ -15,10 +15,10 @@ from xdsl.dialects.builtin import I64, DenseArrayBase, IntegerAttr, TensorType
 from xdsl.ir import SSAValue
 from xdsl.irdl import irdl_op_definition, operand_def, prop_def
 
-from descant.dialects.core.op import require
-from descant.dialects.core.types import dtype_of, shape_of, tensor_type, type_of
 from descant.dialects.graph.base import ANYTHING, NUMBERS, GraphOp, common_type
 from descant.dialects.graph.scaling import KEEPS, MULTIPLIES
+from descant.ir.op import require
+from descant.ir.types import dtype_of, shape_of, tensor_type, type_of
 from descant.support.arrays import INT64, Array, DType, highest, lowest, widen
 
 if TYPE_CHECKING:

@@ -9,9 +9,9 @@ import numpy as np
 from xdsl.dialects.builtin import TensorType
 from xdsl.ir import SSAValue
 
-from descant.dialects.core.op import require
-from descant.dialects.core.quantized import FusedRows, Uniform
-from descant.dialects.core.types import (
+from descant.ir.op import require
+from descant.ir.quantized import FusedRows, Uniform
+from descant.ir.types import (
     dtype_of,
     quantization_of,
     quantized_type,

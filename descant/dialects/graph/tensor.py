@@ -11,10 +11,6 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 from xdsl.ir import SSAValue
 
-from descant.dialects.core.array_attr import ArrayData
-from descant.dialects.core.builder import Builder
-from descant.dialects.core.op import TensorOp, require
-from descant.dialects.core.types import dtype_of, shape_of
 from descant.dialects.graph import (
     elementwise,
     functions,
@@ -28,6 +24,10 @@ from descant.dialects.graph.base import ConstantOp, check_axes, check_axis
 from descant.dialects.graph.embedding import SparseLengthsSumOp
 from descant.dialects.graph.linear_algebra import MatMulOp
 from descant.dialects.graph.windows import ConvOp, MaxPoolOp, PadOp, Window, WindowsOp
+from descant.ir.array_attr import ArrayData
+from descant.ir.builder import Builder
+from descant.ir.op import TensorOp, require
+from descant.ir.types import dtype_of, shape_of
 from descant.support.arrays import INT64, DType, Shape, kind_of, show_shape, widen, working_type
 from descant.support.errors import counted
 

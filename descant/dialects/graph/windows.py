@@ -15,13 +15,13 @@ from xdsl.dialects.builtin import I64, DenseArrayBase, IntegerAttr, TensorType
 from xdsl.ir import SSAValue
 from xdsl.irdl import irdl_op_definition, operand_def, prop_def
 
-from descant.dialects.core.contraction import contract
-from descant.dialects.core.op import MovesElements, require
-from descant.dialects.core.subscripts import Read, Subscripts, indices
-from descant.dialects.core.types import dtype_of, shape_of, tensor_type
 from descant.dialects.graph.base import ANYTHING, NUMBERS, CompositeOp, GraphOp, common_type
 from descant.dialects.graph.movement import ViewOp
 from descant.dialects.graph.scaling import KEEPS, MULTIPLIES
+from descant.ir.contraction import contract
+from descant.ir.op import MovesElements, require
+from descant.ir.subscripts import Read, Subscripts, indices
+from descant.ir.types import dtype_of, shape_of, tensor_type
 from descant.support.arrays import Array, Shape, as_factors, lowest, show_shape, widen
 from descant.support.errors import counted
 

@@ -2,12 +2,12 @@
 
 from xdsl.ir import Dialect
 
-from descant.dialects.core.op import Materializer, ops_defined_in
-from descant.dialects.core.quantized import FusedRowsType, UniformType
 from descant.dialects.graph.base import ConstantOp
 from descant.dialects.quant import casts, tables
 from descant.dialects.quant.casts import DequantizeOp, QuantizeOp, RescaleOp, StorageCastOp
 from descant.dialects.quant.tables import DecodeRowsOp, EncodeRowsOp, LookupOp
+from descant.ir.op import Materializer, ops_defined_in
+from descant.ir.quantized import FusedRowsType, UniformType
 
 __all__ = [
     "DecodeRowsOp",

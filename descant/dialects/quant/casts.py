@@ -8,10 +8,12 @@ from xdsl.dialects.builtin import TensorType
 from xdsl.ir import SSAValue
 from xdsl.irdl import irdl_op_definition, operand_def
 
-from descant.dialects.core.builder import Builder, Replacement
-from descant.dialects.core.op import require
-from descant.dialects.core.quantized import Quantization, Uniform
-from descant.dialects.core.types import (
+from descant.dialects.graph.base import GraphOp
+from descant.dialects.graph.tensor import Tensor
+from descant.ir.builder import Builder, Replacement
+from descant.ir.op import require
+from descant.ir.quantized import Quantization, Uniform
+from descant.ir.types import (
     quantization_of,
     quantized_type,
     shape_of,
@@ -20,8 +22,6 @@ from descant.dialects.core.types import (
     type_of,
     uniform_of,
 )
-from descant.dialects.graph.base import GraphOp
-from descant.dialects.graph.tensor import Tensor
 from descant.support.arrays import FLOAT32, FLOAT64, INT64, Array
 
 _MANTISSA_BITS = 24

@@ -5,19 +5,19 @@ from xdsl.dialects.builtin import TensorType
 from xdsl.ir import SSAValue
 from xdsl.irdl import irdl_op_definition, operand_def
 
-from descant.dialects.core.op import require
-from descant.dialects.core.origin import describe
-from descant.dialects.core.quantized import FusedRows
-from descant.dialects.core.types import (
+from descant.dialects.graph.elementwise import BitcastOp
+from descant.dialects.graph.tensor import Tensor
+from descant.dialects.quant.casts import QuantOp
+from descant.ir.op import require
+from descant.ir.origin import describe
+from descant.ir.quantized import FusedRows
+from descant.ir.types import (
     quantization_of,
     quantized_type,
     shape_of,
     tensor_type,
     uniform_of,
 )
-from descant.dialects.graph.elementwise import BitcastOp
-from descant.dialects.graph.tensor import Tensor
-from descant.dialects.quant.casts import QuantOp
 from descant.support.arrays import FLOAT32, INT32, INT64, Array
 from descant.support.errors import DescantError, InvalidOp
 

@@ -5,10 +5,10 @@ It keeps the index notation of `dataflow`, so one op stands for a whole array of
 
 from xdsl.ir import Dialect
 
-from descant.dialects.core.op import Materializer, ops_defined_in
 from descant.dialects.tabla import nodes, wiring
 from descant.dialects.tabla.nodes import *  # noqa: F403
 from descant.dialects.tabla.wiring import *  # noqa: F403
+from descant.ir.op import Materializer, ops_defined_in
 
 OPS = ops_defined_in(nodes, wiring)
 

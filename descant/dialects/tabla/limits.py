@@ -2,10 +2,10 @@
 
 from xdsl.dialects.func import FuncOp
 
-from descant.dialects.core.op import ConstantBase, TensorOp
-from descant.dialects.core.origin import describe
-from descant.dialects.core.types import size_of
 from descant.dialects.tabla.nodes import NodesOp
+from descant.ir.op import ConstantBase, TensorOp
+from descant.ir.origin import describe
+from descant.ir.types import size_of
 from descant.support.errors import DescantError
 
 MAX_NODES = 50_000_000

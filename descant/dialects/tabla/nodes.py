@@ -14,14 +14,14 @@ from xdsl.irdl import irdl_op_definition, prop_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 
-from descant.dialects.core.builder import Builder, Replacement
-from descant.dialects.core.index_syntax import IndexParser, print_reads_and_types, print_reduction
-from descant.dialects.core.indexed_op import IndexedOp
-from descant.dialects.core.op import require
-from descant.dialects.core.subscripts import Read
-from descant.dialects.core.types import dtype_of, tensor_type
 from descant.dialects.tabla.opcodes import NODES_PER_JOINT, Emit, Opcode, join
 from descant.dialects.tabla.wiring import PointwiseOp, WireOp, keeps_values, static_reads
+from descant.ir.builder import Builder, Replacement
+from descant.ir.index_syntax import IndexParser, print_reads_and_types, print_reduction
+from descant.ir.indexed_op import IndexedOp
+from descant.ir.op import require
+from descant.ir.subscripts import Read
+from descant.ir.types import dtype_of, tensor_type
 from descant.support.arrays import Array, DType, Shape, kind_of, widen
 
 

@@ -12,22 +12,22 @@ from xdsl.irdl import ParsePropInAttrDict, irdl_op_definition, opt_prop_def, var
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 
-from descant.dialects.core.array_attr import ArrayData
-from descant.dialects.core.index_syntax import (
+from descant.ir.array_attr import ArrayData
+from descant.ir.index_syntax import (
     IndexParser,
     print_optional_indices,
     print_reads_and_types,
 )
-from descant.dialects.core.indexed_op import IndexedOp, WriteBase
-from descant.dialects.core.op import (
+from descant.ir.indexed_op import IndexedOp, WriteBase
+from descant.ir.op import (
     FUNCTIONAL_FORMAT,
     ConstantBase,
     MovesElements,
     ReshapeBase,
     require,
 )
-from descant.dialects.core.subscripts import Read
-from descant.dialects.core.types import dtype_of, size_of, tensor_type
+from descant.ir.subscripts import Read
+from descant.ir.types import dtype_of, size_of, tensor_type
 from descant.support.arrays import FLOAT32, FLOAT64, Array, DType, Shape, kind_of, widen
 from descant.support.errors import DescantError
 

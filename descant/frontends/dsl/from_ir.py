@@ -8,15 +8,15 @@ from xdsl.ir import SSAValue
 from xdsl.ir.affine import AffineExpr
 
 from descant.dialects import dataflow
-from descant.dialects.core.origin import Origin, describe
-from descant.dialects.core.signature import Role, Signature, returned_values
-from descant.dialects.core.subscripts import Read
-from descant.dialects.core.types import shape_of
 from descant.frontends.dsl import functions
 from descant.frontends.dsl.declarations import placeholder
 from descant.frontends.dsl.node import Node, apply, no_open_graph
 from descant.frontends.dsl.templates import indices_of
 from descant.frontends.dsl.translate import FUNCTION_OF
+from descant.ir.origin import Origin, describe
+from descant.ir.signature import Role, Signature, returned_values
+from descant.ir.subscripts import Read
+from descant.ir.types import shape_of
 from descant.support.arrays import FLOAT64, Array, DType, Shape, kind_of, splat_value
 from descant.support.errors import DescantError
 

@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
-from descant.dialects.core.evaluate import Evaluator
-from descant.dialects.core.signature import Port, Role, Signature, make_module
-from descant.dialects.core.types import shape_of
 from descant.frontends.dsl.declarations import Template, destination_of, placeholder
 from descant.frontends.dsl.functions import REDUCTIONS
 from descant.frontends.dsl.keys import Elements, group_keys, split_key
 from descant.frontends.dsl.node import Node
 from descant.frontends.dsl.terms import Affine, Term, axes_of, extents
 from descant.frontends.dsl.translate import Translation, dependencies, size_parameters
+from descant.ir.evaluate import Evaluator
+from descant.ir.signature import Port, Role, Signature, make_module
+from descant.ir.types import shape_of
 from descant.support.arrays import FLOAT64, Array, Shape, show_shape
 from descant.support.errors import DescantError, listing
 

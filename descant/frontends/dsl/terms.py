@@ -11,9 +11,9 @@ from xdsl.ir import SSAValue
 from xdsl.ir.affine import AffineDimExpr, AffineExpr
 
 from descant.dialects import dataflow
-from descant.dialects.core.builder import Builder
-from descant.dialects.core.subscripts import ZERO, Read, linear_form, value_range
-from descant.dialects.core.types import dtype_of, shape_of
+from descant.ir.builder import Builder
+from descant.ir.subscripts import ZERO, Read, linear_form, value_range
+from descant.ir.types import dtype_of, shape_of
 from descant.support.arrays import BOOL, FLOAT64, INT64, DType, Shape, show_shape
 from descant.support.errors import DescantError
 

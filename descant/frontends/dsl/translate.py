@@ -11,14 +11,14 @@ from xdsl.ir import Block, Operation
 from xdsl.ir.affine import AffineExpr
 from xdsl.utils.exceptions import VerifyException
 
-from descant.dialects.core.origin import Origin, hint_name
-from descant.dialects.core.signature import Port, Role
-from descant.dialects.core.types import DTYPES, dtype_of, tensor_type
 from descant.dialects.dataflow import FUNCTIONS
 from descant.frontends.dsl.declarations import destination_of, placeholder
 from descant.frontends.dsl.functions import REDUCTIONS
 from descant.frontends.dsl.node import Node, nodes_in
 from descant.frontends.dsl.terms import Affine, Term, Terms, Value, axes_of
+from descant.ir.origin import Origin, hint_name
+from descant.ir.signature import Port, Role
+from descant.ir.types import DTYPES, dtype_of, tensor_type
 from descant.support.arrays import BOOL, FLOAT64, Array, Shape, show_shape
 from descant.support.errors import DescantError
 

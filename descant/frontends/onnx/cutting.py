@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import onnx
 
-from descant.dialects.core.signature import Port
 from descant.frontends.onnx.checks import names_read
 from descant.frontends.onnx.importer import OnnxModel
+from descant.ir.signature import Port
 from descant.support.arrays import Array
 
 

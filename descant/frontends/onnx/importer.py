@@ -16,12 +16,6 @@ import onnx
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, SSAValue
 
-from descant.dialects.core.builder import Builder
-from descant.dialects.core.evaluate import Evaluator
-from descant.dialects.core.op import TensorOp
-from descant.dialects.core.origin import Origin, hint_name
-from descant.dialects.core.signature import Port, Role, Signature, make_module
-from descant.dialects.core.types import tensor_type
 from descant.dialects.graph.base import ConstantOp
 from descant.dialects.graph.tensor import Tensor
 from descant.frontends.onnx.checks import check_model, check_node, in_order
@@ -44,6 +38,12 @@ from descant.frontends.onnx.node import Labels, Node, Subgraph, Value
 from descant.frontends.onnx.operators import OPERATORS
 from descant.frontends.onnx.protos import attribute_value, to_array
 from descant.frontends.onnx.unrolling import Unrolling
+from descant.ir.builder import Builder
+from descant.ir.evaluate import Evaluator
+from descant.ir.op import TensorOp
+from descant.ir.origin import Origin, hint_name
+from descant.ir.signature import Port, Role, Signature, make_module
+from descant.ir.types import tensor_type
 from descant.support.arrays import Array, Shape
 from descant.support.errors import DescantError
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import onnx
 
-from descant.dialects.core.signature import Port, Role
 from descant.frontends.onnx.protos import to_dtype
+from descant.ir.signature import Port, Role
 from descant.support.arrays import Array, Shape, show_shape
 from descant.support.errors import DescantError, listing
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import onnx
 
-from descant.dialects.core.types import DTYPES, tensor_type
+from descant.ir.types import DTYPES, tensor_type
 from descant.support.arrays import Array, DType, bit_width
 from descant.support.errors import DescantError
 from descant.support.files import MAX_OPS, PathLike, reading

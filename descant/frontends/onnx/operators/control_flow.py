@@ -5,13 +5,13 @@ from itertools import count
 
 from onnx import NodeProto, TensorProto
 
-from descant.dialects.core.op import require
 from descant.dialects.graph.base import check_axis
 from descant.dialects.graph.tensor import Tensor, concat
 from descant.frontends.onnx.node import Node, Operators, Subgraph, Value
 from descant.frontends.onnx.operators.movement import cut
 from descant.frontends.onnx.protos import to_array
 from descant.frontends.onnx.unrolling import check_extent
+from descant.ir.op import require
 from descant.support.errors import DescantError
 from descant.support.files import MAX_OPS
 

@@ -2,12 +2,12 @@
 
 from math import prod
 
-from descant.dialects.core.op import require
 from descant.dialects.graph.base import check_axis
 from descant.dialects.graph.layers import BatchNormOp, per_channel
 from descant.dialects.graph.tensor import Tensor
 from descant.frontends.onnx.node import Node, Operators
 from descant.frontends.onnx.protos import to_dtype
+from descant.ir.op import require
 from descant.support.arrays import working_type
 
 operators = Operators()

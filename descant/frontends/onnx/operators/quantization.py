@@ -7,9 +7,6 @@ import numpy as np
 from onnx import TensorProto
 
 from descant.dialects import quant
-from descant.dialects.core.op import known_value, require
-from descant.dialects.core.quantized import Uniform
-from descant.dialects.core.types import uniform_of
 from descant.dialects.graph.base import check_axis
 from descant.dialects.graph.layers import per_channel
 from descant.dialects.graph.tensor import Tensor
@@ -17,6 +14,9 @@ from descant.frontends.onnx.node import Node, Operators
 from descant.frontends.onnx.operators.casts import saturating_cast
 from descant.frontends.onnx.operators.windows import conv
 from descant.frontends.onnx.protos import to_dtype
+from descant.ir.op import known_value, require
+from descant.ir.quantized import Uniform
+from descant.ir.types import uniform_of
 from descant.support.arrays import FLOAT32, FLOAT64, INT32, DType, highest, kind_of, lowest
 from descant.support.errors import InvalidOp
 

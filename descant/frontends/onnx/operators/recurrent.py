@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from descant.dialects.core.op import require
 from descant.dialects.graph.tensor import Tensor, concat
 from descant.frontends.onnx.node import Node, Operators
 from descant.frontends.onnx.operators import activations as named
 from descant.frontends.onnx.operators.movement import cut
+from descant.ir.op import require
 from descant.support.arrays import INT64
 
 operators = Operators()

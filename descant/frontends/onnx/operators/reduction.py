@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 
-from descant.dialects.core.op import TensorOp, require
 from descant.dialects.graph.base import check_axis
 from descant.dialects.graph.indexing import ArgSortOp
 from descant.dialects.graph.reduction import CumProdOp, CumSumOp
 from descant.dialects.graph.tensor import Tensor
 from descant.frontends.onnx.node import Ints, Node, Operators
 from descant.frontends.onnx.operators.indexing import gather_elements
+from descant.ir.op import TensorOp, require
 from descant.support.arrays import FLOAT64, Shape, kind_of, working_type
 from descant.support.errors import counted
 

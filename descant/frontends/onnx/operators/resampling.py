@@ -8,10 +8,10 @@ from math import ceil, floor, prod
 
 import numpy as np
 
-from descant.dialects.core.op import require
 from descant.dialects.graph.tensor import Tensor
 from descant.frontends.onnx.node import Node, Operators
 from descant.frontends.onnx.operators.indexing import gather_elements
+from descant.ir.op import require
 from descant.support.arrays import (
     FLOAT32,
     FLOAT64,

@@ -1,10 +1,10 @@
 """Fourier transforms. The last axis holds (real, imaginary)."""
 
-from descant.dialects.core.op import require
 from descant.dialects.graph.base import check_axis
 from descant.dialects.graph.linear_algebra import FourierOp
 from descant.dialects.graph.tensor import Tensor, concat
 from descant.frontends.onnx.node import Node, Operators
+from descant.ir.op import require
 
 operators = Operators()
 

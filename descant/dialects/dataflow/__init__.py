@@ -23,9 +23,12 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 
 from descant.dialects import graph
-from descant.dialects.core.builder import Builder, Replacement
-from descant.dialects.core.contraction import contract
-from descant.dialects.core.index_syntax import (
+from descant.dialects.graph.elementwise import BinaryOp, ElementwiseOp
+from descant.dialects.graph.reduction import ReductionOp
+from descant.dialects.graph.tensor import Tensor, build
+from descant.ir.builder import Builder, Replacement
+from descant.ir.contraction import contract
+from descant.ir.index_syntax import (
     IndexParser,
     ParsedRead,
     print_optional_indices,
@@ -33,19 +36,16 @@ from descant.dialects.core.index_syntax import (
     print_reduction,
     print_types,
 )
-from descant.dialects.core.indexed_op import IndexedOp, WriteBase
-from descant.dialects.core.op import (
+from descant.ir.indexed_op import IndexedOp, WriteBase
+from descant.ir.op import (
     FUNCTIONAL_FORMAT,
     ConstantBase,
     Materializer,
     ReshapeBase,
     require,
 )
-from descant.dialects.core.subscripts import Read, indices
-from descant.dialects.core.types import dtype_of, tensor_type
-from descant.dialects.graph.elementwise import BinaryOp, ElementwiseOp
-from descant.dialects.graph.reduction import ReductionOp
-from descant.dialects.graph.tensor import Tensor, build
+from descant.ir.subscripts import Read, indices
+from descant.ir.types import dtype_of, tensor_type
 from descant.support.arrays import INT64, Array, DType, Shape, widen
 
 FUNCTIONS = {op.function_name(): op for op in graph.OPS if issubclass(op, ElementwiseOp)}

@@ -15,7 +15,7 @@ from xdsl.ir.affine import (
 from xdsl.parser import Parser, UnresolvedOperand
 from xdsl.printer import Printer
 
-from descant.dialects.core.subscripts import Read
+from descant.ir.subscripts import Read
 
 _LETTERS = "ijklmnpq"
 _DIVISIONS = {

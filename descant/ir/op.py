@@ -31,9 +31,9 @@ from xdsl.rewriter import Rewriter
 from xdsl.traits import ConstantLike, Pure
 from xdsl.utils.exceptions import VerifyException
 
-from descant.dialects.core.array_attr import ArrayData, parse_contents, print_contents
-from descant.dialects.core.origin import describe
-from descant.dialects.core.types import (
+from descant.ir.array_attr import ArrayData, parse_contents, print_contents
+from descant.ir.origin import describe
+from descant.ir.types import (
     check_type,
     dtype_of,
     quantization_of,
@@ -46,8 +46,8 @@ from descant.support.arrays import Array, DType, Shape, convert, show_shape, spl
 from descant.support.errors import DescantError, InvalidOp
 
 if TYPE_CHECKING:
-    from descant.dialects.core.builder import Builder, Replacement
     from descant.dialects.graph.tensor import Tensor
+    from descant.ir.builder import Builder, Replacement
 
 FOLD_LIMIT = 4096
 """Constants are folded only where that takes at most this many steps."""
@@ -198,7 +198,7 @@ class TensorOp(IRDLOperation, HasFolderInterface, HasCanonicalizationPatternsInt
 
     @classmethod
     def get_canonicalization_patterns(cls) -> tuple[RewritePattern, ...]:
-        from descant.dialects.core.builder import Canonicalize
+        from descant.ir.builder import Canonicalize
 
         return (Canonicalize(),)
 

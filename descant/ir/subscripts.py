@@ -19,7 +19,7 @@ from xdsl.ir.affine import (
     AffineExpr,
 )
 
-from descant.dialects.core.types import MAX_RANK, shape_of
+from descant.ir.types import MAX_RANK, shape_of
 from descant.support.arrays import Array, Shape, as_bits, widen
 from descant.support.errors import DescantError, InvalidOp
 

@@ -23,8 +23,8 @@ from xdsl.irdl import opt_prop_def, prop_def, var_operand_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 
-from descant.dialects.core.builder import Builder, Replacement
-from descant.dialects.core.index_syntax import (
+from descant.ir.builder import Builder, Replacement
+from descant.ir.index_syntax import (
     IndexParser,
     ParsedRead,
     print_optional_indices,
@@ -32,9 +32,9 @@ from descant.dialects.core.index_syntax import (
     print_types,
     spell,
 )
-from descant.dialects.core.op import MovesElements, Property, TensorOp, is_filled_with, require
-from descant.dialects.core.subscripts import UPDATES, Read, linear_form, scatter, value_range
-from descant.dialects.core.types import MAX_RANK, dtype_of, shape_of, type_of
+from descant.ir.op import MovesElements, Property, TensorOp, is_filled_with, require
+from descant.ir.subscripts import UPDATES, Read, linear_form, scatter, value_range
+from descant.ir.types import MAX_RANK, dtype_of, shape_of, type_of
 from descant.support.arrays import Array, Shape, kind_of
 from descant.support.errors import InvalidOp, counted
 

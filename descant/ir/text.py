@@ -10,11 +10,11 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.utils.exceptions import ParseError
 
 from descant.dialects import new_context
-from descant.dialects.core.array_attr import StoringPrinter
-from descant.dialects.core.op import ConstantBase
-from descant.dialects.core.parser import new_parser, refusing_invalid_ir
-from descant.dialects.core.signature import verify_module
-from descant.dialects.core.weights import replacing_weights, storable, weights_path
+from descant.ir.array_attr import StoringPrinter
+from descant.ir.op import ConstantBase
+from descant.ir.parser import new_parser, refusing_invalid_ir
+from descant.ir.signature import verify_module
+from descant.ir.weights import replacing_weights, storable, weights_path
 from descant.support.arrays import Array
 from descant.support.errors import DescantError, blaming
 from descant.support.files import MAX_OPS, PathLike, check_nodes, reading_text, writing

@@ -24,10 +24,10 @@ from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.utils.exceptions import VerifyException
 from xdsl.utils.hints import isa
 
-from descant.dialects.core.array_attr import ArrayData
-from descant.dialects.core.origin import describe, hint_name
-from descant.dialects.core.quantized import Uniform, UniformType
-from descant.dialects.core.types import check_type, dtype_of, quantization_of, shape_of
+from descant.ir.array_attr import ArrayData
+from descant.ir.origin import describe, hint_name
+from descant.ir.quantized import Uniform, UniformType
+from descant.ir.types import check_type, dtype_of, quantization_of, shape_of
 from descant.support.arrays import Array, DType, Shape
 from descant.support.errors import DescantError, check_version, listing
 

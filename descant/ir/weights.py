@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 from xdsl.dialects.builtin import TensorType
 
-from descant.dialects.core.types import dtype_of, shape_of
+from descant.ir.types import dtype_of, shape_of
 from descant.support.arrays import Array, as_bits
 from descant.support.errors import DescantError, blaming, check_version
 from descant.support.files import writing

@@ -24,7 +24,7 @@ from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 
-from descant.dialects.core.types import (
+from descant.ir.types import (
     check_type,
     dtype_of,
     quantization_of,
@@ -32,7 +32,7 @@ from descant.dialects.core.types import (
     size_of,
     tensor_type,
 )
-from descant.dialects.core.weights import load_stored
+from descant.ir.weights import load_stored
 from descant.support.arrays import Array, DType, kind_of, splat_value, widen, without_repeats
 from descant.support.errors import DescantError, InvalidOp
 

@@ -12,7 +12,7 @@ from xdsl.dialects import builtin
 from xdsl.dialects.builtin import IntegerType, Signedness, TensorType
 from xdsl.ir import Attribute, SSAValue
 
-from descant.dialects.core.quantized import FusedRowsType, Quantization, Uniform, UniformType
+from descant.ir.quantized import FusedRowsType, Quantization, Uniform, UniformType
 from descant.support.arrays import FLOAT32, DType, Shape
 from descant.support.errors import InvalidOp
 

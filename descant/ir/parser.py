@@ -17,7 +17,7 @@ from xdsl.utils.hints import isa
 from xdsl.utils.lexer import Input, Span, Token
 from xdsl.utils.mlir_lexer import MLIRLexer, MLIRToken, MLIRTokenKind, StringLiteral
 
-from descant.dialects.core.origin import describe
+from descant.ir.origin import describe
 from descant.support.errors import DescantError
 from descant.support.ordering import readers_last
 

@@ -8,8 +8,8 @@ from xdsl.dialects.builtin import UNKNOWN_LOC, LocationAttr
 from xdsl.ir import Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 
-from descant.dialects.core.op import TensorOp
-from descant.dialects.core.origin import Origin, describe
+from descant.ir.op import TensorOp
+from descant.ir.origin import Origin, describe
 from descant.support.errors import DescantError
 
 OpT = TypeVar("OpT", bound=TensorOp)

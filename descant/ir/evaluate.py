@@ -6,9 +6,9 @@ import numpy as np
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, SSAValue
 
-from descant.dialects.core.op import TensorOp
-from descant.dialects.core.origin import describe
-from descant.dialects.core.signature import returned_values
+from descant.ir.op import TensorOp
+from descant.ir.origin import describe
+from descant.ir.signature import returned_values
 from descant.support.arrays import Array, show_shape
 from descant.support.errors import DescantError
 
