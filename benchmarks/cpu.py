@@ -20,7 +20,7 @@ from measure import best_times, report, report_at_least, session_for
 from onnxruntime import quantization
 
 import descant
-from descant.quantization.report import signal_to_noise
+from descant.passes.quantization.report import signal_to_noise
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from support import real_models

@@ -12,7 +12,7 @@ from onnxruntime import quantization
 from sklearn.datasets import load_sample_images
 
 import descant
-from descant.quantization.report import signal_to_noise
+from descant.passes.quantization.report import signal_to_noise
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from support import digits, real_models

@@ -18,14 +18,14 @@ from onnx import helper
 
 import descant
 from descant.api.scheduling import schedule
+from descant.api.training.checkpoints import Checkpoint
 from descant.frontends import glow
 from descant.machine.config import Config
 from descant.machine.program_files import read_program, write_program
-from descant.quantization.histogram import Histogram
-from descant.quantization.profile import Profile
-from descant.quantization.profile_files import read_profile, write_profile
+from descant.passes.quantization.histogram import Histogram
+from descant.passes.quantization.profile import Profile
+from descant.passes.quantization.profile_files import read_profile, write_profile
 from descant.support.tensor_files import read_tensors, write_tensors
-from descant.training.checkpoints import Checkpoint
 
 ROUNDS = 2
 

@@ -20,8 +20,8 @@ from onnxruntime.quantization import quantize_dynamic
 import descant
 from descant.ir.signature import main_function
 from descant.models import RecSys
+from descant.passes.autodiff.weights import named_tensors
 from descant.runtime import Host
-from descant.training.weights import named_tensors
 
 Arrays = dict[str, np.ndarray]
 TABLES, BAG, ROTATION = 10, 100, 16

@@ -13,8 +13,8 @@ if TYPE_CHECKING:
     from descant.api.quantizing import quantize, to_fp16
     from descant.api.saving import save
     from descant.debugging.session import debug
+    from descant.passes.autodiff.optimizers import SGD, Adam
     from descant.support.errors import DescantError, DescantWarning
-    from descant.training.optimizers import SGD, Adam
 
 __all__ = [
     "SGD",
@@ -36,11 +36,11 @@ __all__ = [
 ]
 
 _HOMES = {
-    "Adam": "training.optimizers",
+    "Adam": "passes.autodiff.optimizers",
     "DescantError": "support.errors",
     "DescantWarning": "support.errors",
     "Model": "api.model",
-    "SGD": "training.optimizers",
+    "SGD": "passes.autodiff.optimizers",
     "compile": "api.compiling",
     "debug": "debugging.session",
     "differentiate": "api.differentiating",

@@ -19,17 +19,17 @@ from descant.api.model import (
 )
 from descant.backends.binding import convert_input
 from descant.ir.signature import Port, Role, Signature, main_function
-from descant.passes.differentiate import (
+from descant.passes.autodiff.differentiate import (
     OWN_LOSS,
     add_gradients,
     add_training,
     chosen_output,
     usual_target,
 )
+from descant.passes.autodiff.optimizers import SGD, STATE_PREFIX, Optimizer
+from descant.passes.autodiff.weights import named_tensors, separate_statistics, set_weights
 from descant.support.arrays import Shape
 from descant.support.errors import DescantError, blaming, listing
-from descant.training.optimizers import SGD, STATE_PREFIX, Optimizer
-from descant.training.weights import named_tensors, separate_statistics, set_weights
 
 
 def grad(model: Model, wrt: Sequence[str] | None = None, *, output: str | None = None) -> Model:

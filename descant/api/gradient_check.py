@@ -9,6 +9,7 @@ from xdsl.rewriter import Rewriter
 
 from descant.api.differentiating import differentiate
 from descant.api.examples import with_made_up
+from descant.api.finite_differences import Comparison, compare
 from descant.api.model import Inputs, Model, as_names, expect_model, without_baked
 from descant.backends.binding import bind_inputs
 from descant.dialects.graph.elementwise import BitcastOp
@@ -19,13 +20,12 @@ from descant.ir.op import ConstantBase, TensorOp
 from descant.ir.origin import describe
 from descant.ir.signature import Port, Role, main_function, returned_values
 from descant.ir.types import dtype_of, shape_of, tensor_type
-from descant.passes.rebuild import Rebuilder
+from descant.passes.autodiff.backward import backpropagate
+from descant.passes.autodiff.weights import named_tensors
+from descant.passes.rewriting.rebuild import Rebuilder
 from descant.support import progress
 from descant.support.arrays import FLOAT64, Array, DType, convert, kind_of
 from descant.support.errors import DescantError, blaming, listing, warn
-from descant.training.backward import backpropagate
-from descant.training.differences import Comparison, compare
-from descant.training.weights import named_tensors
 
 
 @dataclass(frozen=True)

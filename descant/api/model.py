@@ -10,11 +10,11 @@ from numpy.typing import ArrayLike
 from xdsl.dialects.builtin import ModuleOp
 
 from descant.ir.signature import Port, Signature, main_function
-from descant.partitioning.plan import is_partitioned
 from descant.passes import pipelines
-from descant.passes.inline_partitions import in_one_piece
+from descant.passes.partitioning.inline_partitions import in_one_piece
+from descant.passes.partitioning.plan import is_partitioned
 from descant.passes.pipelines import Stage
-from descant.quantization.report import Report
+from descant.passes.quantization.report import Report
 from descant.support.arrays import show_shape
 from descant.support.errors import DescantError, blaming
 

@@ -10,10 +10,10 @@ from descant.api.model import CACHED_SPECIALISATIONS, Inputs, Model, expect_mode
 from descant.backends.binding import bind_inputs
 from descant.dialects import new_context
 from descant.ir.signature import main_function
-from descant.passes.graph_fold_affine import GraphFoldAffine, expand_batch_norms
-from descant.passes.inline_partitions import in_one_piece
-from descant.quantization.histogram import BINS
-from descant.quantization.profile import Profile, Recorder, fingerprint
+from descant.passes.optimization.graph_fold_affine import GraphFoldAffine, expand_batch_norms
+from descant.passes.partitioning.inline_partitions import in_one_piece
+from descant.passes.quantization.histogram import BINS
+from descant.passes.quantization.profile import Profile, Recorder, fingerprint
 from descant.support import progress
 from descant.support.arrays import Array, Shape
 from descant.support.errors import DescantError, blaming

@@ -13,13 +13,13 @@ from descant.dialects import new_context
 from descant.ir.evaluate import Evaluator
 from descant.ir.op import TensorOp
 from descant.ir.origin import Origin, describe
-from descant.passes.convert_graph_to_quant import Quantizer, profiled
-from descant.passes.convert_to_fp16 import ConvertToFp16
-from descant.passes.quant_forms import NOT_PROFILED
-from descant.quantization.profile import Profile
-from descant.quantization.profile_files import read_profile
-from descant.quantization.report import Layer, Report, signal_to_noise
-from descant.quantization.settings import Calibration, Precision, Schema, Settings, Tables
+from descant.passes.quantization.convert_graph_to_quant import Quantizer, profiled
+from descant.passes.quantization.convert_to_fp16 import ConvertToFp16
+from descant.passes.quantization.profile import Profile
+from descant.passes.quantization.profile_files import read_profile
+from descant.passes.quantization.report import Layer, Report, signal_to_noise
+from descant.passes.quantization.representations import NOT_PROFILED
+from descant.passes.quantization.settings import Calibration, Precision, Schema, Settings, Tables
 from descant.support.arrays import Array
 from descant.support.errors import DescantError, blaming, listing, warn
 from descant.support.files import PathLike

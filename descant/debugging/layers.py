@@ -24,8 +24,8 @@ from descant.ir.signature import (
     returned_values,
 )
 from descant.ir.types import quantization_of, shape_of, storage_of
-from descant.partitioning.nodes import Nodes
-from descant.partitioning.outlining import Body
+from descant.passes.partitioning.nodes import Nodes
+from descant.passes.partitioning.outlining import Body
 
 if TYPE_CHECKING:
     from onnx import ModelProto

@@ -17,7 +17,7 @@ from descant.debugging.report import Culprit, Report
 from descant.debugging.trials import Side, Trials
 from descant.ir.signature import main_function
 from descant.passes.checking import Passes, pass_instances
-from descant.passes.selection import selector
+from descant.passes.rewriting.selection import selector
 from descant.support.arrays import Array, kind_of, widen
 from descant.support.errors import DescantError, blaming, listing
 

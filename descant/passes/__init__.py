@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from descant.ir.op import is_filled_with
     from descant.ir.subscripts import Read
     from descant.passes.checking import apply_passes, check_pass
-    from descant.passes.patterns import Refusal, make_pass, pattern
+    from descant.passes.rewriting.patterns import Refusal, make_pass, pattern
 
 __all__ = [
     "Builder",
@@ -34,7 +34,7 @@ _HOMES = {
     "descant.ir.subscripts": ("Read",),
     "descant.dialects.graph.tensor": ("Tensor",),
     "descant.passes.checking": ("apply_passes", "check_pass"),
-    "descant.passes.patterns": ("Refusal", "make_pass", "pattern"),
+    "descant.passes.rewriting.patterns": ("Refusal", "make_pass", "pattern"),
 }
 
 

@@ -16,14 +16,14 @@ from descant.dialects.tabla.machine import machine_of
 from descant.ir.op import ConstantBase
 from descant.ir.signature import Signature, main_function, returned_values
 from descant.ir.types import size_of
-from descant.passes.convert_dataflow_to_tabla import ConvertDataflowToTabla
-from descant.passes.convert_graph_to_dataflow import ConvertGraphToDataflow
-from descant.passes.dataflow_hoist import DataflowHoist
-from descant.passes.dataflow_reassociate import DataflowReassociate
-from descant.passes.dataflow_simplify import DataflowSimplify
-from descant.passes.fold_weights import FoldWeights
-from descant.passes.rebuild import Rebuilder
+from descant.passes.conversion.convert_dataflow_to_tabla import ConvertDataflowToTabla
+from descant.passes.conversion.convert_graph_to_dataflow import ConvertGraphToDataflow
+from descant.passes.optimization.dataflow_hoist import DataflowHoist
+from descant.passes.optimization.dataflow_reassociate import DataflowReassociate
+from descant.passes.optimization.dataflow_simplify import DataflowSimplify
+from descant.passes.optimization.fold_weights import FoldWeights
 from descant.passes.registry import PASSES
+from descant.passes.rewriting.rebuild import Rebuilder
 from descant.support.errors import DescantError, blaming, listing
 
 Stage = Literal["graph", "dataflow", "tabla"]
@@ -67,10 +67,10 @@ def fitted_to(module: ModuleOp, stage: Stage, divider: bool = False) -> ModuleOp
     module = _without_monitors(module) if stage == "tabla" else module
     if stage == "graph" or not is_quantized(module):
         return module
-    from descant.passes.convert_graph_to_quant import ConvertGraphToQuant
-    from descant.passes.convert_quant_to_integer import ConvertQuantToInteger
-    from descant.passes.convert_quant_to_machine import ConvertQuantToMachine
-    from descant.passes.graph_fold_affine import GraphFoldAffine
+    from descant.passes.optimization.graph_fold_affine import GraphFoldAffine
+    from descant.passes.quantization.convert_graph_to_quant import ConvertGraphToQuant
+    from descant.passes.quantization.convert_quant_to_integer import ConvertQuantToInteger
+    from descant.passes.quantization.convert_quant_to_machine import ConvertQuantToMachine
 
     for_machine = (
         GraphFoldAffine(),

@@ -10,42 +10,47 @@ from descant.support.errors import DescantError
 
 PassFactory = Callable[[], type[ModulePass]]
 
-_NAMES = (
-    "convert-graph-to-dataflow",
-    "convert-dataflow-to-tabla",
-    "convert-graph-to-cpu",
-    "convert-graph-to-quant",
-    "convert-quant-to-integer",
-    "convert-quant-to-machine",
-    "convert-quant-to-qdq",
-    "convert-to-fp16",
-    "graph-fold-affine",
-    "cpu-choose-layout",
-    "cpu-fuse",
-    "cpu-pack-weights",
-    "cpu-plan-buffers",
-    "cpu-winograd",
-    "dataflow-fold-views",
-    "dataflow-hoist",
-    "dataflow-reassociate",
-    "dataflow-simplify",
-    "differentiate",
-    "fold-weights",
-    "inline-partitions",
-    "partition",
-    "saturate-host",
-    "split-tables",
-    "tabla-scalarize",
-)
+_FOLDERS = {
+    "conversion": (
+        "convert-graph-to-dataflow",
+        "convert-dataflow-to-tabla",
+        "convert-graph-to-cpu",
+    ),
+    "quantization": (
+        "convert-graph-to-quant",
+        "convert-quant-to-integer",
+        "convert-quant-to-machine",
+        "convert-quant-to-qdq",
+        "convert-to-fp16",
+    ),
+    "optimization": (
+        "graph-fold-affine",
+        "dataflow-fold-views",
+        "dataflow-hoist",
+        "dataflow-reassociate",
+        "dataflow-simplify",
+        "fold-weights",
+        "tabla-scalarize",
+    ),
+    "cpu": (
+        "cpu-choose-layout",
+        "cpu-fuse",
+        "cpu-pack-weights",
+        "cpu-plan-buffers",
+        "cpu-winograd",
+    ),
+    "autodiff": ("differentiate",),
+    "partitioning": ("inline-partitions", "partition", "saturate-host", "split-tables"),
+}
 
 
-def _lazily(name: str) -> PassFactory:
+def _lazily(folder: str, name: str) -> PassFactory:
     """`some-pass` is the class `SomePass` in `some_pass.py`."""
     module, member = name.replace("-", "_"), name.title().replace("-", "")
-    return lambda: getattr(import_module(f"descant.passes.{module}"), member)
+    return lambda: getattr(import_module(f"descant.passes.{folder}.{module}"), member)
 
 
-PASSES = {name: _lazily(name) for name in _NAMES}
+PASSES = {name: _lazily(folder, name) for folder, names in _FOLDERS.items() for name in names}
 
 _registered: dict[str, PassFactory] = {}
 

@@ -18,8 +18,8 @@ from descant.ir.op import TensorOp
 from descant.ir.origin import describe
 from descant.ir.signature import Signature, returned_values
 from descant.ir.types import shape_of, storage_of
-from descant.partitioning.nodes import Nodes, deferred_weights
-from descant.partitioning.plan import Plan
+from descant.passes.partitioning.nodes import Nodes, deferred_weights
+from descant.passes.partitioning.plan import Plan
 from descant.runtime.devices import Executor, Key
 from descant.support.arrays import Array, aligned_zeros
 from descant.support.errors import DescantError, listing

@@ -6,9 +6,9 @@ from xdsl.dialects.builtin import ModuleOp
 
 from descant.api.model import Model, expect_model
 from descant.dialects import new_context
-from descant.partitioning.plan import Plan
-from descant.passes.partition import Partition, Strategy
-from descant.passes.saturate_host import SaturateHost
+from descant.passes.partitioning.partition import Partition, Strategy
+from descant.passes.partitioning.plan import Plan
+from descant.passes.partitioning.saturate_host import SaturateHost
 from descant.runtime.devices import Device
 from descant.support.errors import blaming
 from descant.support.sizes import parse_bytes

@@ -14,8 +14,8 @@ import numpy as np
 from descant.api.drawing import draw_function
 from descant.models import recommendation_check as checking
 from descant.models.recommendation import CASES, RecSys
-from descant.partitioning.plan import Plan
-from descant.passes.partition import Strategy
+from descant.passes.partitioning.partition import Strategy
+from descant.passes.partitioning.plan import Plan
 from descant.runtime import Device, Host
 from descant.runtime.devices import require_ray
 from descant.support.arrays import Array

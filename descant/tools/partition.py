@@ -8,7 +8,7 @@ import click
 
 from descant.api.model import Model
 from descant.api.saving import save
-from descant.passes.partition import Strategy
+from descant.passes.partitioning.partition import Strategy
 from descant.runtime import Device, partition, plan_of
 from descant.support.files import writing
 from descant.tools import paths

@@ -6,7 +6,7 @@ import click
 
 from descant.api.model import Model
 from descant.api.profiling import profile
-from descant.quantization.histogram import BINS
+from descant.passes.quantization.histogram import BINS
 from descant.support.errors import counted
 from descant.support.tensor_files import BatchFiles
 from descant.tools import paths

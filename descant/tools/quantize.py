@@ -9,7 +9,7 @@ from descant.api.model import Model
 from descant.api.profiling import pieces
 from descant.api.quantizing import quantize
 from descant.api.saving import save
-from descant.quantization.settings import Calibration, Precision, Schema, Settings, Tables
+from descant.passes.quantization.settings import Calibration, Precision, Schema, Settings, Tables
 from descant.support.arrays import show_shape
 from descant.support.errors import listing, warn
 from descant.support.tensor_files import BatchFiles

@@ -8,13 +8,13 @@ from statistics import fmean
 import click
 
 from descant.api.model import Model
-from descant.api.training import Recipe, Trainer
+from descant.api.training.loop import Recipe, Trainer
+from descant.api.training.samples import USUAL_BATCH, Samples
 from descant.support.errors import DescantError, blaming, listing
 from descant.support.tensor_files import BatchFiles
 from descant.tools import paths
 from descant.tools.options import backend_options, batches_option, model_argument
 from descant.tools.training_options import LOSS_CHOICE, Training, training_options
-from descant.training.samples import USUAL_BATCH, Samples
 
 _COUNT = click.IntRange(min=1)
 

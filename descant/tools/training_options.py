@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from descant.dialects.graph.losses import LOSSES
-from descant.training.optimizers import OPTIMIZERS, Optimizer, optimizer_of
+from descant.passes.autodiff.optimizers import OPTIMIZERS, Optimizer, optimizer_of
 
 LOSS_CHOICE = click.Choice([*LOSSES, "output"])
 

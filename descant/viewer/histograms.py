@@ -12,8 +12,13 @@ from descant.dialects import is_quantized
 from descant.ir.op import ConstantBase, TensorOp
 from descant.ir.origin import Origin
 from descant.ir.signature import main_function, returned_values
-from descant.quantization.histogram import Histogram
-from descant.quantization.profile import Profile, check_fingerprint, find_histograms, tensor_names
+from descant.passes.quantization.histogram import Histogram
+from descant.passes.quantization.profile import (
+    Profile,
+    check_fingerprint,
+    find_histograms,
+    tensor_names,
+)
 from descant.support.errors import DescantError, listing, warn
 
 _MOST_BARS = 64

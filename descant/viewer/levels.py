@@ -19,9 +19,9 @@ from descant.ir.op import ConstantBase, TensorOp
 from descant.ir.origin import Origin
 from descant.ir.signature import main_function
 from descant.ir.types import size_of
-from descant.passes.convert_graph_to_quant import ConvertGraphToQuant
 from descant.passes.pipelines import STAGES, lower
-from descant.quantization.profile import Profile
+from descant.passes.quantization.convert_graph_to_quant import ConvertGraphToQuant
+from descant.passes.quantization.profile import Profile
 from descant.support.errors import DescantError, DescantWarning
 
 _MOST_ELEMENTS, _MOST_LINES, _LONGEST_LINE = 4, 60, 400

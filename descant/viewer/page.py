@@ -11,7 +11,7 @@ from typing import Any
 from descant.api.model import Model
 from descant.debugging.layers import Layers
 from descant.machine.program_files import read_program
-from descant.quantization.profile_files import read_profile
+from descant.passes.quantization.profile_files import read_profile
 from descant.support.files import PathLike, writing
 from descant.viewer.boxes import boxes_of
 from descant.viewer.doubts import Doubts

@@ -15,7 +15,7 @@ from support.oracles import check_back_end_rules, read_nodes, run_onnxruntime
 
 import descant
 from descant import DescantError
-from descant.quantization.report import signal_to_noise
+from descant.passes.quantization.report import signal_to_noise
 from descant.tools.main import main
 
 RNG = np.random.default_rng(0)

@@ -5,8 +5,8 @@ from support.random_graphs import RandomGraph
 from xdsl.transforms.canonicalize import CanonicalizePass
 
 import descant
-from descant.passes.convert_dataflow_to_tabla import ConvertDataflowToTabla
-from descant.passes.convert_graph_to_dataflow import ConvertGraphToDataflow
+from descant.passes.conversion.convert_dataflow_to_tabla import ConvertDataflowToTabla
+from descant.passes.conversion.convert_graph_to_dataflow import ConvertGraphToDataflow
 
 
 @pytest.mark.parametrize("seed", range(120))

@@ -9,7 +9,7 @@ import descant
 from descant.backends.binding import bind_inputs
 from descant.backends.tabla.driver import lower_to_table
 from descant.builder import Graph
-from descant.quantization.report import signal_to_noise
+from descant.passes.quantization.report import signal_to_noise
 
 SCHEMAS = ["asymmetric", "symmetric", "symmetric_with_uint8", "symmetric_with_power2_scale"]
 

@@ -9,9 +9,9 @@ import pytest
 import descant
 from descant.models import RecSys
 from descant.models.recommendation import CASES
+from descant.passes.autodiff.weights import named_tensors
 from descant.runtime import Device, partition, plan_of
 from descant.runtime.devices import LocalExecutor
-from descant.training.weights import named_tensors
 
 # `descant bench recsys --case all --check` runs them at full size.
 SMALL = "--bottom-mlp-intermediate-dims 96,40 --top-mlp-intermediate-dims 72"

@@ -21,7 +21,7 @@ from descant.ir.origin import Origin
 from descant.ir.quantized import FusedRows
 from descant.ir.signature import main_function
 from descant.models import RecSys
-from descant.partitioning.nodes import Nodes
+from descant.passes.partitioning.nodes import Nodes
 from descant.runtime import Device, Host, QueueFull, partition, plan_of
 from descant.runtime.devices import LocalExecutor
 

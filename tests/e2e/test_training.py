@@ -11,8 +11,8 @@ from support.digits import with_weights
 import descant
 import descant.passes
 from descant import models
+from descant.api.training.checkpoints import Checkpoint
 from descant.builder import Graph
-from descant.training.checkpoints import Checkpoint
 
 ROOT = Path(__file__).parents[2]
 RNG = np.random.default_rng(0)
@@ -279,7 +279,7 @@ def test_bad_input_is_refused_before_any_work(train, monkeypatch, options, cause
     np.savez("short.npz", x=X[:1])
     np.savez("nan.npz", x=X[:1] * np.nan, target=TARGET[:1])
     with monkeypatch.context() as patch:
-        patch.setattr("descant.training.checkpoints.VERSION", 99)
+        patch.setattr("descant.api.training.checkpoints.VERSION", 99)
         Checkpoint(0, {}, {}).save("newer")
     before = sorted(Path().iterdir())
     result = train(options)

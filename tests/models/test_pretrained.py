@@ -7,7 +7,7 @@ from support.levels import check_import_and_export
 from support.oracles import run_onnxruntime
 
 import descant
-from descant.quantization.report import signal_to_noise
+from descant.passes.quantization.report import signal_to_noise
 
 
 @pytest.mark.parametrize(("batch", "length"), [(1, 128), (3, 17)])

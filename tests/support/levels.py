@@ -8,8 +8,8 @@ from xdsl.transforms.canonicalize import CanonicalizePass
 import descant
 from descant.dialects import new_context
 from descant.ir.signature import verify_module
+from descant.passes.optimization.tabla_scalarize import TablaScalarize
 from descant.passes.registry import PASSES
-from descant.passes.tabla_scalarize import TablaScalarize
 
 
 def random_inputs(model, seed=0, scale=1.0):

@@ -9,9 +9,9 @@ import descant
 from descant.builder import Graph
 from descant.dialects import quant
 from descant.ir.quantized import FUSED_KINDS, Uniform
-from descant.quantization import calibration
-from descant.quantization.histogram import Histogram
-from descant.quantization.settings import Settings, choose
+from descant.passes.quantization import calibration
+from descant.passes.quantization.histogram import Histogram
+from descant.passes.quantization.settings import Settings, choose
 
 COLUMNS = [
     ("int8", "asymmetric"),

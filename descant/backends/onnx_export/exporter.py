@@ -19,8 +19,8 @@ from descant.ir.op import TensorOp
 from descant.ir.origin import Origin, describe
 from descant.ir.signature import Port, Signature, main_function, returned_values
 from descant.ir.types import dtype_of, shape_of, size_of
-from descant.passes.convert_quant_to_qdq import ConvertQuantToQdq
-from descant.passes.patterns import apply_patterns, pattern
+from descant.passes.quantization.convert_quant_to_qdq import ConvertQuantToQdq
+from descant.passes.rewriting.patterns import apply_patterns, pattern
 from descant.support.arrays import BOOL, FLOAT32, Array, kind_of, without_repeats
 from descant.support.errors import DescantError
 

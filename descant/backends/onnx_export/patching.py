@@ -7,8 +7,8 @@ import onnx
 
 from descant.backends.onnx_export.files import write_proto
 from descant.frontends.onnx.protos import read_model, to_array
+from descant.passes.autodiff.weights import STATISTICS
 from descant.support.arrays import Array
-from descant.training.weights import STATISTICS
 
 
 def write_with_weights(source: Path, weights: Mapping[str, Array], path: Path) -> bool:

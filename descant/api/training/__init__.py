@@ -1,0 +1,1 @@
+"""Training a model from files: the loop, its samples and its checkpoints."""

@@ -1,0 +1,179 @@
+"""The loop of `descant train`."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from descant.api.compiling import compile
+from descant.api.differentiating import differentiate, replace_weights
+from descant.api.model import Model
+from descant.api.saving import save
+from descant.api.training.checkpoints import Checkpoint
+from descant.api.training.samples import Samples
+from descant.backends.binding import convert_input
+from descant.ir.signature import Role, main_function
+from descant.passes.autodiff.differentiate import chosen_output
+from descant.passes.autodiff.optimizers import STATE_PREFIX, Optimizer
+from descant.passes.quantization.profile import fingerprint
+from descant.support import progress
+from descant.support.arrays import Array, show_shape, widen
+from descant.support.errors import DescantError, blaming, counted, listing, warn
+
+
+@dataclass(frozen=True)
+class Recipe:
+    loss: str
+    optimizer: Optimizer
+    batch: int
+    shuffle: int | None
+    wrt: tuple[str, ...] | None
+    freeze: tuple[str, ...]
+    output: str | None
+
+
+class Trainer:
+    def __init__(self, model: Model, samples: Samples, recipe: Recipe, backend: str, threads: int):
+        self.model, self.samples, self.recipe = model, samples, recipe
+        whole = differentiate(
+            model,
+            recipe.loss,
+            recipe.optimizer,
+            wrt=recipe.wrt,
+            freeze=recipe.freeze,
+            output=recipe.output,
+        )
+        self.example = samples.settings | samples.batch(0, recipe.batch)
+        step = whole.specialize(self.example)
+        self._baked = step.baked
+        self._run = compile(step, backend, threads)
+        self._states = {port.name: port for port in step.inputs if port.role is Role.STATE}
+        self.step = 0
+        self.state = dict(self._run.state)
+        with blaming(model.source):
+            if baked := samples.arrays.keys() & step.baked:
+                raise DescantError(f"{listing(baked)} decides shapes, so it cannot change by batch")
+            for name in self._states.keys() & samples.settings:
+                self.state[name] = convert_input(self._states[name], samples.settings[name])
+            if missing := self._states.keys() - self.state:
+                raise DescantError(
+                    f"give first values for {listing(sorted(missing))} with --inputs"
+                )
+            self._check_labels(step)
+        self._settings: dict[str, Any] = {
+            "model": fingerprint(main_function(step.module)),
+            "data": samples.digest(),
+            **{key: getattr(recipe, key) for key in ("loss", "batch", "shuffle", "output")},
+            **asdict(recipe.optimizer),
+        }
+
+    def _check_labels(self, step: Model) -> None:
+        """Now, and not hours into the run."""
+        target = next((port for port in step.inputs if port.name == "target"), None)
+        labels = self.samples.arrays.get("target")
+        if labels is None or target is None or self.recipe.loss == "output":
+            return
+        if self.recipe.loss == "hinge" and not np.isin(labels, (-1, 1)).all():
+            warn("hinge is for targets of -1 and 1, and these have other values")
+        if not self.recipe.loss.endswith("cross_entropy"):
+            return
+        shape = chosen_output(step.outputs[1:], self.recipe.output).shape
+        if self.recipe.loss != "binary_cross_entropy" and (
+            len(shape) < 2 - self.samples.one_at_a_time or shape[-1] == 1
+        ):
+            raise DescantError("the output has no axis of classes; try binary_cross_entropy")
+        if target.dtype.kind != "i" and ((labels < 0) | (labels > 1)).any():
+            raise DescantError(f"the targets of {self.recipe.loss} must lie from 0 to 1")
+        if target.dtype.kind == "i" and labels.dtype.kind in "iu":
+            classes = shape[-1]
+            if (wrong := np.argwhere((labels < 0) | (labels >= classes))).size:
+                raise DescantError(
+                    f"sample {wrong[0, 0]:,} has the label {labels[tuple(wrong[0])]}, "
+                    f"and the classes are 0 to {classes - 1}"
+                )
+
+    def resume(self, path: Path) -> None:
+        found = Checkpoint.read(path)
+        with blaming(path):
+            for name in sorted(found.state.keys() | self._states):
+                ours, theirs = self._states.get(name), found.state.get(name)
+                here, there = (
+                    "absent" if x is None else f"{show_shape(x.shape)} {x.dtype}"
+                    for x in (ours, theirs)
+                )
+                if here != there:
+                    raise DescantError(
+                        f"it is of another model or optimizer: {name!r} is {there} in it, "
+                        f"and {here} in this run"
+                    )
+        if changed := [key for key, x in self._settings.items() if found.settings.get(key) != x]:
+            warn(f"{path} was made with another {listing(changed)}, so this is not the same run")
+        self.step, self.state = found.step, dict(found.state)
+
+    def train(self, until: int, checkpoint: Path | None, every: int) -> list[float]:
+        """Run up to a step, and return each loss. A state is saved once its loss is known."""
+        losses: list[float] = []
+        fixed = {
+            n: x for n, x in self.samples.settings.items() if n not in (*self.state, *self._baked)
+        }
+        if self.step > until:
+            warn(f"the checkpoint is at step {self.step:,} already, which is past {until:,}")
+        while True:
+            results = self._run(
+                fixed | self.state | self.samples.batch(self.step, self.recipe.batch)
+            )
+            losses.append(float(results["loss"]))
+            if not np.isfinite(losses[-1]):
+                raise self._diverged(f"the loss is {losses[-1]}", checkpoint)
+            if self.step >= until:
+                self._save(checkpoint)
+                return losses[:-1]
+            if checkpoint is not None and self.step % every == 0 and len(losses) > 1:
+                self._save(checkpoint)
+            self.state = {name: results.get(name, x) for name, x in self.state.items()}
+            self.step += 1
+            progress.report("Training", self.step, until, f"loss {np.mean(losses[-20:]):.4g}")
+
+    def _save(self, checkpoint: Path | None) -> None:
+        if bad := [name for name, x in self.state.items() if not np.isfinite(widen(x)).all()]:
+            raise self._diverged(f"{listing(bad, 3)} is not finite", checkpoint)
+        if checkpoint is not None:
+            Checkpoint(self.step, self.state, self._settings).save(checkpoint)
+
+    def _diverged(self, what: str, checkpoint: Path | None) -> DescantError:
+        if self.step == 0:
+            advice = "; for scores, use softmax_cross_entropy" * (
+                self.recipe.loss == "cross_entropy"
+            )
+            return DescantError(
+                f"{what} before any training, so look at the data and the loss{advice}"
+            )
+        kept = ""
+        if checkpoint is not None and checkpoint.is_file():
+            kept = f"; {checkpoint} keeps step {Checkpoint.read(checkpoint).step:,}"
+        return DescantError(
+            f"after {counted(self.step, 'step')} {what}; try a lower --learning-rate{kept}"
+        )
+
+    @property
+    def weights(self) -> Mapping[str, Array]:
+        return {name: x for name, x in self.state.items() if not name.startswith(STATE_PREFIX)}
+
+    def export(self, path: Path) -> None:
+        """An ONNX source keeps its own nodes and symbolic sizes, where it can."""
+        source = Path(self.model.source or "")
+        if source.suffix.lower() == path.suffix.lower() == ".onnx":
+            from descant.backends.onnx_export.patching import write_with_weights
+
+            if write_with_weights(source, self.weights, path):
+                return
+        given = {
+            p.name: self.example[p.name] for p in self.model.declared if p.name in self.example
+        }
+        concrete = self.model.specialize(given)
+        if any(isinstance(size, str) for port in self.model.inputs for size in port.shape):
+            shapes = (f"{port.name}={show_shape(port.shape)}" for port in concrete.inputs)
+            warn(f"{path} is only for the shapes that were trained on, {listing(shapes)}")
+        save(replace_weights(concrete, self.weights, is_strict=False), path)

@@ -1,0 +1,1 @@
+"""Facts about values, which passes ask for and which change nothing."""

@@ -1,0 +1,1 @@
+"""The lowerings from one dialect to the next."""

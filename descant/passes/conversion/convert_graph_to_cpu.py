@@ -1,0 +1,135 @@
+"""Lower to index notation, but keep whole what the CPU has a better way for."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation, SSAValue
+from xdsl.passes import ModulePass
+
+from descant.dialects import graph, quant
+from descant.dialects.cpu.contract import ContractOp
+from descant.dialects.cpu.schedule import has_arithmetic
+from descant.dialects.dataflow import ReduceOp
+from descant.dialects.graph.tensor import Tensor, constant
+from descant.ir.builder import Builder, Replacement
+from descant.ir.op import known_value
+from descant.ir.quantized import FusedRows
+from descant.ir.types import dtype_of, quantization_of, shape_of, uniform_of
+from descant.passes.conversion.convert_graph_to_dataflow import LOWERINGS
+from descant.passes.quantization.convert_quant_to_integer import lower_quantized
+from descant.passes.rewriting.patterns import apply_patterns, pattern
+from descant.support.arrays import FLOAT32, FLOAT64, INT32, bit_width, convert, splat_value
+
+
+def _stored(builder: Builder, value: SSAValue) -> Tensor:
+    return Tensor(builder, value).apply(quant.StorageCastOp)
+
+
+@pattern
+def refuse_nan(op: quant.QuantizeOp, builder: Builder) -> Replacement:
+    checked = Tensor(builder, op.input).apply(graph.RefuseNanOp)
+    return op.on_integers(checked).apply(quant.StorageCastOp, uniform_of(op.result))
+
+
+@pattern
+def rescale_in_doubles(op: quant.RescaleOp, builder: Builder) -> Replacement:
+    """Exact, where all that does not saturate has at most 29 bits beside the factor's 24."""
+    source, target, factor = uniform_of(op.input), uniform_of(op.result), op.factor()
+    steps = min(source.reach, target.reach / factor.min() + 1)
+    if max(source.storage.itemsize, target.storage.itemsize) > 4 or steps >= 2**29:
+        return None
+    x = _stored(builder, op.input).cast(INT32).cast(FLOAT64)
+    x = (x - x.like(source.zero_point(x.rank))) * x.like(factor)
+    zero = target.zero_point(x.rank)
+    if target.is_wide and zero.any():
+        return None
+    whole = x.clip(x.like(target.lowest - zero), x.like(target.highest - zero)).round().cast(INT32)
+    return (whole + whole.like(zero)).cast(target.storage).apply(quant.StorageCastOp, target)
+
+
+def _largest(value: SSAValue) -> int:
+    """The most steps from zero that a quantized value can be."""
+    op, uniform = value.owner, uniform_of(value)
+    if isinstance(op, graph.MatMulOp | graph.ConvOp):
+        return op.terms() * _largest(op.operands[0]) * _largest(op.operands[1])
+    if isinstance(op, graph.ReshapeOp):
+        return _largest(op.input)
+    array = known_value(op.input) if isinstance(op, quant.StorageCastOp) else None
+    if array is None or not uniform.is_wide or not array.size:
+        return uniform.reach
+    return max(int(array.max()), -int(array.min())) + max(map(abs, uniform.zero_points))
+
+
+@pattern
+def add_without_saturating(op: graph.AddOp, builder: Builder) -> Replacement:
+    if not op.is_quantized() or sum(map(_largest, op.operands)) > uniform_of(op.result).highest:
+        return None
+    total = _stored(builder, op.lhs) + _stored(builder, op.rhs)
+    return total.apply(quant.StorageCastOp, uniform_of(op.result))
+
+
+@pattern
+def pool_over_padding(op: graph.MaxPoolOp, builder: Builder) -> Replacement:
+    """Copies of the edge, which TABLA needs, would take a gather for each axis."""
+    return op.padded_windows(Tensor(builder, op.input)).max(range(-len(op.window.kernel), 0))
+
+
+@pattern
+def multiply_out(op: graph.PowOp, builder: Builder) -> Replacement:
+    """A small whole power, as in GELU, needs no call to the C library."""
+    power = None if (known := known_value(op.rhs)) is None else splat_value(known)
+    if op.dtype != FLOAT32 or power not in (2, 3, 4) or shape_of(op.lhs) != op.shape:
+        return None
+    x = Tensor(builder, op.lhs)
+    return x.square() if power == 2 else x.square() * x if power == 3 else x.square().square()
+
+
+@pattern
+def widen_by_table(op: graph.CastOp, builder: Builder) -> Replacement:
+    source = dtype_of(op.input)
+    if has_arithmetic(source) or bit_width(source) != 8:
+        return None
+    table = constant(builder, convert(np.arange(256, dtype=np.uint8).view(source), FLOAT32))
+    return table.gather(Tensor(builder, op.input).apply(graph.BitcastOp, np.uint8)).cast(op.dtype)
+
+
+@pattern
+def unpack(op: ContractOp, builder: Builder) -> Replacement:
+    wide = (replace(x, tensor=Tensor(builder, x.tensor).cast(op.dtype).value) for x in op.reads)
+    return ReduceOp(op.shape, "sum", op.over, "mul", [*wide])
+
+
+def _is_kept(op: Operation) -> bool:
+    if isinstance(op, graph.SparseLengthsSumOp):
+        return isinstance(quantization_of(op.table), FusedRows | None)
+    if isinstance(op, quant.StorageCastOp):
+        return all(
+            _is_kept(use.operation)
+            for use in op.result.uses
+            if not isinstance(use.operation, quant.StorageCastOp)
+        ) and any(isinstance(use.operation, graph.SparseLengthsSumOp) for use in op.result.uses)
+    return isinstance(
+        op, graph.CumulativeOp | graph.ArgSortOp | graph.FourierOp | quant.EncodeRowsOp
+    )
+
+
+@dataclass(frozen=True)
+class ConvertGraphToCpu(ModulePass):
+    name = "convert-graph-to-cpu"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        # Kernels rely on a schedule to stay inside their buffers, so none is taken from a file.
+        for each in op.walk():
+            each.attributes = {
+                key: x for key, x in each.attributes.items() if not key.startswith("cpu.")
+            }
+        if any(isinstance(each, ContractOp) for each in op.walk()):
+            apply_patterns(op, [unpack])
+        if any(each.dialect_name() == "quant" for each in op.walk()):
+            apply_patterns(op, [add_without_saturating], once=True)
+            apply_patterns(op, [refuse_nan, rescale_in_doubles, lower_quantized], keep=_is_kept)
+        apply_patterns(
+            op, [pool_over_padding, multiply_out, widen_by_table, *LOWERINGS], keep=_is_kept
+        )

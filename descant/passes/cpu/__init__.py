@@ -1,0 +1,1 @@
+"""The passes that schedule `dataflow` ops for the CPU."""

@@ -1,0 +1,191 @@
+"""Turn sums of products into tiled contractions, with their weights in the order of the tiles."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from math import prod
+
+import numpy as np
+from xdsl.ir import SSAValue
+from xdsl.ir.affine import AffineExpr
+
+from descant.dialects.cpu.contract import ContractOp
+from descant.dialects.cpu.points import loop_point, loops_of, subscripts_at, weighted_sum
+from descant.dialects.cpu.schedule import dense_strides, is_compiled
+from descant.dialects.cpu.targets import TARGETS, Target, TargetName
+from descant.dialects.dataflow import ConstantOp, MapOp, ReduceOp, ReshapeOp, WriteOp
+from descant.ir.builder import Builder, Replacement
+from descant.ir.op import known_value
+from descant.ir.subscripts import Read, indices
+from descant.ir.types import dtype_of, shape_of
+from descant.passes.analysis.value_ranges import integer_range
+from descant.passes.rewriting.patterns import make_pass, pattern
+from descant.support.arrays import INT32, Array, DType, aligned_zeros, kind_of, working_type
+
+_FEWEST_COLUMNS = 4
+_BYTE, _SIGNED_BYTE, _WORD = np.dtype(np.uint8), np.dtype(np.int8), np.dtype(np.int16)
+
+
+@dataclass(frozen=True)
+class _Plan:
+    """A choice of the operand to load as vectors, and of the index that those run along."""
+
+    op: ReduceOp
+    lhs: Read
+    rhs: Read
+    column: int
+    weights: Array | None
+
+    def loops(self, read: Read) -> set[int]:
+        return loops_of(subscripts_at(read, loop_point(self.op.domain)))
+
+    @property
+    def batch(self) -> list[int]:
+        """The other kept indices that the vectors change with."""
+        return sorted(self.loops(self.rhs).intersection(range(len(self.op.shape))) - {self.column})
+
+    @property
+    def rows(self) -> int:
+        return prod(self.op.shape) // prod(self.op.shape[n] for n in (*self.batch, self.column))
+
+    def cost(self, target: Target) -> float:
+        """In cycles for each product."""
+        columns = self.op.shape[self.column]
+        multiplying = -(-columns // target.lanes) / columns * max(0.5, 1 / self.rows)
+        if self.weights is not None:
+            return multiplying
+        forms = subscripts_at(self.rhs, loop_point(self.op.domain))
+        strides = dense_strides(shape_of(self.rhs.tensor))
+        is_in_order = (self.column, 1) in weighted_sum(
+            0, [*zip(forms, strides, strict=True)]
+        ).factors
+        return multiplying + (2 / target.lanes if is_in_order else 1) / self.rows
+
+
+def _plans(op: ReduceOp) -> Iterator[_Plan]:
+    for lhs, rhs in (op.reads, op.reads[::-1]):
+        for column in reversed(range(len(op.shape))):
+            plan = _Plan(op, lhs, rhs, column, known_value(rhs.tensor))
+            if (
+                column in plan.loops(rhs) - plan.loops(lhs)
+                and op.shape[column] >= _FEWEST_COLUMNS
+                and (plan.weights is not None or plan.rows > 1)
+            ):
+                yield plan
+
+
+def _with_channels_last(op: ReduceOp) -> ReduceOp | None:
+    """Sum last over an index that is a whole subscript of both reads, since that can be made
+    contiguous. In a convolution it is the channel."""
+    rank, point = len(op.shape), loop_point(op.domain)
+    # Loop 1 is a convolution's group, which shifts the channel but leaves it contiguous.
+    own = [
+        {
+            form.factors[-1][0]
+            for form in subscripts_at(read, point)
+            if len(loops_of((form,)) - {1}) == 1
+        }
+        for read in op.reads
+    ]
+    longest = max(range(rank, len(point)), key=lambda n: (n in own[0] & own[1], op.domain[n], n))
+    if longest == len(point) - 1:
+        return None
+    order = sorted(range(len(point)), key=lambda n: n == longest)
+    moved = [indices(len(point))[order.index(n)] for n in range(len(point))]
+    over = tuple(op.domain[n] for n in order[rank:])
+    return ReduceOp(op.shape, "sum", over, "mul", [read.substitute(moved) for read in op.reads])
+
+
+def _operand_types(plan: _Plan, target: Target) -> tuple[DType, DType, int]:
+    """The narrowest types that the target multiplies, and what to subtract from the first."""
+    dtype = working_type(plan.op.dtype)
+    if plan.op.dtype != INT32 or not target.dot_sizes:
+        return dtype, dtype, 0
+    (low, high), (least, most) = integer_range(plan.lhs.tensor), integer_range(plan.rhs.tensor)
+    is_bytes = high - low < 256 and least >= -128 and most < 128
+    if 4 in target.dot_sizes and is_bytes and plan.weights is not None:
+        return _BYTE, _SIGNED_BYTE, low
+    is_words = max(-low, high, -least, most) < 2**15
+    return (_WORD, _WORD, 0) if is_words else (dtype, dtype, 0)
+
+
+def _narrowed(builder: Builder, value: SSAValue, dtype: DType, shift: int) -> SSAValue:
+    """`value - shift` in another type. Padding is done after that, on fewer bytes."""
+    op, shape = value.owner, shape_of(value)
+    if dtype == dtype_of(value):
+        return value
+    if isinstance(op, WriteOp) and op.only_moves() and value.has_one_use():
+        reads = (Read(_narrowed(builder, x.tensor, dtype, shift), x.subscripts) for x in op.reads)
+        return builder.emit(WriteOp(op.domain, *reads))  # pyright: ignore[reportArgumentType]
+    if isinstance(op, ReshapeOp):
+        return builder.emit(ReshapeOp(_narrowed(builder, op.input, dtype, shift), shape))
+    if shift:
+        amount = builder.emit(ConstantOp(np.array(shift, dtype_of(value))))
+        value = builder.emit(MapOp(shape, "sub", [Read.whole(value), Read(amount)]))
+    return builder.emit(MapOp(shape, "cast", [Read.whole(value)], dtype))
+
+
+def _as_matrices(plan: _Plan) -> Array:
+    """A view of the weights as `[batch..., column, summed...]`."""
+    weights, domain = plan.weights, plan.op.domain
+    assert weights is not None
+    order = [*plan.batch, plan.column, *range(len(plan.op.shape), len(domain))]
+    view = plan.rhs.gather(lambda _: weights, domain)
+    view = view[(*(slice(None) if n in order else 0 for n in range(len(domain))),)]
+    return np.broadcast_to(
+        view.transpose([sorted(order).index(n) for n in order]), [domain[n] for n in order]
+    )
+
+
+def _packed(builder: Builder, plan: _Plan, panel: int, dtype: DType) -> Read:
+    """As `[batch..., panels, summed..., panel, group]`, where a group fills 32 bits or more."""
+    matrices, group = _as_matrices(plan), max(4 // dtype.itemsize, 1)
+    axis, columns = len(plan.batch), plan.op.shape[plan.column]
+    *outer, depth = plan.op.over
+    shape = (*matrices.shape[:axis], -(-columns // panel), *outer, -(-depth // group), panel, group)
+    packed = aligned_zeros(shape, dtype)
+    for n in range(shape[axis]):
+        lead = (slice(None),) * axis
+        part = np.moveaxis(matrices[(*lead, slice(n * panel, (n + 1) * panel))], axis, -1)
+        for k in range(group):
+            rows = part[..., k::group, :]
+            packed[(*lead, n)][..., : rows.shape[-2], : rows.shape[-1], k] = rows
+    index = indices(len(plan.op.domain))
+    j, k = index[plan.column], index[-1]
+    subscripts: list[AffineExpr] = [*(index[n] for n in plan.batch), j // panel]
+    subscripts += [*index[len(plan.op.shape) : -1], k // group if group > 1 else k, j % panel]
+    constant = builder.emit(ConstantOp(packed if group > 1 else packed[..., 0]))
+    return Read(constant, (*subscripts, *[k % group] * (group > 1)))
+
+
+@pattern
+def pack(op: ReduceOp, builder: Builder, *, target: TargetName = "avx2") -> Replacement:
+    if (op.combiner.data, op.function) != ("sum", "mul") or not is_compiled(op):
+        return None
+    if 0 in op.domain or not op.over or not all(read.is_affine for read in op.reads):
+        return None
+    machine, is_float = TARGETS[target], kind_of(op.dtype) == "f"
+    if not (plans := [*_plans(op)]) or not (is_float or op.dtype.itemsize >= 4):
+        return None
+    if (reordered := _with_channels_last(op)) is not None:
+        return reordered
+    plan = min(plans, key=lambda each: each.cost(machine))
+    narrow, narrow_weights, shift = _operand_types(plan, machine)
+    total = working_type(op.dtype)
+    words = total.itemsize // 4
+    rows, panel = machine.tile(plan.rows, op.shape[plan.column] * words, narrow == _WORD)
+    panel //= words
+
+    lhs = Read(_narrowed(builder, plan.lhs.tensor, narrow, shift), plan.lhs.subscripts)
+    rhs = plan.rhs if plan.weights is None else _packed(builder, plan, panel, narrow_weights)
+    result = builder.emit(
+        ContractOp(op.shape, op.over, [lhs, rhs], total, column=plan.column, rows=rows, panel=panel)
+    )
+    if shift:
+        sums = _as_matrices(plan).sum(tuple(range(-len(op.over), 0))) * shift
+        places = tuple(indices(len(op.shape))[n] for n in (*plan.batch, plan.column))
+        lost = Read(builder.emit(ConstantOp(sums.astype(total))), places)
+        return MapOp(op.shape, "add", [Read.whole(result), lost])
+    return result if total == op.dtype else MapOp(op.shape, "cast", [Read.whole(result)], op.dtype)
+
+
+CpuPackWeights = make_pass("cpu-pack-weights", pack)

@@ -1,0 +1,1 @@
+"""Passes that stay within a dialect and keep its results."""

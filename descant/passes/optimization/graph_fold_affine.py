@@ -1,0 +1,125 @@
+"""Fold what follows a product, such as a batch norm, into its weights and one bias."""
+
+import numpy as np
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import SSAValue
+from xdsl.rewriter import InsertPoint, Rewriter
+
+from descant.dialects import graph
+from descant.ir.builder import Builder, Replacement
+from descant.ir.op import TensorOp, is_rearrangement, known_value
+from descant.ir.origin import Origin, inner_location
+from descant.ir.signature import enclosing_function
+from descant.ir.types import size_of
+from descant.passes.rewriting.patterns import apply_patterns, make_pass, pattern
+from descant.passes.rewriting.rebuild import WeightNames
+from descant.support.arrays import FLOAT32, Array
+
+
+def _is_plain(op: TensorOp) -> bool:
+    return op.dtype == FLOAT32 and not op.is_quantized()
+
+
+def _constant(op: TensorOp, array: Array) -> graph.ConstantOp:
+    base = f"{Origin.of(op).node or 'weight'}.folded"
+    name = WeightNames(enclosing_function(op)).fresh(base) if array.size > 1 else None
+    return graph.ConstantOp(np.asarray(array, op.dtype), name)
+
+
+def _with_constant(op: object) -> tuple[SSAValue, Array] | None:
+    """The variable and the finite constant of a commutative op."""
+    if isinstance(op, graph.BinaryOp) and _is_plain(op):
+        for x, other in (op.lhs, op.rhs), (op.rhs, op.lhs):
+            if (array := known_value(other)) is not None and np.isfinite(array).all():
+                return x, array
+    return None
+
+
+@pattern
+def expand_batch_norm(op: graph.BatchNormOp, builder: Builder) -> Replacement:
+    return op.expand(builder)
+
+
+def expand_batch_norms(module: ModuleOp) -> None:
+    """Outside training they are arithmetic on weights, which profiles and precisions go by."""
+    if any(isinstance(op, graph.BatchNormOp) for op in module.walk()):
+        apply_patterns(module, [expand_batch_norm])
+
+
+@pattern
+def compute_weights(op: graph.GraphOp, builder: Builder) -> Replacement:
+    # A rearrangement is free, and a broadcast would tie the weight to a batch size.
+    if not op.operands or not _is_plain(op) or is_rearrangement(op):
+        return None
+    arrays = [array for operand in op.operands if (array := known_value(operand)) is not None]
+    if len(arrays) < len(op.operands) or size_of(op.result) > sum(each.size for each in arrays):
+        return None
+    with np.errstate(all="ignore"):
+        return _constant(op, op.run(*arrays))
+
+
+@pattern
+def add_or_multiply(op: graph.SubOp | graph.DivOp, builder: Builder) -> Replacement:
+    if not _is_plain(op) or (array := known_value(op.rhs)) is None:
+        return None
+    is_sum = isinstance(op, graph.SubOp)
+    with np.errstate(all="ignore"):
+        inverse = -array if is_sum else 1 / array
+    if not np.isfinite(inverse).all():
+        return None
+    return (graph.AddOp if is_sum else graph.MulOp)(op.lhs, _constant(op, inverse).result)
+
+
+def _scale_weights(value: SSAValue, factor: Array, shape: tuple[int, ...]) -> bool:
+    """Make a product that nothing else reads come out multiplied by a factor."""
+    op = value.owner
+    if not isinstance(op, graph.MatMulOp | graph.ConvOp) or not value.has_one_use():
+        return False
+    if (weights := known_value(op.operands[1])) is None or op.shape != shape:
+        return False
+    axis = 0 if isinstance(op, graph.ConvOp) else weights.ndim - 1
+    channel = op.channel_axis(1, axis)
+    aligned = (1,) * (len(shape) - factor.ndim) + factor.shape
+    if channel is None or factor.size != aligned[channel]:
+        return False
+    scaled = _constant(op, weights * factor.reshape([-1] + [1] * (weights.ndim - axis - 1)))
+    op.location = scaled.location = inner_location(op)
+    Rewriter.insert_op(scaled, InsertPoint.before(op))
+    op.operands[1] = scaled.result
+    return True
+
+
+def _biased(value: SSAValue) -> tuple[SSAValue, Array] | None:
+    """A product and its bias, if nothing else reads their sum."""
+    found = _with_constant(value.owner) if isinstance(value.owner, graph.AddOp) else None
+    if found and value.has_one_use() and isinstance(found[0].owner, graph.MatMulOp | graph.ConvOp):
+        return found
+    return None
+
+
+@pattern
+def fold_factor(op: graph.MulOp, builder: Builder) -> Replacement:
+    if (found := _with_constant(op)) is None:
+        return None
+    x, factor = found
+    product, bias = _biased(x) or (x, None)
+    if not _scale_weights(product, factor, op.shape):
+        return None
+    return x if bias is None else graph.AddOp(product, _constant(op, bias * factor).result)
+
+
+@pattern
+def merge_biases(op: graph.AddOp, builder: Builder) -> Replacement:
+    if (outer := _with_constant(op)) is None or (inner := _biased(outer[0])) is None:
+        return None
+    return graph.AddOp(inner[0], _constant(op, inner[1] + outer[1]).result)
+
+
+GraphFoldAffine = make_pass(
+    "graph-fold-affine",
+    expand_batch_norm,
+    compute_weights,
+    add_or_multiply,
+    fold_factor,
+    merge_biases,
+)

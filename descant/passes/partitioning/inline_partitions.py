@@ -1,0 +1,35 @@
+"""Make one function of a partitioned model again."""
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import CallOp
+from xdsl.ir import SSAValue
+from xdsl.passes import ModulePass
+from xdsl.rewriter import Rewriter
+
+from descant.dialects import new_context
+from descant.ir.signature import main_function, returned_values
+from descant.passes.partitioning.plan import callee_of, is_partitioned
+
+
+@dataclass(frozen=True)
+class InlinePartitions(ModulePass):
+    name = "inline-partitions"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        calls = [each for each in main_function(op).body.ops if isinstance(each, CallOp)]
+        parts = [callee_of(op, call) for call in calls]
+        for call, part in zip(calls, parts, strict=True):
+            values: dict[SSAValue, SSAValue] = dict(zip(part.args, call.operands, strict=True))
+            copies = [each.clone(values) for each in list(part.body.ops)[:-1]]
+            Rewriter.replace_op(call, copies, [values[x] for x in returned_values(part)])
+        for part in set(parts):
+            Rewriter.erase_op(part)
+
+
+def in_one_piece(module: ModuleOp) -> ModuleOp:
+    if is_partitioned(module):
+        InlinePartitions().apply(new_context(), module := module.clone())
+    return module

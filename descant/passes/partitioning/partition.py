@@ -1,0 +1,145 @@
+"""Turn one function into an acyclic graph of functions, each of which fits on a device."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Operation, SSAValue
+from xdsl.passes import ModulePass
+from xdsl.rewriter import InsertPoint, Rewriter
+
+from descant.dialects.graph.tensor import Tensor, concat
+from descant.ir.builder import Builder
+from descant.ir.signature import main_function
+from descant.ir.types import dtype_of, quantization_of, shape_of
+from descant.passes.partitioning import strategies
+from descant.passes.partitioning.nodes import Nodes
+from descant.passes.partitioning.outlining import outline, without_cycles
+from descant.passes.partitioning.plan import Plan, is_partitioned
+from descant.passes.partitioning.split_tables import SplitTables
+from descant.passes.partitioning.strategies import DoesNotFit, Place, Room
+from descant.passes.rewriting.selection import names_of
+from descant.support.errors import DescantError, counted, listing
+
+Strategy = Literal["balanced", "memory", "sparse-nn"]
+
+_PIECE_SHARES = (0.9, 0.45, 0.2, 0.05)
+"""Of a device, for a piece of a table. Smaller pieces pack better, and take more lookups."""
+
+
+@dataclass(frozen=True)
+class Partition(ModulePass):
+    name = "partition"
+
+    memory: tuple[int, ...] = (1 << 36,)
+    """Of each device, in bytes."""
+    strategy: Strategy = "balanced"
+    min_devices: int = 1
+    contexts: int = 1
+    join_lookups: bool = False
+    assign: tuple[str, ...] = ()
+    """Each is `NAME:DEVICE`. With any, the strategy is not used."""
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        if self.strategy not in get_args(Strategy):
+            raise DescantError(
+                f"the strategy is one of {listing(get_args(Strategy))}, not {self.strategy!r}"
+            )
+        if not 1 <= self.min_devices <= len(self.memory) or self.contexts < 1:
+            raise DescantError(
+                f"it takes a context or more, and from 1 to {counted(len(self.memory), 'device')}"
+            )
+        if is_partitioned(op):
+            raise DescantError("the model is partitioned already")
+        refusals: list[DoesNotFit] = []
+        for share in (None, *_PIECE_SHARES):
+            try:
+                done = self._attempt(ctx, op.clone(), share)
+            except DoesNotFit as refusal:
+                refusals.append(refusal)
+            else:
+                op.body.detach_block(op.body.block)
+                op.body.add_block(done.body.detach_block(done.body.block))
+                return
+        raise refusals[0]
+
+    def _attempt(self, ctx: Context, module: ModuleOp, share: float | None) -> ModuleOp:
+        if share is not None:
+            piece = int(share * max(self.memory))
+            # Only a table that has no device of its own, until the pieces get small.
+            over = piece if share < _PIECE_SHARES[1] else int(_PIECE_SHARES[0] * max(self.memory))
+            SplitTables(over, piece).apply(ctx, module)
+        nodes, room = Nodes(function := main_function(module)), Room(self.memory, self.contexts)
+        places: dict[Operation, Place]
+        if self.assign:
+            places = _assigned(nodes, self.assign)
+        else:
+            if not nodes.in_order:
+                placement = {}
+            elif self.strategy == "sparse-nn":
+                placement = strategies.sparse_nn(nodes, room, self.min_devices)
+            elif self.strategy == "memory":
+                placement = strategies.by_memory(nodes, room)
+            else:
+                placement = strategies.balanced(nodes, room, self.min_devices)
+            places = {op: place for node, place in placement.items() for op in node.ops}
+        if self.join_lookups:
+            _join_transfers(function, places)
+        outline(module, function, without_cycles(function, places))
+        if cause := Plan(module, self.contexts).misfit(self.memory):
+            raise DoesNotFit(cause)
+        return module
+
+
+def _assigned(nodes: Nodes, entries: Sequence[str]) -> dict[Operation, Place]:
+    """An op that is not named follows the last of its producers, or else its first reader."""
+    devices: dict[str, int] = {}
+    for entry in entries:
+        name, _, device = entry.rpartition(":")
+        if not name or not device.isdecimal():
+            raise DescantError(f"{entry!r} is not like fc1:0")
+        devices[name] = int(device)
+    ops = [op for op in nodes.function.body.ops if op.results and op.results[0] in nodes.makers]
+    if unknown := devices.keys() - {name for op in ops for name in names_of(op)}:
+        raise DescantError(f"the model has no node or operator called {listing(sorted(unknown))}")
+    chosen: dict[object, int] = {}
+    for op in ops:
+        named = [devices[name] for name in names_of(op) if name in devices]
+        if found := named or [chosen[x.owner] for x in op.operands[::-1] if x.owner in chosen]:
+            chosen[op] = found[0]
+    for op in reversed(ops):
+        readers = (chosen[use.operation] for use in op.results[0].uses if use.operation in chosen)
+        chosen.setdefault(op, min(readers, default=0))
+    return {op: Place(f"device{chosen[op]}", (chosen[op],)) for op in ops}
+
+
+def _join_transfers(function: FuncOp, places: dict[Operation, Place]) -> None:
+    """Send as one tensor the results that go from one partition to one other."""
+    groups: dict[tuple[Place, Place, object], list[SSAValue]] = {}
+    for op in function.body.ops:
+        value = op.results[0] if op in places else None
+        if value is not None and shape_of(value) and quantization_of(value) is None:
+            readers = {places.get(use.operation) for use in value.uses}
+            if len(readers) == 1 and (reader := readers.pop()) not in (None, places[op]) and reader:
+                groups.setdefault(
+                    (places[op], reader, (dtype_of(value), shape_of(value)[:-1])), []
+                ).append(value)
+    for (source, reader, _), values in groups.items():
+        last = values[-1].owner
+        assert isinstance(last, Operation)
+        uses = [[*value.uses] for value in values]
+        if len(values) < 2 or any(
+            use.operation.is_before_in_block(last) for each in uses for use in each
+        ):
+            continue
+        builder, start = Builder(last.location), 0
+        joined = concat([Tensor(builder, value) for value in values], -1)
+        for value, each in zip(values, uses, strict=True):
+            part = joined[..., start : (start := start + shape_of(value)[-1])]
+            for use in each:
+                use.operation.operands[use.index] = part.value
+        Rewriter.insert_op(builder.ops, InsertPoint.after(last))
+        places |= {op: source if op is joined.value.owner else reader for op in builder.ops}

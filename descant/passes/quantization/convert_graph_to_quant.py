@@ -1,0 +1,258 @@
+"""Quantize a function.
+
+A product leaves its exact sums in a wide type, and they are rounded only when the next product
+needs them. So a bias, a residual sum and an activation cost no precision, however they are spelt.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import SSAValue
+from xdsl.passes import ModulePass
+
+from descant.dialects import graph, new_context, quant
+from descant.dialects.graph.scaling import ADDS, KEEPS, MULTIPLIES, real_operands
+from descant.dialects.graph.tensor import Tensor
+from descant.ir.op import TensorOp, known_value
+from descant.ir.quantized import FUSED_KINDS, Uniform
+from descant.ir.signature import main_function, returned_values
+from descant.ir.types import dtype_of, shape_of, size_of, uniform_of
+from descant.passes.analysis.constants import constant_value, weight_name
+from descant.passes.optimization.graph_fold_affine import GraphFoldAffine, expand_batch_norms
+from descant.passes.quantization.elementwise_chains import Curve, find_curves
+from descant.passes.quantization.hazards import find_hazards
+from descant.passes.quantization.histogram import Histogram
+from descant.passes.quantization.profile import Profile, check_fingerprint, find_histograms
+from descant.passes.quantization.profile_files import read_profile
+from descant.passes.quantization.representations import Forms
+from descant.passes.quantization.settings import Calibration, Precision, Schema, Settings, Tables
+from descant.passes.rewriting.patterns import Refusal
+from descant.passes.rewriting.selection import selector
+from descant.support.arrays import FLOAT32, Array, kind_of, splat_value
+from descant.support.errors import InvalidOp
+
+_MOST_CLASSES = 128
+
+
+class Quantizer(Forms):
+    def __init__(
+        self, function: FuncOp, histograms: Mapping[SSAValue, Histogram] | None, settings: Settings
+    ):
+        super().__init__(function, histograms or {}, settings)
+        self.has_profile = histograms is not None
+        self.is_skipped = selector(function, settings.skip)
+        self.curves = find_curves(function, lambda op: not self.is_skipped(op))
+        self.hazards = find_hazards(function, self.histograms, self.curves)
+        self.outcomes: dict[TensorOp, str | None] = {}
+        """For each op on floats: why it stays as it is, or None if it is quantized."""
+
+    def run(self) -> None:
+        self.finish(self.build())
+
+    def build(self) -> list[Tensor]:
+        """Make the new ops and results, and leave the old function as it is."""
+        for op in self.old_ops():
+            if isinstance(op, quant.DequantizeOp):
+                self.exact[op.result] = self.copies[op.input]
+            elif isinstance(op, quant.QuantizeOp) and op.input in self.exact:
+                rescaled = self.converted(op.input, uniform_of(op.result))
+                self.copies[op.result] = self.named_after(op, rescaled)
+            elif not self._convert(op):
+                self.copies[op.result] = self.copy(op, [*map(self.as_it_was, op.operands)])
+        results = [*map(self.as_it_was, returned_values(self.function))]
+        live = {x.value for x in results}
+        for op in reversed(self.builder.ops):
+            live.update(op.operands if op.result in live else ())
+        for op, reason in self.outcomes.items():
+            if reason and self.copies[op.result].value not in live:
+                # A lookup table further on has taken its place.
+                self.outcomes[op] = None
+        return results
+
+    def _convert(self, op: TensorOp) -> bool:
+        values = (*op.operands, op.result)
+        if op.is_quantized() or not any(kind_of(dtype_of(value)) == "f" for value in values):
+            return False
+        is_constant = constant_value(op.result) is not None
+        if is_constant and not any(operand in self.exact for operand in op.operands):
+            return False
+        try:
+            made = self.named_after(op, self._quantized(op))
+        except (Refusal, InvalidOp) as reason:
+            if not is_constant:
+                self.outcomes[op] = str(reason)
+            return False
+        if not is_constant:
+            self.outcomes[op] = None
+        (self.copies if made.value.type == op.result.type else self.exact)[op.result] = made
+        return True
+
+    def _quantized(self, op: TensorOp) -> Tensor:
+        if self.is_skipped(op):
+            raise Refusal("it is on the list to skip")
+        if op in self.hazards:
+            raise Refusal(self.hazards[op])
+        if not isinstance(op, graph.GraphOp) or not (reals := real_operands(op)):
+            raise Refusal("it reads no float32 tensor")
+        if not all(map(size_of, (*reals, op.result))):
+            raise Refusal("it has no elements")
+        if isinstance(op, graph.GatherOp | graph.SparseLengthsSumOp) and weight_name(reals[0]):
+            table = known_value(reals[0])
+            if table is not None and self.has_profile:
+                return self._rows(op, table)
+        if isinstance(op, graph.SoftmaxOp) and self.settings.integer_softmax:
+            return self._softmax(op)
+        curve = self.curves.get(op.result)
+        if curve and curve.needs_table and op.dtype == FLOAT32 and self.is_at_hand(curve.root):
+            return self._lookup(curve)
+        if op.SCALING is None and not (curve and curve.needs_table):
+            raise Refusal(f"{op.name} has no integer form")
+        is_heavy = isinstance(op, graph.MatMulOp | graph.ConvOp)
+        if op.SCALING is None or not (is_heavy or all(map(self.is_at_hand, reals))):
+            raise Refusal("an operand is a float, so integers would only add casts and noise")
+        rule = {KEEPS: self._keeps, MULTIPLIES: self._multiplies, ADDS: self._adds}[op.SCALING]
+        return rule(op, reals)
+
+    def _applied(self, op: graph.GraphOp, forms: Mapping[SSAValue, Tensor]) -> Tensor:
+        return op.applied_to(*(forms[x] if x in forms else self.as_it_was(x) for x in op.operands))
+
+    def _keeps(self, op: graph.GraphOp, reals: list[SSAValue]) -> Tensor:
+        if len(reals) == 1:
+            axis = uniform_of((form := self.any_form(reals[0])).value).axis
+            if axis is None or op.moved_axis(axis) is not None:
+                return self._applied(op, {reals[0]: form})
+        if isinstance(op, graph.ElementwiseOp) or op.dtype != FLOAT32:
+            target = self.common_wide_type(reals)
+        else:
+            target = self.narrow_type(op.result)
+        return self._applied(op, {x: self.converted(x, target) for x in reals})
+
+    def _adds(self, op: graph.GraphOp, reals: list[SSAValue]) -> Tensor:
+        for total, bias in reals, reals[::-1]:
+            if total in self.exact and (form := self._bias(op, total, bias)) is not None:
+                return self._applied(op, {total: self.exact[total], bias: form})
+        target = self.common_wide_type(reals, is_sum=True)
+        return self._applied(op, {x: self.converted(x, target) for x in reals})
+
+    def _bias(self, op: graph.GraphOp, total: SSAValue, bias: SSAValue) -> Tensor | None:
+        """A constant in the scale of a product's sums, if it fits there."""
+        uniform, array = uniform_of(self.exact[total].value), constant_value(bias)
+        if array is None or not uniform.is_wide or any(uniform.zero_points):
+            return None
+        if uniform.axis is not None and shape_of(total) != op.shape:
+            return None
+        scale = uniform.scale(len(op.shape))
+        if uniform.axis is not None:
+            shape = np.broadcast_shapes(array.shape, scale.shape, (1,) * len(op.shape))
+            array = np.broadcast_to(array, shape)
+        if not (np.abs(array) < scale.astype(float) * (uniform.highest // 2)).all():
+            return None
+        return self.stored(array, uniform, weight_name(bias))
+
+    def _multiplies(self, op: graph.GraphOp, reals: list[SSAValue]) -> Tensor:
+        if isinstance(op, graph.ReduceSumOp):
+            uniform = uniform_of((form := self.any_form(op.input)).value)
+            fits = uniform.axis is None and uniform.storage.itemsize < 8
+            return op.applied_to(form if fits else self.narrow(op.input))
+        if isinstance(op, graph.MulOp):
+            for x, other in reals, reals[::-1]:
+                factor = None if (array := constant_value(other)) is None else splat_value(array)
+                if factor is not None and factor > 0 and shape_of(x) == op.shape:
+                    return self._reinterpreted(self.any_form(x), float(factor))
+        return op.applied_to(*(self._factor(op, n) for n in range(len(reals))))
+
+    def _reinterpreted(self, form: Tensor, factor: float) -> Tensor:
+        """Multiplying by a positive number only changes the scale."""
+        old = uniform_of(form.value)
+        new = Uniform.of(old.storage, np.multiply(old.scales, factor), old.zero_points, old.axis)
+        return form.apply(quant.StorageCastOp).apply(quant.StorageCastOp, new)
+
+    def _factor(self, op: graph.GraphOp, position: int) -> Tensor:
+        value = op.operands[position]
+        if value in self.exact or (array := constant_value(value)) is None:
+            return self.narrow(value)
+        self.magnitude(value)
+        axes = [n for n, size in enumerate(array.shape) if size > 1]
+        axes = [n for n in axes if op.channel_axis(position, n) is not None]
+        is_summed = any(isinstance(use.operation, graph.ReduceSumOp) for use in op.result.uses)
+        axis = axes[-1] if axes and not is_summed else None
+        return self.converted(value, self.settings.for_weight(array, axis))
+
+    def _lookup(self, curve: Curve) -> Tensor:
+        target = self.narrow_type(curve.ops[-1].result)
+        if curve.root in self.exact and uniform_of(self.exact[curve.root].value).is_wide:
+            kept = curve.varying_range(self.narrow_type(curve.root), target)
+            x = self.converted(curve.root, self.settings.for_range(kept))
+        else:
+            x = self.narrow(curve.root)
+        source = uniform_of(x.value)
+        if source.axis is not None:
+            raise Refusal("a lookup table needs one scale for the whole tensor")
+        return x.apply(quant.LookupOp, self.stored(curve.table(source), target, None))
+
+    def _softmax(self, op: graph.SoftmaxOp) -> Tensor:
+        """Each step has a known range, so it needs no profile."""
+        axis = op.axis.value.data
+        if (count := op.shape[axis]) > _MOST_CLASSES:
+            raise Refusal(f"8-bit exponentials are too coarse for {count} classes")
+
+        def table(x: Tensor, scale: float, function: Callable[[Array], Array]) -> Tensor:
+            source = Uniform.of(np.int16, scale)
+            values = function(source.dequantize(np.arange(source.lowest, source.highest + 1)))
+            fractions = self.stored(values, Uniform.of(np.uint8, 1 / 255), None)
+            return x.apply(quant.RescaleOp, source).apply(quant.LookupOp, fractions)
+
+        x = self.converted(op.input, self.common_wide_type([op.input]))
+        powers = table(x - x.max(axis, keepdims=True), 2**-8, lambda d: np.exp(np.minimum(d, 0)))
+        total = powers.sum(axis, keepdims=True)
+        return powers * table(total, 1 / 255, lambda t: 1 / np.maximum(t, 1))
+
+    def _rows(self, op: graph.GatherOp | graph.SparseLengthsSumOp, table: Array) -> Tensor:
+        """An embedding table is stored in integers, and the rows that are read become floats."""
+        source, kind = op.operands[0], self.settings.tables
+        self.magnitude(source)
+        if isinstance(op, graph.GatherOp) and (kind == "uniform" or op.axis.value.data):
+            axis = None if op.moved_axis(table.ndim - 1) is None else table.ndim - 1
+            codes = self.converted(source, self.settings.for_weight(table, axis))
+            return self._applied(op, {source: codes}).apply(quant.DequantizeOp)
+        if table.ndim != 2:
+            raise Refusal("only a matrix can be stored as fused rows")
+        fused = self.converted(source, FUSED_KINDS["ui8fused" if kind == "uniform" else kind])
+        rows = self._applied(op, {source: fused})
+        return rows.apply(quant.DecodeRowsOp) if isinstance(op, graph.GatherOp) else rows
+
+
+def profiled(module: ModuleOp, profile: Profile, settings: Settings) -> Quantizer:
+    """Fold the module as it was folded for the profile, and get ready to quantize it."""
+    expand_batch_norms(module)
+    check_fingerprint(function := main_function(module), profile)
+    GraphFoldAffine().apply(new_context(), module)
+    return Quantizer(function, find_histograms(function, profile), settings)
+
+
+@dataclass(frozen=True)
+class ConvertGraphToQuant(ModulePass):
+    """Without a profile, only ops between the model's own casts are turned to integers."""
+
+    name = "convert-graph-to-quant"
+
+    profile: str | None = None
+    precision: Precision = "int8"
+    schema: Schema = "asymmetric"
+    calibration: Calibration = "minmax"
+    percentile: float = Settings.percentile
+    per_channel: bool = True
+    tables: Tables = "uniform"
+    skip: tuple[str, ...] = ()
+    integer_softmax: bool = False
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        settings = Settings(**{key: x for key, x in vars(self).items() if key != "profile"})
+        if self.profile is None:
+            Quantizer(main_function(op), None, settings).run()
+        else:
+            profiled(op, read_profile(self.profile), settings).run()

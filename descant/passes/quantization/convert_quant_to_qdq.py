@@ -1,0 +1,87 @@
+"""To the form that ONNX uses: float ops between casts. Wide sums simply stay floats."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import SSAValue
+from xdsl.passes import ModulePass
+
+from descant.dialects import graph, quant
+from descant.dialects.graph.tensor import Tensor
+from descant.ir.builder import Builder, Replacement
+from descant.ir.quantized import Uniform
+from descant.ir.types import quantization_of, uniform_of
+from descant.passes.quantization.convert_quant_to_integer import through_integers
+from descant.passes.rewriting.patterns import apply_patterns, pattern
+from descant.support.arrays import INT64
+
+
+def _unrounded(value: SSAValue) -> SSAValue | None:
+    op = value.owner
+    return op.input if isinstance(op, quant.QuantizeOp) and uniform_of(value).is_wide else None
+
+
+def _real(builder: Builder, value: SSAValue) -> Tensor:
+    x = Tensor(builder, _unrounded(value) or value)
+    return x.apply(quant.DequantizeOp) if quantization_of(x.value) else x
+
+
+def _like(op: graph.GraphOp, real: Tensor) -> Replacement:
+    uniform = quantization_of(op.result)
+    return quant.QuantizeOp(real.value, uniform) if isinstance(uniform, Uniform) else real
+
+
+@pattern
+def _in_floats(op: graph.GraphOp, builder: Builder) -> Replacement:
+    if op.SCALING is None or not any(isinstance(quantization_of(x), Uniform) for x in op.operands):
+        return None
+    spreads = isinstance(op, graph.PadOp) and any(op.between.get_values())
+    if (spreads or isinstance(op, graph.GatherOp)) and _unrounded(op.operands[0]) is None:
+        # In floats, onnxruntime would dequantize a whole table, or fail to optimise the padding.
+        return None
+    return _like(op, op.applied_to(*(_real(builder, operand) for operand in op.operands)))
+
+
+@pattern
+def _rescale(op: quant.RescaleOp, builder: Builder) -> Replacement:
+    return _like(op, _real(builder, op.input))
+
+
+@pattern
+def _dequantize(op: quant.DequantizeOp, builder: Builder) -> Replacement:
+    return _unrounded(op.input)
+
+
+@pattern
+def _reinterpret(op: quant.StorageCastOp, builder: Builder) -> Replacement:
+    inner, new = op.input.owner, quantization_of(op.result)
+    if not (isinstance(inner, quant.StorageCastOp) and isinstance(new, Uniform)):
+        return None
+    if _unrounded(inner.input) is None or any(
+        new.zero_points + uniform_of(inner.input).zero_points
+    ):
+        return None
+    x, old = _real(builder, inner.input), uniform_of(inner.input)
+    return _like(op, x * x.like(np.divide(new.scale(x.rank), old.scale(x.rank))))
+
+
+@pattern
+def _what_onnx_lacks(op: graph.GraphOp, builder: Builder) -> Replacement:
+    if isinstance(op, quant.QuantizeOp) and not uniform_of(op.result).is_wide:
+        return None
+    if isinstance(op, quant.DequantizeOp):
+        uniform = uniform_of(op.input)
+        if uniform.storage != INT64 and not (uniform.is_wide and any(uniform.zero_points)):
+            return None
+    return through_integers(op, builder) if op.is_quantized() else None
+
+
+@dataclass(frozen=True)
+class ConvertQuantToQdq(ModulePass):
+    name = "convert-quant-to-qdq"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        apply_patterns(op, [_in_floats, _rescale, _dequantize, _reinterpret], once=True)
+        apply_patterns(op, [_what_onnx_lacks])

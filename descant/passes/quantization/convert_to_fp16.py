@@ -1,0 +1,167 @@
+"""Compute in 16-bit floats. The model's inputs and outputs stay float32."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import ml_dtypes
+import numpy as np
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import SSAValue
+from xdsl.passes import ModulePass
+
+from descant.dialects import graph, quant
+from descant.dialects.graph.tensor import Tensor, constant
+from descant.ir.op import TensorOp, known_value
+from descant.ir.quantized import FusedRows
+from descant.ir.signature import main_function, returned_values
+from descant.ir.types import DTYPES, dtype_of, quantization_of
+from descant.passes.analysis.constants import constant_value, weight_name
+from descant.passes.optimization.graph_fold_affine import expand_batch_norms
+from descant.passes.rewriting.rebuild import Rebuilder
+from descant.passes.rewriting.selection import selector
+from descant.support.arrays import FLOAT32, Array, DType, without_repeats
+from descant.support.errors import DescantError, listing, warn
+
+FORMATS = {"fp16": DTYPES["float16"], "bfloat16": DTYPES["bfloat16"]}
+
+
+@dataclass(frozen=True)
+class ConvertToFp16(ModulePass):
+    name = "convert-to-fp16"
+
+    format: Literal["fp16", "bfloat16"] = "fp16"
+    clip: bool = False
+    clip_inputs: bool = True
+    skip: tuple[str, ...] = ()
+    only: tuple[str, ...] = ()
+    skip_bias: bool = False
+    fp16_sums: bool = True
+    fp16_tables: bool = False
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        if self.format not in FORMATS:
+            raise DescantError(f"the format is one of {listing(FORMATS)}, not {self.format!r}")
+        expand_batch_norms(op)
+        _Converter(main_function(op), self).run()
+
+
+def _is_bias(op: TensorOp) -> bool:
+    return (
+        isinstance(op, graph.AddOp)
+        and any(isinstance(operand.owner, graph.MatMulOp) for operand in op.operands)
+        and any(known_value(operand) is not None for operand in op.operands)
+    )
+
+
+def _is_part_of_mean(op: TensorOp) -> bool:
+    """The sum may overflow where the mean does not."""
+    if isinstance(op, graph.ReduceSumOp):
+        return isinstance(op.result.get_user_of_unique_use(), graph.DivOp)
+    return isinstance(op, graph.DivOp) and isinstance(op.lhs.owner, graph.ReduceSumOp)
+
+
+class _Converter(Rebuilder):
+    def __init__(self, function: FuncOp, options: ConvertToFp16):
+        super().__init__(function)
+        self.options = options
+        self.dtype: DType = FORMATS[options.format]
+        self.largest = float(ml_dtypes.finfo(self.dtype).max)
+        self.is_skipped, self.is_listed = (
+            selector(function, x) for x in (options.skip, options.only)
+        )
+        self.halves: dict[SSAValue, Tensor] = {}
+        self.clipped: set[SSAValue] = set()
+        self.from_weights: set[SSAValue] = set()
+
+    def run(self) -> None:
+        for op in self.old_ops():
+            if self.from_weights.issuperset(op.operands):
+                self.from_weights.add(op.result)
+            if isinstance(op, graph.GraphOp) and self._converts(op):
+                made = self.named_after(op, self._in_half(op))
+                (self.halves if op.dtype == FLOAT32 else self.copies)[op.result] = made
+            else:
+                self.copies[op.result] = self.copy(op, [*map(self._as_it_was, op.operands)])
+        self.finish([*map(self._as_it_was, returned_values(self.function))])
+
+    def _converts(self, op: graph.GraphOp) -> bool:
+        if self.is_skipped(op) or (self.options.only and not self.is_listed(op)):
+            return False
+        if op.is_quantized() and not isinstance(op, graph.SparseLengthsSumOp):
+            return False
+        return (
+            any(dtype_of(x) == FLOAT32 and quantization_of(x) is None for x in op.operands)
+            and not isinstance(op, graph.CastOp | graph.BitcastOp)
+            and not (self.options.skip_bias and _is_bias(op))
+            and not _is_part_of_mean(op)
+            and op.result not in self.from_weights
+        )
+
+    def _as_it_was(self, value: SSAValue) -> Tensor:
+        if value not in self.copies:
+            self.copies[value] = self.halves[value].cast(FLOAT32)
+        return self.copies[value]
+
+    def _constant(self, array: Array, name: str | None) -> Tensor:
+        """A finite number stays finite, or a mask of -1e38 times 0 would be NaN."""
+        compact = without_repeats(array)
+        fitted = np.where(np.isinf(compact), compact, np.clip(compact, -self.largest, self.largest))
+        if name and (np.abs(fitted) < np.abs(compact)).any():
+            warn(f"the weight {name!r} is beyond {self.options.format}, and is clipped")
+        if fitted.size == 1:
+            # It may be what keeps a divisor from zero.
+            least = float(ml_dtypes.finfo(self.dtype).smallest_subnormal)
+            fitted = np.sign(fitted) * np.maximum(np.abs(fitted), least)
+        half = np.broadcast_to(fitted.astype(self.dtype), array.shape)
+        made = self.weight(half, f"{name}.half") if name else constant(self.builder, half)
+        self.clipped.add(made.value)
+        return made
+
+    def _clip(self, x: Tensor) -> Tensor:
+        if x.dtype == self.dtype and x.value not in self.clipped:
+            x = x.clip(-self.largest, self.largest)
+            self.clipped.add(x.value)
+        return x
+
+    def _half(self, value: SSAValue) -> Tensor:
+        if isinstance(rows := quantization_of(value), FusedRows):
+            return self._table(value, rows)
+        if dtype_of(value) != FLOAT32:
+            return self.copies[value]
+        if value not in self.halves:
+            if (array := known_value(value)) is None:
+                self.halves[value] = self.copies[value].cast(self.dtype)
+            else:
+                self.halves[value] = self._constant(array, weight_name(value))
+        return self.halves[value]
+
+    def _table(self, value: SSAValue, rows: FusedRows) -> Tensor:
+        """The same codes, with their scales and offsets in fp16."""
+        array = constant_value(value) if self.options.fp16_tables and rows.tail == FLOAT32 else None
+        if array is None:
+            return self.copies[value]
+        name = weight_name(value) or "table"
+        with np.errstate(over="ignore"):
+            tail = array[..., -8:].copy().view("<f4").astype("<f2")
+        if not np.isfinite(tail).all():
+            raise DescantError(f"the table {name!r} has numbers that do not fit in fp16")
+        codes = self.weight(np.concatenate([array[..., :-8], tail.view("u1")], -1), f"{name}.half")
+        return codes.apply(quant.StorageCastOp, FusedRows(rows.bits, FORMATS["fp16"]))
+
+    def _in_half(self, op: graph.GraphOp) -> Tensor:
+        operands = [self._half(operand) for operand in op.operands]
+        clips = self.options.clip and not (op.only_moves() or isinstance(op, graph.GatherOp))
+        if clips and self.options.clip_inputs:
+            operands = [self._clip(x) for x in operands]
+        if isinstance(op, graph.SparseLengthsSumOp):
+            rows = quantization_of(operands[0].value)
+            is_narrow = isinstance(rows, FusedRows) and rows.tail == self.dtype
+            result = operands[0].apply(
+                type(op), *operands[1:], is_narrow and self.options.fp16_sums
+            )
+        else:
+            result = op.applied_to(*operands)
+        is_bounded = isinstance(op, graph.SigmoidOp | graph.TanhOp)
+        return self._clip(result) if clips and not is_bounded else result

@@ -1,1 +1,0 @@
-"""The numbers behind quantization: profiles, their files, and the choice of scales."""

@@ -1,1 +1,0 @@
-"""The parts of training: the backward sweep, optimisers, samples and checkpoints."""
