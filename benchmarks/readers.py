@@ -19,9 +19,9 @@ from onnx import helper
 import descant
 from descant.api.scheduling import schedule
 from descant.api.training.checkpoints import Checkpoint
+from descant.backends.tabla.hardware.config import Config
+from descant.backends.tabla.hardware.program_files import read_program, write_program
 from descant.frontends import glow
-from descant.machine.config import Config
-from descant.machine.program_files import read_program, write_program
 from descant.passes.quantization.histogram import Histogram
 from descant.passes.quantization.profile import Profile
 from descant.passes.quantization.profile_files import read_profile, write_profile

@@ -10,7 +10,7 @@ from measure import corpus, report, report_at_least
 import descant
 from descant import models
 from descant.api.scheduling import schedule
-from descant.machine.config import Config
+from descant.backends.tabla.hardware.config import Config
 
 # Each has VeriGOOD's cycles, and a target if that is not a third of them. Its own graph is used
 # where the corpus has it.

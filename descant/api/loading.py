@@ -114,7 +114,7 @@ def _read(
 
         return read_ir(source)
     if kind == ".json":
-        from descant.backends.tabla.json_reader import read_json
+        from descant.backends.tabla.graph.json_reader import read_json
 
         return read_json(source, max_nodes)
     from descant.api.programs import program_module, read_program

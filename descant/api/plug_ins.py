@@ -74,7 +74,7 @@ def _reporting(backend: Backend) -> Generator[None]:
 
 def _through_onnx(model: Model, backend: Any) -> Callable[[dict[str, Array]], Mapping[str, Any]]:
     """A model that is still as it was imported keeps its own nodes."""
-    from descant.backends.onnx_export.exporter import to_whole_proto
+    from descant.backends.onnx.exporter import to_whole_proto
 
     ports = ({port.name: port for port in each} for each in (model.outputs, model.inputs))
     proto = (model.original and model.original.cut(*ports)) or to_whole_proto(model.module)

@@ -7,8 +7,8 @@ from numpy.typing import ArrayLike
 
 from descant.api.model import Model, OpenModel, expect_model, without_baked
 from descant.backends.tabla.driver import json_writer, lower_to_table
-from descant.backends.tabla.json_writer import JsonDialect
-from descant.backends.tabla.table import NodeTable
+from descant.backends.tabla.graph.json_writer import JsonDialect
+from descant.backends.tabla.graph.table import NodeTable
 from descant.dialects import is_quantized
 from descant.dialects.tabla.limits import MAX_NODES
 from descant.passes.pipelines import Stage, fitted_to
@@ -77,7 +77,7 @@ def write_model(
         if suffix == ".json" or stage == "tabla":
             model = model.with_module(fitted_to(model.module, "tabla", divider))
         if suffix == ".onnx":
-            from descant.backends.onnx_export.exporter import write_onnx
+            from descant.backends.onnx.exporter import write_onnx
 
             write_onnx(model.module, Path(path))
             return model

@@ -12,16 +12,16 @@ from numpy.typing import ArrayLike
 from descant.api.compiling import compile
 from descant.api.model import Model, without_baked
 from descant.backends.tabla.driver import json_writer
-from descant.backends.tabla.json_reader import read_nodes
-from descant.backends.tabla.node_list import NodeList
-from descant.machine.config import Config
-from descant.machine.dfg import Dfg
-from descant.machine.hardware_files import write_hardware_files
-from descant.machine.program import Program
-from descant.machine.program_files import write_program
-from descant.machine.reading import placed_results, to_dfg
-from descant.machine.scheduler import Schedule
-from descant.machine.simulator import Run, Simulator
+from descant.backends.tabla.graph.json_reader import read_nodes
+from descant.backends.tabla.graph.node_list import NodeList
+from descant.backends.tabla.hardware.config import Config
+from descant.backends.tabla.hardware.dfg import Dfg
+from descant.backends.tabla.hardware.hardware_files import write_hardware_files
+from descant.backends.tabla.hardware.program import Program
+from descant.backends.tabla.hardware.program_files import write_program
+from descant.backends.tabla.schedule.reading import placed_results, to_dfg
+from descant.backends.tabla.schedule.scheduler import Schedule
+from descant.backends.tabla.simulate.simulator import Run, Simulator
 from descant.passes.pipelines import fitted_to
 from descant.support.errors import DescantError, DescantWarning, blaming, counted, warn
 from descant.support.files import PathLike

@@ -7,7 +7,7 @@ from typing import Any
 from xdsl.dialects.builtin import ModuleOp
 
 from descant.backends.tabla.driver import lower_to_table
-from descant.backends.tabla.json_writer import JsonWriter
+from descant.backends.tabla.graph.json_writer import JsonWriter
 from descant.dialects.tabla.limits import MAX_NODES
 from descant.dsl.lowered import LoweredGraph, NodeDicts, operand_values
 from descant.dsl.scalar_graph import ScalarGraph, is_lowered

@@ -13,9 +13,9 @@ import orjson
 from xdsl.dialects.builtin import ModuleOp
 
 from descant.backends.tabla.driver import lower_to_table
-from descant.backends.tabla.json_writer import JsonWriter
-from descant.backends.tabla.names import has_bare_name
-from descant.backends.tabla.table import FIRST_ID, NodeTable, Segment
+from descant.backends.tabla.graph.json_writer import JsonWriter
+from descant.backends.tabla.graph.names import has_bare_name
+from descant.backends.tabla.graph.table import FIRST_ID, NodeTable, Segment
 from descant.dsl.scalar_graph import OP_NAMES, ScalarGraph, find_key
 from descant.frontends.dsl.declarations import placeholder
 from descant.frontends.dsl.keys import Elements, group_keys, make_key, split_key

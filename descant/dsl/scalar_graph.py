@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
-from descant.backends.tabla.json_writer import VERSION
-from descant.backends.tabla.node_list import NodeList
-from descant.backends.tabla.raise_to_ir import raise_to_ir
-from descant.backends.tabla.table import FIRST_ID, SINK, SOURCE
+from descant.backends.tabla.graph.json_writer import VERSION
+from descant.backends.tabla.graph.node_list import NodeList
+from descant.backends.tabla.graph.raise_to_ir import raise_to_ir
+from descant.backends.tabla.graph.table import FIRST_ID, SINK, SOURCE
 from descant.dialects.tabla.opcodes import Opcode
 from descant.frontends.dsl.declarations import placeholder
 from descant.frontends.dsl.keys import Elements, group_keys, make_key, split_key

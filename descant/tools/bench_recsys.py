@@ -220,7 +220,7 @@ def _dump(
             stream.write(contents)
         click.echo(f"wrote {folder / name}", err=True)
     if flags["dump_model_inputs"]:
-        from descant.backends.onnx_export.exporter import to_onnx
+        from descant.backends.onnx.exporter import to_onnx
         from descant.frontends import glow
 
         glow.write_archive(

@@ -7,8 +7,8 @@ import click
 
 from descant.api.model import Model
 from descant.api.saving import write_model
-from descant.backends.tabla.json_writer import DIALECTS, JsonDialect
-from descant.backends.tabla.table import FIRST_ID, NodeTable
+from descant.backends.tabla.graph.json_writer import DIALECTS, JsonDialect
+from descant.backends.tabla.graph.table import FIRST_ID, NodeTable
 from descant.ir.op import TensorOp
 from descant.passes.pipelines import Stage
 from descant.support.errors import counted

@@ -8,7 +8,7 @@ import click
 
 from descant.api.model import Model
 from descant.api.scheduling import MAX_NODES, schedule
-from descant.machine.config import Config
+from descant.backends.tabla.hardware.config import Config
 from descant.support.errors import blaming, counted
 from descant.support.files import read_json_file
 from descant.support.tensor_files import read_tensors

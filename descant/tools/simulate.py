@@ -5,11 +5,11 @@ from pathlib import Path
 import click
 import orjson
 
-from descant.machine.program_files import read_program
-from descant.machine.reading import named_results
-from descant.machine.reports import trace_of, utilisation
-from descant.machine.simulator import Simulator
-from descant.machine.timing import PHASES
+from descant.backends.tabla.hardware.program_files import read_program
+from descant.backends.tabla.hardware.timing import PHASES
+from descant.backends.tabla.schedule.reading import named_results
+from descant.backends.tabla.simulate.reports import trace_of, utilisation
+from descant.backends.tabla.simulate.simulator import Simulator
 from descant.support.errors import blaming
 from descant.support.files import writing
 from descant.support.tensor_files import write_tensors

@@ -11,13 +11,13 @@ from itertools import product
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
-from descant.backends.tabla.names import has_bare_name, split_element
-from descant.backends.tabla.table import NodeTable
+from descant.backends.tabla.graph.names import has_bare_name, split_element
+from descant.backends.tabla.graph.table import NodeTable
+from descant.backends.tabla.hardware.dfg import Dfg
+from descant.backends.tabla.hardware.program import Program
+from descant.backends.tabla.schedule.reading import placed_results
 from descant.dialects import is_quantized
 from descant.dialects.tabla.opcodes import Opcode
-from descant.machine.dfg import Dfg
-from descant.machine.program import Program
-from descant.machine.reading import placed_results
 from descant.passes.pipelines import fitted_to, lower
 from descant.support.errors import DescantError, DescantWarning, listing, warn
 from descant.viewer.boxes import Box

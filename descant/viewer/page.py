@@ -9,8 +9,8 @@ from string import Template
 from typing import Any
 
 from descant.api.model import Model
+from descant.backends.tabla.hardware.program_files import read_program
 from descant.debugging.layers import Layers
-from descant.machine.program_files import read_program
 from descant.passes.quantization.profile_files import read_profile
 from descant.support.files import PathLike, writing
 from descant.viewer.boxes import boxes_of

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
-from descant.backends.tabla.expand import build_table
-from descant.backends.tabla.table import NodeTable
+from descant.backends.tabla.graph.expand import build_table
+from descant.backends.tabla.graph.table import NodeTable
 from descant.ir.signature import main_function
 from descant.support.arrays import Array
 from descant.support.errors import DescantError, DescantWarning

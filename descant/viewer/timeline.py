@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from descant.machine.program import Program
-from descant.machine.reports import trace_of
-from descant.machine.simulator import Simulator
+from descant.backends.tabla.hardware.program import Program
+from descant.backends.tabla.simulate.reports import trace_of
+from descant.backends.tabla.simulate.simulator import Simulator
 from descant.viewer.scalars import NO_BOX
 
 

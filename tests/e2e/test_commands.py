@@ -9,7 +9,7 @@ import safetensors.numpy
 from click.testing import CliRunner
 from support.oracles import parse_onnx, read_nodes
 
-from descant.backends.tabla.json_writer import JsonWriter
+from descant.backends.tabla.graph.json_writer import JsonWriter
 from descant.tools.main import main
 from descant.tools.opt import DescantOpt
 

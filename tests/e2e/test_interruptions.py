@@ -14,7 +14,7 @@ import pytest
 from support.oracles import parse_onnx, run_onnxruntime
 
 import descant
-from descant.backends.onnx_export import files
+from descant.backends.onnx import files
 from descant.support import folders
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals and limits")

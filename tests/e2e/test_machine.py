@@ -14,14 +14,14 @@ from support import digits, oracles
 import descant
 from descant import DescantError, models
 from descant.api.scheduling import nodes_of, schedule
-from descant.machine.config import Config
-from descant.machine.dfg import Dfg, Node
-from descant.machine.instructions import Instruction, Kind, Source, Widths
-from descant.machine.program import Program
-from descant.machine.program_files import read_program
-from descant.machine.reading import named_results, to_dfg
-from descant.machine.scheduler import Schedule
-from descant.machine.simulator import Simulator
+from descant.backends.tabla.hardware.config import Config
+from descant.backends.tabla.hardware.dfg import Dfg, Node
+from descant.backends.tabla.hardware.instructions import Instruction, Kind, Source, Widths
+from descant.backends.tabla.hardware.program import Program
+from descant.backends.tabla.hardware.program_files import read_program
+from descant.backends.tabla.schedule.reading import named_results, to_dfg
+from descant.backends.tabla.schedule.scheduler import Schedule
+from descant.backends.tabla.simulate.simulator import Simulator
 
 ROOT = Path(__file__).parents[2]
 RECORDED = ["linear_5", "linear_55", "logistic_54", "svm_54", "svm_wifi_10_5"]

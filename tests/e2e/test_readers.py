@@ -398,7 +398,7 @@ def test_a_file_past_the_size_limit_is_not_read(name):
 
 
 def test_early_damage_in_a_long_graph_is_found_before_the_rest_is_read(monkeypatch):
-    monkeypatch.setattr("descant.backends.tabla.json_reader._BLOCK_CHARACTERS", 64)
+    monkeypatch.setattr("descant.backends.tabla.graph.json_reader._BLOCK_CHARACTERS", 64)
     expected = result_of("m.mlir")
     assert result_of("m.json") == expected
     not_text = b" " * 100_000 + b"\xff"

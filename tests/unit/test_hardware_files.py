@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import pytest
 
-from descant.machine.config import Config
-from descant.machine.dfg import Dfg, Node
-from descant.machine.hardware_files import write_hardware_files
-from descant.machine.instructions import Instruction, Kind, Source, Widths
-from descant.machine.memory import Action, MemoryInstruction, weight_streams
-from descant.machine.program import Output, Program
-from descant.machine.program_files import read_program
+from descant.backends.tabla.hardware.config import Config
+from descant.backends.tabla.hardware.dfg import Dfg, Node
+from descant.backends.tabla.hardware.hardware_files import write_hardware_files
+from descant.backends.tabla.hardware.instructions import Instruction, Kind, Source, Widths
+from descant.backends.tabla.hardware.memory import Action, MemoryInstruction, weight_streams
+from descant.backends.tabla.hardware.program import Output, Program
+from descant.backends.tabla.hardware.program_files import read_program
 from descant.support.errors import DescantError
 
 ADD = Instruction(1, Source(Kind.ND, 0), Source(Kind.NW, 0), nw=1)

@@ -8,7 +8,7 @@ from support.oracles import parse_onnx, run_onnxruntime
 
 import descant
 from descant import onnx_backend
-from descant.backends.onnx_export import files
+from descant.backends.onnx import files
 from descant.builder import Graph, concat
 from descant.frontends.onnx.importer import OnnxModel
 

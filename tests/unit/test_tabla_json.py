@@ -7,7 +7,7 @@ from support.levels import assert_same, check_every_level, random_inputs
 from support.oracles import parse_onnx, run_onnxruntime
 
 import descant
-from descant.backends.tabla import json_reader, text_columns
+from descant.backends.tabla.graph import json_reader, text_columns
 
 DOT = """(float[2] x, float[2] w) => (float y) {
     p = Mul(x, w)  y = ReduceSum<keepdims = 0>(p)

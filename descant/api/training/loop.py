@@ -165,7 +165,7 @@ class Trainer:
         """An ONNX source keeps its own nodes and symbolic sizes, where it can."""
         source = Path(self.model.source or "")
         if source.suffix.lower() == path.suffix.lower() == ".onnx":
-            from descant.backends.onnx_export.patching import write_with_weights
+            from descant.backends.onnx.patching import write_with_weights
 
             if write_with_weights(source, self.weights, path):
                 return

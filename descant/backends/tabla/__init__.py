@@ -1,1 +1,1 @@
-"""The TABLA back end: the node table, and its JSON in both directions."""
+"""The back end for the TABLA accelerator: its graphs, its programs, and a simulator."""

@@ -12,9 +12,9 @@ from xdsl.utils.target import Target
 
 from descant.backends.binding import bind_inputs
 from descant.backends.executable import Kernel
-from descant.backends.tabla.expand import build_table
-from descant.backends.tabla.json_writer import JsonDialect, JsonWriter
-from descant.backends.tabla.table import NodeTable
+from descant.backends.tabla.graph.expand import build_table
+from descant.backends.tabla.graph.json_writer import JsonDialect, JsonWriter
+from descant.backends.tabla.graph.table import NodeTable
 from descant.dialects.tabla.limits import MAX_NODES
 from descant.ir.signature import Signature, main_function, verify_module
 from descant.passes.pipelines import fitted_to, lower

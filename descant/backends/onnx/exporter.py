@@ -1,0 +1,163 @@
+"""A function of `graph` ops as an ONNX model, with the user's names."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import onnx
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import SSAValue
+
+from descant.backends.onnx.files import write_proto
+from descant.backends.onnx.ops import export_op, needs_decomposing, runtime_type
+from descant.backends.onnx.writer import Writer
+from descant.dialects import graph, new_context
+from descant.dialects.graph.tensor import Tensor
+from descant.ir.builder import Builder, Replacement
+from descant.ir.op import TensorOp
+from descant.ir.origin import Origin, describe
+from descant.ir.signature import Port, Signature, main_function, returned_values
+from descant.ir.types import dtype_of, shape_of, size_of
+from descant.passes.quantization.convert_quant_to_qdq import ConvertQuantToQdq
+from descant.passes.rewriting.patterns import apply_patterns, pattern
+from descant.support.arrays import BOOL, FLOAT32, Array, kind_of, without_repeats
+from descant.support.errors import DescantError
+
+
+@pattern
+def _decompose(op: graph.CompositeOp, builder: Builder) -> Replacement:
+    return op.expand(builder) if needs_decomposing(op) else None
+
+
+@pattern
+def _convolve_by_products(op: graph.ConvOp, builder: Builder) -> Replacement:
+    """ONNX has no convolution of integers, and onnxruntime none of doubles."""
+    if kind_of(op.dtype) == "f" and op.dtype.itemsize <= FLOAT32.itemsize:
+        return None
+    window, groups, (batch, count, *places) = op.window, op.groups.value.data, op.shape
+    patches = Tensor(builder, op.input).windows(
+        window.kernel, window.strides, window.pads, window.dilations
+    )
+    filters = Tensor(builder, op.filters).reshape([groups, count // groups, -1])
+    rank = len(places)
+    patches = patches.transpose([0, 1, *range(2 + rank, 2 + 2 * rank), *range(2, 2 + rank)])
+    return (filters @ patches.reshape([batch, groups, filters.shape[2], -1])).reshape(op.shape)
+
+
+@pattern
+def _reduce_nothing(op: graph.ReductionOp, builder: Builder) -> Replacement:
+    """The result depends on the type, which may be widened below."""
+    if size_of(op.input):
+        return None
+    return graph.ConstantOp(op.run(np.empty(shape_of(op.input), dtype_of(op.input))))
+
+
+def _value_info(w: Writer, port: Port) -> onnx.ValueInfoProto:
+    element_type = w.element_type(port.dtype) if port.labels is None else onnx.TensorProto.STRING
+    return onnx.helper.make_tensor_value_info(port.name, element_type, port.shape)
+
+
+def _export_constant(op: graph.ConstantOp, w: Writer) -> str:
+    array = op.value.array
+    if op.weight is not None:
+        w.element_type(array.dtype)
+        w.arrays[name := w.fresh(op.weight.data)] = array
+        return name
+    compact = without_repeats(array)
+    if compact.size == array.size or array.dtype.isbuiltin != 1:
+        return w.literal(array, None)
+    return w.node("Expand", w.literal(compact, None), w.literal(array.shape))
+
+
+def _export(op: TensorOp, w: Writer, names: Mapping[SSAValue, str]) -> str:
+    if op.is_quantized():
+        return export_op(op, w, *(names[operand] for operand in op.operands))
+    dtypes = [dtype_of(operand) for operand in op.operands]
+    wide = [runtime_type(op, dtype) for dtype in dtypes]
+    if isinstance(op, graph.SelectOp):
+        wide[0] = BOOL
+    inputs = map(w.cast, (names[operand] for operand in op.operands), dtypes, wide)
+    result = export_op(op, w, *inputs)
+    is_exact = isinstance(op, graph.ComparisonOp | graph.PositionOp | graph.ArgSortOp)
+    return result if is_exact else w.cast(result, runtime_type(op, op.dtype), op.dtype)
+
+
+def to_onnx(module: ModuleOp) -> tuple[onnx.ModelProto, dict[str, Array]]:
+    """The model without its initialisers, and their arrays."""
+    module = module.clone()
+    ConvertQuantToQdq().apply(new_context(), module)
+    apply_patterns(module, [_decompose, _convolve_by_products, _reduce_nothing])
+    function = main_function(module)
+    signature, returned = Signature.of(function), returned_values(function)
+    names: dict[SSAValue, str] = {
+        a: p.name for a, p in zip(function.args, signature.arguments, strict=True)
+    }
+    w = Writer({port.name for port in (*signature.arguments, *signature.results)})
+    w.arrays |= {
+        port.name: port.default for port in signature.arguments if port.default is not None
+    }
+    # ONNX gives a tensor one name, so an update that is named after its state needs another.
+    results = [
+        replace(port, name=w.fresh(f"{port.name}_new"))
+        if port.name in names.values() and names.get(value) != port.name
+        else port
+        for port, value in zip(signature.results, returned, strict=True)
+    ]
+    wanted = {
+        v: port.name for port, v in zip(results, returned, strict=True) if port.labels is None
+    }
+
+    for op in function.body.ops:
+        if not isinstance(op, TensorOp):
+            continue
+        origin, first_new = Origin.of(op), len(w.nodes)
+        w.base = origin.node or op.result.name_hint or op.name
+        try:
+            name = (
+                _export_constant(op, w)
+                if isinstance(op, graph.ConstantOp)
+                else _export(op, w, names)
+            )
+        except DescantError as error:
+            raise DescantError(f"{describe(op)}: {error}") from None
+        if len(w.nodes) > first_new and w.nodes[-1].output[-1] == name:
+            if op.result in wanted or origin.tensor:
+                name = w.nodes[-1].output[-1] = wanted.get(op.result) or w.fresh(origin.tensor)
+            w.nodes[-1].name = w.node_name(w.base)
+        names[op.result] = name
+    for port, value in zip(results, returned, strict=True):
+        if port.labels is not None:
+            w.node("Gather", w.literal(port.labels, object), names[value])
+        elif names[value] != port.name:
+            w.node("Identity", names[value])
+        else:
+            continue
+        w.nodes[-1].output[0] = port.name
+
+    inputs, outputs = (
+        [_value_info(w, p) for p in ports] for ports in (signature.arguments, results)
+    )
+    opsets = [onnx.helper.make_opsetid("", w.opset)]
+    model = onnx.helper.make_model(
+        onnx.helper.make_graph(w.nodes, function.sym_name.data, inputs, outputs),
+        opset_imports=opsets,
+        ir_version=onnx.helper.find_min_ir_version_for(opsets),
+        producer_name="descant",
+    )
+    return model, w.arrays
+
+
+def to_whole_proto(module: ModuleOp) -> onnx.ModelProto:
+    """In memory, and with no defaults for its inputs."""
+    model, arrays = to_onnx(module)
+    inputs = {each.name for each in model.graph.input}
+    weights = (
+        onnx.numpy_helper.from_array(x, name) for name, x in arrays.items() if name not in inputs
+    )
+    model.graph.initializer.extend(weights)
+    return model
+
+
+def write_onnx(module: ModuleOp, path: Path) -> None:
+    write_proto(*to_onnx(module), path)

@@ -1,0 +1,243 @@
+"""The ONNX nodes for each `graph` op. A composite with no rule here is exported as its parts."""
+
+from functools import singledispatch
+
+import numpy as np
+import onnx
+
+from descant.backends.onnx.writer import Writer
+from descant.dialects import graph, quant
+from descant.dialects.graph.windows import Window
+from descant.ir.op import TensorOp
+from descant.ir.types import dtype_of, shape_of, uniform_of
+from descant.support.arrays import BOOL, FLOAT32, INT32, INT64, DType, kind_of
+from descant.support.errors import DescantError
+
+_OPERATORS = {"lt": "Less", "le": "LessOrEqual", "gt": "Greater", "ge": "GreaterOrEqual"}
+_OPERATORS |= {"eq": "Equal", "select": "Where"}
+_REDUCTIONS = {"sum": "add", "prod": "mul", "max": "max", "min": "min", None: "none"}
+
+
+def runtime_type(op: TensorOp, dtype: DType) -> DType:
+    """The type to compute in. Runtimes have few kernels for narrow types, and ONNX forbids some."""
+    if isinstance(op, graph.CastOp | graph.BitcastOp | graph.ReshapeOp | graph.ShlOp | graph.ShrOp):
+        return dtype
+    kind, is_plain = kind_of(dtype), dtype.isbuiltin == 1
+    if is_plain and (
+        op.only_moves() or isinstance(op, graph.GatherOp | graph.LogicalOp | graph.NotOp)
+    ):
+        return dtype
+    if kind == "f":
+        return dtype if dtype.itemsize >= 4 else FLOAT32
+    if dtype == BOOL and isinstance(op, graph.EqualOp | graph.NotEqualOp):
+        return dtype
+    return INT32 if dtype.itemsize < 4 else INT64 if dtype == np.uint32 else dtype
+
+
+def needs_decomposing(op: graph.CompositeOp) -> bool:
+    if isinstance(op, graph.MaxPoolOp):
+        window = op.window
+        is_wide = any(pad >= size for pad, size in zip(window.pads, window.kernel * 2, strict=True))
+        return is_wide or op.dtype.kind != "f" or not 1 <= len(window.kernel) <= 3
+    if isinstance(op, graph.BatchNormOp):
+        return bool(op.training.value.data) or len({*map(dtype_of, op.operands)}) > 1
+    return export_op.dispatch(type(op)) is export_op.dispatch(TensorOp)
+
+
+@singledispatch
+def export_op(op: TensorOp, w: Writer, *inputs: str) -> str:
+    """The name of the result, given the names of the operands, all in their runtime types."""
+    raise DescantError(f"{op.name} cannot be written as ONNX; export the model before lowering it")
+
+
+@export_op.register
+def _(op: graph.ElementwiseOp, w: Writer, *inputs: str) -> str:
+    name, dtype = op.function_name(), dtype_of(op.operands[-1])
+    match name:
+        case "square":
+            return w.node("Mul", inputs[0], inputs[0])
+        case "ne":
+            return w.node("Not", w.node("Equal", *inputs))
+        case "cast":
+            return w.cast(inputs[0], dtype, op.dtype)
+        case "bitcast":
+            return w.node("BitCast", *inputs, to=w.element_type(op.dtype))
+        case "and" | "or" | "xor" | "not":
+            return w.node(("" if dtype == BOOL else "Bitwise") + name.title(), *inputs)
+        case "shl" | "shr":
+            w.opset = max(w.opset, 28 if kind_of(dtype) == "i" else 0)
+            return w.node("BitShift", *inputs, direction="LEFT" if name == "shl" else "RIGHT")
+        case "expm1":
+            # Its own operator is too new for runtimes. This keeps the digits near 0.
+            half = w.node("Tanh", w.node("Div", *inputs, w.literal(2, runtime_type(op, dtype))))
+            one = w.literal(1, runtime_type(op, dtype))
+            return w.node("Mul", half, w.node("Add", w.node("Exp", *inputs), one))
+        case "log1p":
+            return _log1p(w, inputs[0], runtime_type(op, dtype))
+        case "mod" if kind_of(dtype) == "f":
+            w.opset = max(w.opset, 28)
+            return w.node("Mod", *inputs)
+        case "mod" | "rem":
+            return w.node("Mod", *inputs, fmod=int(name == "rem"))
+        case _ if onnx.defs.has(operator := _OPERATORS.get(name, name.title())):
+            return w.node(operator, *inputs)
+        case _:
+            raise DescantError(f"ONNX has no operator for {op.name}")
+
+
+def _log1p(w: Writer, x: str, dtype: DType) -> str:
+    """`log(u) * x / (u - 1)`, for the rounded `u = 1 + x`, cancels that rounding."""
+    one = w.literal(1, dtype)
+    u = w.node("Add", x, one)
+    kept = w.node("Sub", u, one)
+    ratio = w.node("Where", w.node("Equal", x, kept), one, w.node("Div", x, kept))
+    return w.node("Where", w.node("Equal", u, one), x, w.node("Mul", w.node("Log", u), ratio))
+
+
+@export_op.register
+def _(op: graph.ReluOp, w: Writer, x: str) -> str:
+    dtype = runtime_type(op, op.dtype)
+    return w.node("Relu", x) if kind_of(dtype) == "f" else w.node("Max", x, w.literal(0, dtype))
+
+
+@export_op.register
+def _(op: graph.SoftmaxOp | graph.LogSoftmaxOp, w: Writer, x: str) -> str:
+    return w.node(type(op).__name__.removesuffix("Op"), x, axis=op.axis.value.data)
+
+
+@export_op.register
+def _(op: graph.BatchNormOp, w: Writer, *inputs: str) -> str:
+    numbers = {"epsilon": op.epsilon.value.data, "momentum": op.momentum.value.data}
+    return w.node("BatchNormalization", *inputs, **numbers)
+
+
+@export_op.register
+def _(op: graph.ReductionOp, w: Writer, x: str) -> str:
+    axes, shape = op.axes.get_values(), shape_of(op.input)
+    if not isinstance(op, graph.PositionOp):
+        operator = f"Reduce{op.combiner_name().title()}"
+        return w.node(operator, x, w.literal(axes), keepdims=0, noop_with_empty_axes=1)
+    if len(axes) != 1:
+        order = [axis for axis in range(len(shape)) if axis not in axes] + [*axes]
+        x = w.reshape(w.node("Transpose", x, perm=order) if order else x, [*op.shape, -1])
+    axis = axes[0] if len(axes) == 1 else -1
+    return w.node(type(op).__name__.removesuffix("Op"), x, axis=axis, keepdims=0)
+
+
+@export_op.register
+def _(op: graph.CumulativeOp, w: Writer, x: str) -> str:
+    return w.node(type(op).__name__.removesuffix("Op"), x, w.literal(op.axis.value.data))
+
+
+@export_op.register
+def _(op: graph.MatMulOp, w: Writer, lhs: str, rhs: str) -> str:
+    return w.node("MatMul", lhs, rhs)
+
+
+@export_op.register
+def _(op: graph.ReshapeOp, w: Writer, x: str) -> str:
+    return w.reshape(x, op.shape)
+
+
+@export_op.register
+def _(op: graph.TransposeOp, w: Writer, x: str) -> str:
+    return w.node("Transpose", x, perm=op.perm.get_values()) if op.shape else x
+
+
+@export_op.register
+def _(op: graph.BroadcastOp, w: Writer, x: str) -> str:
+    return w.node("Expand", x, w.literal(op.shape))
+
+
+@export_op.register
+def _(op: graph.SliceOp, w: Writer, x: str) -> str:
+    starts, strides = np.array(op.starts.get_values()), np.array(op.strides.get_values())
+    if not strides.all():
+        raise DescantError("ONNX cannot slice with a stride of 0")
+    ends = starts + strides * np.array(op.shape)
+    lists = starts, np.where(ends < 0, np.iinfo(INT64).min, ends), range(len(starts)), strides
+    return w.node("Slice", x, *map(w.literal, lists)) if op.shape else x
+
+
+@export_op.register
+def _(op: graph.ConcatOp, w: Writer, *inputs: str) -> str:
+    return w.node("Concat", *inputs, axis=op.axis.value.data)
+
+
+@export_op.register
+def _(op: graph.PadOp, w: Writer, x: str, filler: str) -> str:
+    shape, rank = list(shape_of(op.input)), len(op.shape)
+    for axis, gap in enumerate(op.between.get_values()):
+        if gap and shape[axis]:
+            # Give each element a row of its own, pad the rows, and cut the last gap off.
+            amounts = w.literal([0, gap])
+            rows = w.node("Unsqueeze", x, w.literal([axis + 1]))
+            rows = w.node("Pad", rows, amounts, filler, w.literal([axis + 1]))
+            shape[axis] *= gap + 1
+            x = w.reshape(rows, shape)
+            shape[axis] -= gap
+            x = w.node("Slice", x, *(w.literal([n]) for n in (0, shape[axis], axis)))
+    amounts = w.literal([*op.before.get_values(), *op.after.get_values()])
+    return w.node("Pad", x, amounts, filler) if rank else x
+
+
+def _geometry(window: Window) -> dict[str, tuple[int, ...]]:
+    lists = vars(window).copy()
+    return {"kernel_shape": lists.pop("kernel"), **lists}
+
+
+@export_op.register
+def _(op: graph.WindowsOp, w: Writer, x: str) -> str:
+    window = op.window_of(op.kernel.get_values())
+    rank = len(window.kernel)
+    for n in reversed(range(rank)):
+        places = np.arange(op.shape[2 + n])[:, None] * window.strides[n]
+        taps = places + np.arange(window.kernel[n]) * window.dilations[n]
+        x = w.node("Gather", x, w.literal(taps), axis=2 + n)
+    order = [0, 1, *range(2, 2 + 2 * rank, 2), *range(3, 2 + 2 * rank, 2)]
+    return w.node("Transpose", x, perm=order)
+
+
+@export_op.register
+def _(op: graph.ConvOp, w: Writer, x: str, filters: str) -> str:
+    return w.node("Conv", x, filters, group=op.groups.value.data, **_geometry(op.window))
+
+
+@export_op.register
+def _(op: graph.MaxPoolOp, w: Writer, x: str) -> str:
+    return w.node("MaxPool", x, **_geometry(op.window))
+
+
+@export_op.register
+def _(op: quant.QuantizeOp | quant.DequantizeOp, w: Writer, x: str) -> str:
+    is_quantize = isinstance(op, quant.QuantizeOp)
+    uniform = uniform_of(op.result if is_quantize else op.input)
+    shape, axis = ((), {}) if uniform.axis is None else (-1, {"axis": uniform.axis})
+    scale = w.literal(np.reshape(uniform.scales, shape), FLOAT32)
+    zero = w.literal(np.reshape(uniform.zero_points, shape), uniform.storage)
+    return w.node("QuantizeLinear" if is_quantize else "DequantizeLinear", x, scale, zero, **axis)
+
+
+@export_op.register
+def _(op: quant.StorageCastOp, w: Writer, x: str) -> str:
+    return x
+
+
+@export_op.register
+def _(op: graph.GatherOp, w: Writer, x: str, indices: str) -> str:
+    wide = w.cast(indices, runtime_type(op, dtype_of(op.indices)), INT64)
+    return w.node("Gather", x, wide, axis=op.axis.value.data)
+
+
+@export_op.register
+def _(op: graph.ScatterOp, w: Writer, x: str, indices: str, updates: str) -> str:
+    rows = w.cast(indices, runtime_type(op, dtype_of(op.indices)), INT64)
+    rows = w.node("Unsqueeze", rows, w.literal([-1]))
+    return w.node("ScatterND", x, rows, updates, reduction=_REDUCTIONS[op.combine])
+
+
+@export_op.register
+def _(op: graph.ArgSortOp, w: Writer, x: str) -> str:
+    w.node("TopK", x, w.literal(op.shape[-1:]), largest=0)
+    w.nodes[-1].output.append(order := w.fresh(f"{w.base}/order"))
+    return order

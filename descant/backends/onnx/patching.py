@@ -1,0 +1,32 @@
+"""An ONNX file again, with other values for its weights."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import onnx
+
+from descant.backends.onnx.files import write_proto
+from descant.frontends.onnx.protos import read_model, to_array
+from descant.passes.autodiff.weights import STATISTICS
+from descant.support.arrays import Array
+
+
+def write_with_weights(source: Path, weights: Mapping[str, Array], path: Path) -> bool:
+    """Writes nothing, and returns false, unless each weight has its place in the file."""
+    model = read_model(source)
+    placed = {each.name for each in (*model.graph.initializer, *model.graph.input)}
+    for node in model.graph.node:
+        for operand, suffix in STATISTICS.items() if node.op_type == "BatchNormalization" else ():
+            if (name := f"{node.name or node.output[0]}.{suffix}") in weights.keys() - placed:
+                node.input[operand] = name
+                placed.add(name)
+    has_subgraphs = any(a.type == a.GRAPH for node in model.graph.node for a in node.attribute)
+    is_external = any(t.data_location == t.EXTERNAL for t in model.graph.initializer)
+    if not placed.issuperset(weights) or (has_subgraphs and is_external):
+        return False
+    arrays = {tensor.name: to_array(tensor, source.parent) for tensor in model.graph.initializer}
+    del model.graph.initializer[:]
+    # Before this version, each initialiser had to be an input too.
+    model.ir_version = max(model.ir_version, onnx.IR_VERSION_2019_1_22)
+    write_proto(model, {**arrays, **weights}, path)
+    return True

@@ -1,0 +1,1 @@
+"""TABLA's graph of scalars: the node table, and its JSON in both directions."""

@@ -1,0 +1,1 @@
+"""What VeriGOOD's hardware is, and what a program for it holds."""

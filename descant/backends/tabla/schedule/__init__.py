@@ -1,0 +1,1 @@
+"""From a graph of scalars to the instructions of each processing engine."""

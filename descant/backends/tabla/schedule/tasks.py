@@ -1,0 +1,172 @@
+"""Placed work as what each PE must do, in no order yet, and the words that pass between them."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from descant.backends.tabla.hardware.config import NM_WORDS
+from descant.backends.tabla.hardware.instructions import Kind
+from descant.backends.tabla.hardware.timing import Link
+from descant.backends.tabla.schedule.placement import Placement, is_anywhere
+from descant.backends.tabla.schedule.routes import tree
+from descant.backends.tabla.schedule.work import Op, Work
+from descant.dialects.tabla.opcodes import Opcode
+
+
+@dataclass(eq=False, slots=True)
+class Value:
+    """A number on one PE."""
+
+    pe: int
+    node: int
+    kind: Kind = Kind.NI
+    """Where it is read from, if it is not the previous result."""
+    place: int = 0
+    maker: Task | None = None
+    readers: list[tuple[Task, int]] = field(default_factory=list[tuple["Task", int]])
+    """With its sign, for a sum."""
+    sends: list[tuple[Link, Value]] = field(default_factory=list[tuple[Link, "Value"]])
+    stores: list[Value] = field(default_factory=list["Value"])
+    """The words of NW that it overwrites."""
+    rank: int = 0
+    """The cycles from here to the end, if nothing had to wait."""
+    unread: int = 0
+    is_ready: bool = False
+
+
+@dataclass(eq=False, slots=True)
+class Task:
+    """One operation or, with no opcode, a sum, which takes its terms in any order."""
+
+    opcode: Opcode | None
+    args: Sequence[Value]
+    result: Value
+    left: int
+    """Arguments that are not ready, or terms that are not yet one."""
+    terms: list[tuple[Value, int]] = field(default_factory=list[tuple[Value, int]])
+    rank: int = 0
+    is_queued: bool = False
+
+
+class Tasks:
+    def __init__(self, work: Work, placement: Placement):
+        self._placement, self.config = placement, placement.config
+        self.values: list[Value] = []
+        """Each after those that it comes from."""
+        self.memories: dict[Kind, list[list[Value]]] = {
+            kind: [[] for _ in range(self.config.num_pes)] for kind in (Kind.ND, Kind.NW, Kind.NM)
+        }
+        self._copies: dict[tuple[Op, int], Value] = {}
+        self._wanted: dict[Op, set[int]] = defaultdict(set)
+        for op in work.ops:
+            pes = placement.terms.get(op) or [placement.pe.get(op)] * len(op.args)
+            for x, pe in zip(op.args, pes, strict=True):
+                if pe is not None and x in placement.pe:
+                    self._wanted[x].add(pe)
+        for result, pe in zip(work.results, placement.result_pes, strict=True):
+            self._wanted[result.op].add(pe)
+        for op in work.ops:
+            if op in placement.pe:
+                self._add(op, placement.pe[op])
+
+        self.outputs: list[Value] = []
+        """The word of NW for each result."""
+        stored: list[Value] = []
+        for result, pe in zip(work.results, placement.result_pes, strict=True):
+            stored.append(self._in_flight(self._at(result.op, pe)))
+            self.outputs.append(
+                Value(pe, -1, Kind.NW) if result.weight is None else self._leaf(result.weight, pe)
+            )
+        counts = [*map(len, self.memories[Kind.NW])]
+        for value, word in zip(stored, self.outputs, strict=True):
+            value.stores.append(word)
+            if word.node < 0:
+                word.place, counts[word.pe] = counts[word.pe], counts[word.pe] + 1
+        self._rank()
+
+    def _new(self, pe: int, node: int, kind: Kind = Kind.NI) -> Value:
+        self.values.append(value := Value(pe, node, kind))
+        return value
+
+    def _task(
+        self, opcode: Opcode | None, args: Sequence[Value], node: int, signs: Sequence[int] = (1, 1)
+    ) -> Value:
+        result = self._new(args[0].pe, node)
+        result.maker = Task(opcode, args, result, len(args))
+        for x, sign in zip(args, signs, strict=False):
+            x.readers.append((result.maker, sign))
+            x.unread += 1
+        return result
+
+    def _in_flight(self, value: Value) -> Value:
+        """Only an instruction's result can be sent or stored."""
+        return value if value.kind is Kind.NI else self._task(Opcode.PASS, [value], value.node)
+
+    def _send(self, value: Value, link: Link, receiver: int) -> Value:
+        value.sends.append((link, copy := self._new(receiver, value.node)))
+        return copy
+
+    def _leaf(self, op: Op, pe: int) -> Value:
+        if (op, pe) not in self._copies:
+            assert op.namespace is not None
+            is_full = op.namespace is Kind.NM and len(self.memories[Kind.NM][pe]) == NM_WORDS
+            words = self.memories[kind := Kind.NW if is_full else op.namespace][pe]
+            words.append(value := self._new(pe, op.node, kind))
+            self._copies[op, pe], value.place = value, len(words) - 1
+        return self._copies[op, pe]
+
+    def _at(self, op: Op, pe: int) -> Value:
+        if (op, pe) in self._copies:
+            return self._copies[op, pe]
+        assert is_anywhere(op)
+        if self.config.is_head(pe):
+            source = self._in_flight(self._at(op, pe + self.config.pes_per_pu - 1))
+            self._copies[op, pe] = self._send(source, Link.PENB, pe)
+        elif op.args:
+            self._copies[op, pe] = self._task(
+                op.opcode, [self._leaf(x, pe) for x in op.args], op.node
+            )
+        else:
+            self._leaf(op, pe)
+        return self._copies[op, pe]
+
+    def _add(self, op: Op, pe: int) -> None:
+        if not op.args:
+            value = self._leaf(op, pe)
+        elif op.signs is None:
+            value = self._task(op.opcode, [self._at(x, pe) for x in op.args], op.node)
+        else:
+            value = self._sum(op, op.signs, pe)
+        self._copies[op, pe] = value
+        if self._wanted[op] - {pe}:
+            reached = {pe: self._in_flight(value)}
+            for near, far, link in tree(self.config, pe, frozenset(self._wanted[op]), True):
+                reached[far] = self._copies[op, far] = self._send(reached[near], link, far)
+
+    def _sum(self, op: Op, signs: Sequence[int], root: int) -> Value:
+        """A part has the sign of its terms if those agree, and is else positive."""
+        terms: dict[int, list[tuple[Value, int]]] = defaultdict(list)
+        for x, sign, pe in zip(op.args, signs, self._placement.terms[op], strict=True):
+            terms[pe].append((self._at(x, pe), sign))
+
+        def total(pe: int) -> tuple[Value, int]:
+            if len(terms[pe]) == 1:
+                return terms[pe][0]
+            values, own = zip(*terms[pe], strict=True)
+            return self._task(None, values, op.node, own), max(own)
+
+        for near, far, link in reversed(tree(self.config, root, frozenset(terms), False)):
+            value, sign = total(far)
+            terms[near].append((self._send(self._in_flight(value), link, near), sign))
+        return total(root)[0]
+
+    def _rank(self) -> None:
+        for value in reversed(self.values):
+            onward = [task.rank for task, _ in value.readers] + [
+                link.latency + x.rank for link, x in value.sends
+            ]
+            value.rank = max(onward, default=0)
+            if (task := value.maker) is not None:
+                task.rank = value.rank + (len(task.args).bit_length() if task.opcode is None else 1)

@@ -1,0 +1,1 @@
+"""Running a program cycle by cycle, as the Verilog would."""
