@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 export PATH := $(BIN):$(PATH)
 # They are all slow, and collecting them alone takes ten seconds.
-NODE_TESTS := tests/e2e/test_onnx_node_tests.py
+NODE_TESTS := tests/frontends/onnx/test_onnx_node_tests.py
 
 .PHONY: install demo test test-slow test-models test-viewer test-install reference operators lint bench clean
 
@@ -26,7 +26,7 @@ test-slow: install
 	$(BIN)/pytest --quiet --numprocesses auto --dist loadgroup -m slow
 
 test-models: install
-	$(BIN)/pytest --quiet tests/models
+	$(BIN)/pytest --quiet tests/pretrained
 
 test-viewer: install
 	$(BIN)/pip install --quiet --editable '.[browser]'

@@ -18,7 +18,7 @@ import descant
 from descant.frontends.onnx.operators import OPERATORS
 from descant.support.arrays import kind_of, widen
 
-RECORD = Path(__file__).parents[1] / "e2e/onnx_node_tests.txt"
+RECORD = Path(__file__).parents[1] / "frontends/onnx/onnx_node_tests.txt"
 CPU_FALLBACKS = RECORD.with_name("onnx_cpu_fallbacks.txt")
 TABLE = Path(__file__).parents[2] / "docs/operators.md"
 LEVELS = ["refused", "graph", "dataflow", "tabla"]

@@ -23,7 +23,7 @@ from descant.backends.tabla.schedule.reading import named_results, to_dfg
 from descant.backends.tabla.schedule.scheduler import Schedule
 from descant.backends.tabla.simulate.simulator import Simulator
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[3]
 RECORDED = ["linear_5", "linear_55", "logistic_54", "svm_54", "svm_wifi_10_5"]
 
 
