@@ -10,7 +10,7 @@ from descant.api.model import Model, without_baked
 from descant.debugging.comparing import Difference, compare
 from descant.debugging.trials import Side, Trial, Trials
 from descant.dialects import is_quantized, new_context
-from descant.ir.signature import verify_module
+from descant.ir.verification import verify_module
 from descant.passes import pipelines
 from descant.support.errors import DescantError, DescantWarning
 

@@ -32,11 +32,11 @@ from descant.ir.index_syntax import (
     print_types,
     spell,
 )
-from descant.ir.op import MovesElements, Property, TensorOp, is_filled_with, require
+from descant.ir.op import MovesElements, Property, TensorOp, is_filled_with
 from descant.ir.subscripts import UPDATES, Read, linear_form, scatter, value_range
 from descant.ir.types import MAX_RANK, dtype_of, shape_of, type_of
 from descant.support.arrays import Array, Shape, kind_of
-from descant.support.errors import InvalidOp, counted
+from descant.support.errors import InvalidOp, counted, require
 
 
 def _encode(reads: Sequence[Read], rank: int) -> tuple[list[SSAValue], ArrayAttr[AffineMapAttr]]:

@@ -43,7 +43,7 @@ from descant.ir.types import (
     tensor_type,
 )
 from descant.support.arrays import Array, DType, Shape, convert, show_shape, splat_value
-from descant.support.errors import DescantError, InvalidOp
+from descant.support.errors import DescantError, InvalidOp, require
 
 if TYPE_CHECKING:
     from descant.dialects.graph.tensor import Tensor
@@ -53,11 +53,6 @@ FOLD_LIMIT = 4096
 """Constants are folded only where that takes at most this many steps."""
 
 Property = Attribute | bool | int | float | str | Sequence[int] | None
-
-
-def require(condition: object, explanation: str) -> None:
-    if not condition:
-        raise InvalidOp(explanation)
 
 
 def _to_attribute(value: Property) -> Attribute | None:

@@ -95,3 +95,8 @@ def hint_name(value: SSAValue, name: str) -> None:
     word = re.sub(r"(_\d+)+$", "", re.sub(r"[^A-Za-z0-9]+", "_", name)[-40:].strip("_"))
     if value.name_hint is None and word[:1].isalpha():
         value.name_hint = word
+
+
+def tensor_name(value: SSAValue) -> str:
+    """The name that the user's model has for a result, if it has one."""
+    return Origin.of(op).tensor if isinstance(op := value.owner, Operation) else ""

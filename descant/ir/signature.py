@@ -29,10 +29,10 @@ from descant.ir.origin import describe, hint_name
 from descant.ir.quantized import Uniform, UniformType
 from descant.ir.types import check_type, dtype_of, quantization_of, shape_of
 from descant.support.arrays import Array, DType, Shape
-from descant.support.errors import DescantError, check_version, listing
+from descant.support.errors import DescantError, listing
 
 IR_VERSION = 1
-_VERSION_KEY = "descant.version"
+VERSION_KEY = "descant.version"
 
 
 class Role(StrEnum):
@@ -206,7 +206,7 @@ def make_module(block: Block, signature: Signature, results: Sequence[SSAValue])
         arg_attrs=ArrayAttr(port.encode() for port in signature.arguments) if block.args else None,
         res_attrs=ArrayAttr(port.encode() for port in signature.results) if results else None,
     )
-    return ModuleOp([function], {_VERSION_KEY: IntegerAttr(IR_VERSION, i64)})
+    return ModuleOp([function], {VERSION_KEY: IntegerAttr(IR_VERSION, i64)})
 
 
 def main_function(module: ModuleOp) -> FuncOp:
@@ -231,21 +231,3 @@ def returned_values(function: FuncOp) -> Sequence[SSAValue]:
     terminator = function.get_return_op()
     assert terminator is not None
     return tuple(terminator.operands)
-
-
-def verify_module(module: ModuleOp) -> None:
-    """xDSL's verification, and what it leaves out: the format version, and order in a block."""
-    if (version := module.attributes.get(_VERSION_KEY)) is not None:
-        number = version.value.data if isinstance(version, IntegerAttr) else str(version)
-        check_version(number, IR_VERSION, "Descant's IR")
-    try:
-        module.verify()
-    except VerifyException as error:
-        raise DescantError(str(error)) from None
-    seen: set[Operation] = set()
-    for op in module.walk():
-        for operand in op.operands:
-            owner = operand.owner
-            if isinstance(owner, Operation) and owner.parent is op.parent and owner not in seen:
-                raise DescantError(f"{describe(op)}: it uses {describe(owner)} before that is made")
-        seen.add(op)

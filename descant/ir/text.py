@@ -13,7 +13,7 @@ from descant.dialects import new_context
 from descant.ir.array_attr import StoringPrinter
 from descant.ir.op import ConstantBase
 from descant.ir.parser import new_parser, refusing_invalid_ir
-from descant.ir.signature import verify_module
+from descant.ir.verification import verify_module
 from descant.ir.weights import replacing_weights, storable, weights_path
 from descant.support.arrays import Array
 from descant.support.errors import DescantError, blaming

@@ -12,7 +12,8 @@ from xdsl.utils.exceptions import ArgSpecParseError
 
 from descant.dialects import new_context
 from descant.ir.evaluate import Evaluator
-from descant.ir.signature import Port, Signature, main_function, verify_module
+from descant.ir.signature import Port, Signature, main_function
+from descant.ir.verification import verify_module
 from descant.passes.registry import PASSES, users_passes
 from descant.support.arrays import Array, kind_of, widen
 from descant.support.errors import DescantError, blaming, counted, listing, warn

@@ -44,13 +44,19 @@ _FOLDERS = {
 }
 
 
-def _lazily(folder: str, name: str) -> PassFactory:
-    """`some-pass` is the class `SomePass` in `some_pass.py`."""
-    module, member = name.replace("-", "_"), name.title().replace("-", "")
-    return lambda: getattr(import_module(f"descant.passes.{folder}.{module}"), member)
+MODULES = {
+    name: f"descant.passes.{folder}.{name.replace('-', '_')}"
+    for folder, names in _FOLDERS.items()
+    for name in names
+}
+"""`some-pass` is the class `SomePass` in `some_pass.py`."""
 
 
-PASSES = {name: _lazily(folder, name) for folder, names in _FOLDERS.items() for name in names}
+def _lazily(name: str) -> PassFactory:
+    return lambda: getattr(import_module(MODULES[name]), name.title().replace("-", ""))
+
+
+PASSES = {name: _lazily(name) for name in MODULES}
 
 _registered: dict[str, PassFactory] = {}
 

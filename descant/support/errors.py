@@ -63,3 +63,8 @@ def check_version(found: object, current: int, what: str) -> None:
             f"this is version {found} of {what}, and this Descant reads up to version {current}; "
             "upgrade Descant"
         )
+
+
+def require(condition: object, explanation: str) -> None:
+    if not condition:
+        raise InvalidOp(explanation)

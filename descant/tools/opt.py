@@ -22,8 +22,8 @@ from descant.api.model import Model
 from descant.api.saving import save
 from descant.backends.tabla.driver import TablaJsonTarget
 from descant.ir.parser import new_parser, refusing_invalid_ir
-from descant.ir.signature import verify_module
 from descant.ir.text import read_ir_text, write_ir
+from descant.ir.verification import verify_module
 from descant.passes.registry import register, users_passes
 from descant.support.errors import DescantError, blaming
 from descant.support.files import as_text, reading_text, writing

@@ -84,7 +84,7 @@ def test_strings_and_comments_are_not_ops(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(
     ("name", "writer"),
-    [("m.mlir", "dialects.core.text"), ("m.srdfg", "frontends.dsl.srdfg_writer")],
+    [("m.mlir", "ir.text"), ("m.srdfg", "frontends.dsl.srdfg_writer")],
 )
 def test_what_could_not_be_read_is_not_written(name, writer, tmp_path, monkeypatch):
     model = descant.load(SAMPLES / "dataflow.v1.mlir")

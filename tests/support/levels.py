@@ -7,7 +7,7 @@ from xdsl.transforms.canonicalize import CanonicalizePass
 
 import descant
 from descant.dialects import new_context
-from descant.ir.signature import verify_module
+from descant.ir.verification import verify_module
 from descant.passes.optimization.tabla_scalarize import TablaScalarize
 from descant.passes.registry import PASSES
 

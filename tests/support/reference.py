@@ -8,7 +8,7 @@ from pathlib import Path
 from xdsl.irdl import OptionalDef, VariadicDef
 
 from descant.dialects import DIALECTS
-from descant.passes.registry import PASSES
+from descant.passes.registry import MODULES, PASSES
 
 PAGE = Path(__file__).parents[2] / "docs/reference.md"
 HEADER = """# Dialects and passes
@@ -53,7 +53,7 @@ def option_text(name, default):
 
 
 def pass_row(pass_class):
-    module = import_module(f"descant.passes.{pass_class.name.replace('-', '_')}")
+    module = import_module(MODULES[pass_class.name])
     options = " ".join(option_text(*each) for each in options_of(pass_class).items())
     return f"`{pass_class.name}`", options, summary(module)
 

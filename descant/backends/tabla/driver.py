@@ -16,7 +16,8 @@ from descant.backends.tabla.graph.expand import build_table
 from descant.backends.tabla.graph.json_writer import JsonDialect, JsonWriter
 from descant.backends.tabla.graph.table import NodeTable
 from descant.dialects.tabla.limits import MAX_NODES
-from descant.ir.signature import Signature, main_function, verify_module
+from descant.ir.signature import Signature, main_function
+from descant.ir.verification import verify_module
 from descant.passes.pipelines import fitted_to, lower
 from descant.support.arrays import Array
 from descant.support.errors import warn

@@ -11,10 +11,10 @@ from xdsl.printer import Printer
 from descant.ir.contraction import contract
 from descant.ir.index_syntax import IndexParser, print_indices, print_reads_and_types
 from descant.ir.indexed_op import IndexedOp
-from descant.ir.op import require
 from descant.ir.subscripts import Read
 from descant.ir.types import dtype_of, tensor_type
 from descant.support.arrays import Array, DType, Shape, kind_of
+from descant.support.errors import require
 
 
 @irdl_op_definition

@@ -37,16 +37,11 @@ from descant.ir.index_syntax import (
     print_types,
 )
 from descant.ir.indexed_op import IndexedOp, WriteBase
-from descant.ir.op import (
-    FUNCTIONAL_FORMAT,
-    ConstantBase,
-    Materializer,
-    ReshapeBase,
-    require,
-)
+from descant.ir.op import FUNCTIONAL_FORMAT, ConstantBase, Materializer, ReshapeBase
 from descant.ir.subscripts import Read, indices
 from descant.ir.types import dtype_of, tensor_type
 from descant.support.arrays import INT64, Array, DType, Shape, widen
+from descant.support.errors import require
 
 FUNCTIONS = {op.function_name(): op for op in graph.OPS if issubclass(op, ElementwiseOp)}
 COMBINERS = {op.combiner_name(): op for op in graph.OPS if issubclass(op, ReductionOp)}

@@ -15,7 +15,7 @@ from xdsl.rewriter import Rewriter
 from descant.dialects.graph.scaling import Scaling
 from descant.ir.builder import Builder
 from descant.ir.evaluate import Evaluator
-from descant.ir.op import FUNCTIONAL_FORMAT, ConstantBase, TensorOp, require
+from descant.ir.op import FUNCTIONAL_FORMAT, ConstantBase, TensorOp
 from descant.ir.types import (
     dtype_of,
     quantization_of,
@@ -25,7 +25,7 @@ from descant.ir.types import (
     type_of,
 )
 from descant.support.arrays import Array, DType, Shape, kind_of, show_shape
-from descant.support.errors import InvalidOp
+from descant.support.errors import InvalidOp, require
 
 if TYPE_CHECKING:
     from descant.dialects.graph.tensor import Tensor

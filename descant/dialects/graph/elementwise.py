@@ -26,9 +26,10 @@ from descant.dialects.graph.base import (
     sum_to,
 )
 from descant.dialects.graph.scaling import ADDS, KEEPS, MULTIPLIES
-from descant.ir.op import is_filled_with, require
+from descant.ir.op import is_filled_with
 from descant.ir.types import dtype_of, shape_of, tensor_type
 from descant.support.arrays import BOOL, Array, DType, bit_width, widen
+from descant.support.errors import require
 
 if TYPE_CHECKING:
     from descant.dialects.graph.tensor import Tensor

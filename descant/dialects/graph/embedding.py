@@ -10,9 +10,9 @@ from xdsl.ir import SSAValue
 from xdsl.irdl import irdl_op_definition, operand_def, prop_def
 
 from descant.dialects.graph.base import FLOATS, INTEGERS, CompositeOp, common_type
-from descant.ir.op import require
 from descant.ir.types import quantization_of
 from descant.support.arrays import INT64, working_type
+from descant.support.errors import require
 
 if TYPE_CHECKING:
     from descant.dialects.graph.tensor import Tensor

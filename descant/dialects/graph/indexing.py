@@ -12,11 +12,10 @@ from xdsl.irdl import irdl_op_definition, operand_def, opt_prop_def, prop_def
 from descant.dialects.graph.base import ANYTHING, INTEGERS, GraphOp, common_type
 from descant.dialects.graph.reduction import product_of_others
 from descant.dialects.graph.scaling import KEEPS
-from descant.ir.op import require
 from descant.ir.subscripts import UPDATES, scatter
 from descant.ir.types import dtype_of, shape_of, tensor_type, type_of
 from descant.support.arrays import INT64, Array, show_shape, widen
-from descant.support.errors import DescantError
+from descant.support.errors import DescantError, require
 
 if TYPE_CHECKING:
     from descant.dialects.graph.tensor import Tensor

@@ -11,9 +11,9 @@ from xdsl.irdl import irdl_op_definition, operand_def, prop_def
 
 from descant.dialects.graph.base import FLOATS, CompositeOp, common_type
 from descant.dialects.graph.scaling import KEEPS
-from descant.ir.op import require
 from descant.ir.types import uniform_of
 from descant.support.arrays import working_type
+from descant.support.errors import require
 
 if TYPE_CHECKING:
     from descant.dialects.graph.tensor import Tensor

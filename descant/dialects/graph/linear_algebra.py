@@ -19,9 +19,9 @@ from descant.dialects.graph.base import (
     sum_to,
 )
 from descant.dialects.graph.scaling import MULTIPLIES
-from descant.ir.op import require
 from descant.ir.types import dtype_of, shape_of, tensor_type, type_of
 from descant.support.arrays import Array, as_factors, show_shape, widen, working_type
+from descant.support.errors import require
 
 if TYPE_CHECKING:
     from descant.dialects.graph.tensor import Tensor

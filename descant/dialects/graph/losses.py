@@ -14,10 +14,10 @@ from descant.dialects.graph.base import FLOATS, INTEGERS, CompositeOp, common_ty
 from descant.dialects.graph.functions import Log1pOp, SigmoidOp
 from descant.dialects.graph.layers import SoftmaxOp
 from descant.ir.builder import Builder, Replacement
-from descant.ir.op import ReshapeBase, TensorOp, require
+from descant.ir.op import ReshapeBase, TensorOp
 from descant.ir.types import shape_of
 from descant.support.arrays import INT64, kind_of, show_shape, working_type
-from descant.support.errors import InvalidOp, listing
+from descant.support.errors import InvalidOp, listing, require
 
 if TYPE_CHECKING:
     from descant.dialects.graph.tensor import Tensor

@@ -17,9 +17,9 @@ from xdsl.irdl import irdl_op_definition, operand_def, prop_def
 
 from descant.dialects.graph.base import ANYTHING, NUMBERS, GraphOp, common_type
 from descant.dialects.graph.scaling import KEEPS, MULTIPLIES
-from descant.ir.op import require
 from descant.ir.types import dtype_of, shape_of, tensor_type, type_of
 from descant.support.arrays import INT64, Array, DType, highest, lowest, widen
+from descant.support.errors import require
 
 if TYPE_CHECKING:
     from descant.dialects.graph.tensor import Tensor

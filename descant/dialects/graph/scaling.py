@@ -9,7 +9,6 @@ import numpy as np
 from xdsl.dialects.builtin import TensorType
 from xdsl.ir import SSAValue
 
-from descant.ir.op import require
 from descant.ir.quantized import FusedRows, Uniform
 from descant.ir.types import (
     dtype_of,
@@ -19,6 +18,7 @@ from descant.ir.types import (
     uniform_of,
 )
 from descant.support.arrays import FLOAT32, INT32, INT64, DType
+from descant.support.errors import require
 
 if TYPE_CHECKING:
     from descant.dialects.graph.base import GraphOp

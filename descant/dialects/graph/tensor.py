@@ -26,10 +26,10 @@ from descant.dialects.graph.linear_algebra import MatMulOp
 from descant.dialects.graph.windows import ConvOp, MaxPoolOp, PadOp, Window, WindowsOp
 from descant.ir.array_attr import ArrayData
 from descant.ir.builder import Builder
-from descant.ir.op import TensorOp, require
+from descant.ir.op import TensorOp
 from descant.ir.types import dtype_of, shape_of
 from descant.support.arrays import INT64, DType, Shape, kind_of, show_shape, widen, working_type
-from descant.support.errors import counted
+from descant.support.errors import counted, require
 
 Axes = int | Sequence[int] | None
 Sizes = int | Sequence[int]

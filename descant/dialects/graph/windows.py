@@ -19,11 +19,11 @@ from descant.dialects.graph.base import ANYTHING, NUMBERS, CompositeOp, GraphOp,
 from descant.dialects.graph.movement import ViewOp
 from descant.dialects.graph.scaling import KEEPS, MULTIPLIES
 from descant.ir.contraction import contract
-from descant.ir.op import MovesElements, require
+from descant.ir.op import MovesElements
 from descant.ir.subscripts import Read, Subscripts, indices
 from descant.ir.types import dtype_of, shape_of, tensor_type
 from descant.support.arrays import Array, Shape, as_factors, lowest, show_shape, widen
-from descant.support.errors import counted
+from descant.support.errors import counted, require
 
 if TYPE_CHECKING:
     from descant.dialects.graph.tensor import Tensor

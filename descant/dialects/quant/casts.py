@@ -11,7 +11,6 @@ from xdsl.irdl import irdl_op_definition, operand_def
 from descant.dialects.graph.base import GraphOp
 from descant.dialects.graph.tensor import Tensor
 from descant.ir.builder import Builder, Replacement
-from descant.ir.op import require
 from descant.ir.quantized import Quantization, Uniform
 from descant.ir.types import (
     quantization_of,
@@ -23,6 +22,7 @@ from descant.ir.types import (
     uniform_of,
 )
 from descant.support.arrays import FLOAT32, FLOAT64, INT64, Array
+from descant.support.errors import require
 
 _MANTISSA_BITS = 24
 

@@ -8,7 +8,6 @@ from xdsl.irdl import irdl_op_definition, operand_def
 from descant.dialects.graph.elementwise import BitcastOp
 from descant.dialects.graph.tensor import Tensor
 from descant.dialects.quant.casts import QuantOp
-from descant.ir.op import require
 from descant.ir.origin import describe
 from descant.ir.quantized import FusedRows
 from descant.ir.types import (
@@ -19,7 +18,7 @@ from descant.ir.types import (
     uniform_of,
 )
 from descant.support.arrays import FLOAT32, INT32, INT64, Array
-from descant.support.errors import DescantError, InvalidOp
+from descant.support.errors import DescantError, InvalidOp, require
 
 _ROWS_AT_ONCE = 1 << 14
 

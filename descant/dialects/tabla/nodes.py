@@ -19,10 +19,10 @@ from descant.dialects.tabla.wiring import PointwiseOp, WireOp, keeps_values, sta
 from descant.ir.builder import Builder, Replacement
 from descant.ir.index_syntax import IndexParser, print_reads_and_types, print_reduction
 from descant.ir.indexed_op import IndexedOp
-from descant.ir.op import require
 from descant.ir.subscripts import Read
 from descant.ir.types import dtype_of, tensor_type
 from descant.support.arrays import Array, DType, Shape, kind_of, widen
+from descant.support.errors import require
 
 
 class NodesOp(IndexedOp, ABC):

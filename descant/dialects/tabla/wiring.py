@@ -19,17 +19,11 @@ from descant.ir.index_syntax import (
     print_reads_and_types,
 )
 from descant.ir.indexed_op import IndexedOp, WriteBase
-from descant.ir.op import (
-    FUNCTIONAL_FORMAT,
-    ConstantBase,
-    MovesElements,
-    ReshapeBase,
-    require,
-)
+from descant.ir.op import FUNCTIONAL_FORMAT, ConstantBase, MovesElements, ReshapeBase
 from descant.ir.subscripts import Read
 from descant.ir.types import dtype_of, size_of, tensor_type
 from descant.support.arrays import FLOAT32, FLOAT64, Array, DType, Shape, kind_of, widen
-from descant.support.errors import DescantError
+from descant.support.errors import DescantError, require
 
 
 def keeps_values(source: DType, target: DType) -> bool:

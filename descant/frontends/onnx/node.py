@@ -16,9 +16,9 @@ from numpy.typing import ArrayLike, DTypeLike
 from descant.dialects.graph.tensor import Tensor, constant
 from descant.frontends.onnx.unrolling import Unrolling
 from descant.ir.builder import Builder
-from descant.ir.op import TensorOp, require
+from descant.ir.op import TensorOp
 from descant.support.arrays import Array, Shape, kind_of, widen
-from descant.support.errors import DescantError, listing
+from descant.support.errors import DescantError, listing, require
 
 Ints = Tensor | Sequence[int]
 """A list that is an attribute in older opsets, and an input in newer ones."""

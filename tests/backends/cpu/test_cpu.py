@@ -20,7 +20,8 @@ from descant.backends.cpu import emit, jit, products
 from descant.builder import Graph, concat
 from descant.dialects import dataflow, graph
 from descant.dialects.cpu.targets import TARGETS
-from descant.ir.signature import main_function, verify_module
+from descant.ir.signature import main_function
+from descant.ir.verification import verify_module
 from descant.passes.pipelines import cpu_pipeline, lower_for_cpu
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")

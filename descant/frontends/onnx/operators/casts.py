@@ -8,8 +8,8 @@ from descant.dialects.graph.elementwise import BitcastOp, ShrOp
 from descant.dialects.graph.tensor import Tensor
 from descant.frontends.onnx.node import Labels, Node, Operators
 from descant.frontends.onnx.protos import to_dtype
-from descant.ir.op import require
 from descant.support.arrays import FLOAT32, FLOAT64, INT32, DType, bit_width, kind_of
+from descant.support.errors import require
 
 operators = Operators()
 

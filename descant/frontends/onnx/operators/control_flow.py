@@ -11,8 +11,7 @@ from descant.frontends.onnx.node import Node, Operators, Subgraph, Value
 from descant.frontends.onnx.operators.movement import cut
 from descant.frontends.onnx.protos import to_array
 from descant.frontends.onnx.unrolling import check_extent
-from descant.ir.op import require
-from descant.support.errors import DescantError
+from descant.support.errors import DescantError, require
 from descant.support.files import MAX_OPS
 
 operators = Operators()

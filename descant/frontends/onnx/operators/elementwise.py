@@ -7,8 +7,9 @@ import numpy as np
 from descant.dialects import graph
 from descant.dialects.graph.tensor import Tensor
 from descant.frontends.onnx.node import Node, Operators
-from descant.ir.op import is_filled_with, known_value, require
+from descant.ir.op import is_filled_with, known_value
 from descant.support.arrays import FLOAT64, kind_of, splat_value, widen, working_type
+from descant.support.errors import require
 
 operators = Operators()
 

@@ -7,8 +7,8 @@ import numpy as np
 from descant.dialects.graph.base import check_axis
 from descant.dialects.graph.tensor import Tensor
 from descant.frontends.onnx.node import Node, Operators
-from descant.ir.op import require
 from descant.support.arrays import INT64, kind_of, widen, working_type
+from descant.support.errors import require
 
 operators = Operators()
 

@@ -11,9 +11,8 @@ from descant.dialects.graph.tensor import Tensor, concat
 from descant.frontends.onnx.node import Ints, Labels, Node, Operators, Value
 from descant.frontends.onnx.protos import to_dtype
 from descant.frontends.onnx.unrolling import check_extent
-from descant.ir.op import require
 from descant.support.arrays import Array
-from descant.support.errors import DescantError
+from descant.support.errors import DescantError, require
 
 operators = Operators()
 

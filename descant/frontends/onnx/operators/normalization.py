@@ -7,8 +7,8 @@ from descant.dialects.graph.layers import BatchNormOp, per_channel
 from descant.dialects.graph.tensor import Tensor
 from descant.frontends.onnx.node import Node, Operators
 from descant.frontends.onnx.protos import to_dtype
-from descant.ir.op import require
 from descant.support.arrays import working_type
+from descant.support.errors import require
 
 operators = Operators()
 

@@ -14,11 +14,11 @@ from descant.frontends.onnx.node import Node, Operators
 from descant.frontends.onnx.operators.casts import saturating_cast
 from descant.frontends.onnx.operators.windows import conv
 from descant.frontends.onnx.protos import to_dtype
-from descant.ir.op import known_value, require
+from descant.ir.op import known_value
 from descant.ir.quantized import Uniform
 from descant.ir.types import uniform_of
 from descant.support.arrays import FLOAT32, FLOAT64, INT32, DType, highest, kind_of, lowest
-from descant.support.errors import InvalidOp
+from descant.support.errors import InvalidOp, require
 
 operators = Operators()
 

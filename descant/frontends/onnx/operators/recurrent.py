@@ -9,8 +9,8 @@ from descant.dialects.graph.tensor import Tensor, concat
 from descant.frontends.onnx.node import Node, Operators
 from descant.frontends.onnx.operators import activations as named
 from descant.frontends.onnx.operators.movement import cut
-from descant.ir.op import require
 from descant.support.arrays import INT64
+from descant.support.errors import require
 
 operators = Operators()
 

@@ -8,9 +8,9 @@ from descant.dialects.graph.reduction import CumProdOp, CumSumOp
 from descant.dialects.graph.tensor import Tensor
 from descant.frontends.onnx.node import Ints, Node, Operators
 from descant.frontends.onnx.operators.indexing import gather_elements
-from descant.ir.op import TensorOp, require
+from descant.ir.op import TensorOp
 from descant.support.arrays import FLOAT64, Shape, kind_of, working_type
-from descant.support.errors import counted
+from descant.support.errors import counted, require
 
 operators = Operators()
 

@@ -11,7 +11,6 @@ import numpy as np
 from descant.dialects.graph.tensor import Tensor
 from descant.frontends.onnx.node import Node, Operators
 from descant.frontends.onnx.operators.indexing import gather_elements
-from descant.ir.op import require
 from descant.support.arrays import (
     FLOAT32,
     FLOAT64,
@@ -22,7 +21,7 @@ from descant.support.arrays import (
     lowest,
     working_type,
 )
-from descant.support.errors import DescantError
+from descant.support.errors import DescantError, require
 
 operators = Operators()
 

@@ -4,7 +4,7 @@ from descant.dialects.graph.base import check_axis
 from descant.dialects.graph.linear_algebra import FourierOp
 from descant.dialects.graph.tensor import Tensor, concat
 from descant.frontends.onnx.node import Node, Operators
-from descant.ir.op import require
+from descant.support.errors import require
 
 operators = Operators()
 

@@ -12,9 +12,8 @@ from descant.dialects.graph.tensor import Tensor
 from descant.dialects.graph.windows import ConvOp, MaxPoolOp, Window, WindowsOp, transposed_conv
 from descant.frontends.onnx.node import Node, Operators
 from descant.frontends.onnx.operators.indexing import gather_elements
-from descant.ir.op import require
 from descant.support.arrays import Array, Shape, lowest, splat_value, working_type
-from descant.support.errors import DescantError
+from descant.support.errors import DescantError, require
 
 operators = Operators()
 
