@@ -7,9 +7,11 @@ from descant.api.plug_ins import BUILT_IN, Backend, compile_with, resolve
 from descant.backends import interpreter
 from descant.backends.executable import Compiled, Executable
 from descant.backends.tabla import driver
+from descant.backends.tabla.graph.expand import build_table
 from descant.dialects.tabla.limits import MAX_NODES
-from descant.ir.signature import Signature
-from descant.passes.pipelines import fitted_to
+from descant.ir.signature import Signature, main_function
+from descant.passes.pipelines import after_passes, lower
+from descant.passes.pipelines.lower_to_cpu import LowerToCpu
 from descant.support.errors import DescantError, blaming, warn
 
 
@@ -46,14 +48,15 @@ def compile(
             if backend not in BUILT_IN:
                 return compile_with(concrete, backend)
             if backend == "tabla":
-                concrete = concrete.with_module(fitted_to(concrete.module, "tabla", divider))
-                kernel = driver.compile_kernel(concrete.module, max_nodes, optimize)
+                concrete = concrete.with_module(lower(concrete.module, "tabla", optimize, divider))
+                function = main_function(concrete.module)
+                kernel = driver.kernel_of(build_table(function, max_nodes, simplify=optimize > 0))
             elif backend == "cpu":
                 from descant.backends.cpu import jit, program
 
-                kernel = program.Program(
-                    concrete.module, jit.choose_target(target), threads, optimize
-                )
+                chosen = jit.choose_target(target)
+                lowered = after_passes(concrete.module, LowerToCpu(optimize, chosen.name))
+                kernel = program.Program(lowered, chosen, threads)
                 summary = kernel.summary
                 if kernel.fallbacks:
                     warn(kernel.fallback_note)

@@ -11,7 +11,7 @@ from descant.backends.tabla.graph.json_writer import JsonDialect
 from descant.backends.tabla.graph.table import NodeTable
 from descant.dialects import is_quantized
 from descant.dialects.tabla.limits import MAX_NODES
-from descant.passes.pipelines import Stage, fitted_to
+from descant.passes.pipelines import Stage, lower
 from descant.support.errors import DescantError, blaming, listing, warn
 from descant.support.files import PathLike, writing
 
@@ -74,8 +74,8 @@ def write_model(
             raise DescantError("an .srdfg cannot record the scales of a quantized model")
         if suffix == ".onnx" and scaled:
             raise DescantError("ONNX has no scales on ports; export the model before lowering it")
-        if suffix == ".json" or stage == "tabla":
-            model = model.with_module(fitted_to(model.module, "tabla", divider))
+        if (stage := "tabla" if suffix == ".json" else stage) is not None:
+            model = model.with_module(lower(model.module, stage, optimize, divider))
         if suffix == ".onnx":
             from descant.backends.onnx.exporter import write_onnx
 
@@ -86,13 +86,12 @@ def write_model(
             with writing(path) as stream:
                 writer.write(stream)
             return writer.table
-        lowered = model if stage is None else model.lower(stage, optimize)
         if suffix == ".srdfg":
-            return _write_srdfg(lowered, Path(path), max_nodes, optimize)
+            return _write_srdfg(model, Path(path), max_nodes, optimize)
         from descant.ir.text import write_ir
 
-        write_ir(lowered.module, path)
-        return lowered
+        write_ir(model.module, path)
+        return model
 
 
 def _write_srdfg(model: Model, path: Path, max_nodes: int, optimize: int) -> NodeTable | Model:

@@ -22,7 +22,7 @@ from descant.backends.tabla.hardware.program_files import write_program
 from descant.backends.tabla.schedule.reading import placed_results, to_dfg
 from descant.backends.tabla.schedule.scheduler import Schedule
 from descant.backends.tabla.simulate.simulator import Run, Simulator
-from descant.passes.pipelines import fitted_to
+from descant.passes.pipelines import lower
 from descant.support.errors import DescantError, DescantWarning, blaming, counted, warn
 from descant.support.files import PathLike
 from descant.support.folders import writing_folder
@@ -40,7 +40,7 @@ def nodes_of(model: Model, divider: bool) -> NodeList:
     with warnings.catch_warnings():
         # Whatever the machine cannot hold is an error here.
         warnings.filterwarnings("ignore", ".*integer", DescantWarning)
-        json_writer(fitted_to(model.module, "tabla", divider), max_nodes=MAX_NODES).write(text)
+        json_writer(lower(model.module, "tabla", divider=divider), max_nodes=MAX_NODES).write(text)
     nodes.extend(orjson.loads(text.getvalue()))
     return nodes
 

@@ -12,6 +12,7 @@ from descant.debugging.trials import Side, Trial, Trials
 from descant.dialects import is_quantized, new_context
 from descant.ir.verification import verify_module
 from descant.passes import pipelines
+from descant.passes.pipelines.lower_to_cpu import LowerToCpu
 from descant.support.errors import DescantError, DescantWarning
 
 
@@ -30,9 +31,9 @@ def _pipeline(side: Side, model: Model) -> list[ModulePass]:
     if side.backend == "cpu":
         from descant.backends.cpu.jit import choose_target
 
-        return [*side.passes, *pipelines.cpu_pipeline(model.module, choose_target(None).name, 1)]
+        return [*side.passes, *LowerToCpu(1, choose_target(None).name).steps(model.module)]
     is_plain = side.backend == "tabla" and not is_quantized(model.module)
-    return [*side.passes, *(pipelines.pipeline("tabla", 1) if is_plain else ())]
+    return [*side.passes, *(pipelines.LowerToTabla().steps(model.module) if is_plain else ())]
 
 
 def blame_pass(trials: Trials, trial: Trial) -> FaultyPass | None:

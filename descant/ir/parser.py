@@ -19,7 +19,7 @@ from xdsl.utils.mlir_lexer import MLIRLexer, MLIRToken, MLIRTokenKind, StringLit
 
 from descant.ir.origin import describe
 from descant.support.errors import DescantError
-from descant.support.ordering import readers_last
+from descant.support.ordering import topologically_sorted
 
 _MOST_INTEGER_BITS = (1 << 24) - 1
 """As in MLIR."""
@@ -119,7 +119,7 @@ def _put_in_order(block: Block) -> None:
     """All ops are pure, so only the terminator's place means anything."""
     ops = list(block.ops)[:-1]
     positions: dict[Operation | Block, int] = {op: position for position, op in enumerate(ops)}
-    ordered = readers_last(
+    ordered = topologically_sorted(
         ops, lambda op: (positions[x.owner] for x in op.operands if x.owner in positions), describe
     )
     if ordered != ops and (terminator := block.last_op) is not None:

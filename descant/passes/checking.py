@@ -15,6 +15,7 @@ from descant.ir.evaluate import Evaluator
 from descant.ir.signature import Port, Signature, main_function
 from descant.ir.verification import verify_module
 from descant.passes.registry import PASSES, users_passes
+from descant.passes.rewriting.pipeline import flattened
 from descant.support.arrays import Array, kind_of, widen
 from descant.support.errors import DescantError, blaming, counted, listing, warn
 
@@ -54,7 +55,7 @@ def apply_passes(model: ModelT, *passes: Passes) -> ModelT:
         raise DescantError(f"expected a model from descant.load, not {type(model).__name__}")
     module, context = model.module.clone(), new_context()
     with blaming(model.source):
-        for each in (instance for listed in passes for instance in pass_instances(listed)):
+        for each in flattened(pass_instances(passes), module):
             each.apply(context, module)
             try:
                 verify_module(module)

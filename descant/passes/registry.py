@@ -39,7 +39,8 @@ _FOLDERS = {
         "cpu-plan-buffers",
         "cpu-winograd",
     ),
-    "autodiff": ("differentiate",),
+    "autodiff": ("differentiate", "drop-monitors"),
+    "pipelines": ("lower-to-cpu", "lower-to-dataflow", "lower-to-tabla"),
     "partitioning": ("inline-partitions", "partition", "saturate-host", "split-tables"),
 }
 

@@ -9,7 +9,7 @@ from descant.support.errors import DescantError
 NodeT = TypeVar("NodeT")
 
 
-def readers_last(
+def topologically_sorted(
     nodes: Sequence[NodeT],
     reads: Callable[[NodeT], Iterable[int]],
     describe: Callable[[NodeT], str],

@@ -18,7 +18,7 @@ from descant.backends.tabla.hardware.program import Program
 from descant.backends.tabla.schedule.reading import placed_results
 from descant.dialects import is_quantized
 from descant.dialects.tabla.opcodes import Opcode
-from descant.passes.pipelines import fitted_to, lower
+from descant.passes.pipelines import lower
 from descant.support.errors import DescantError, DescantWarning, listing, warn
 from descant.viewer.boxes import Box
 from descant.viewer.scalars import Scalars, scalars_of
@@ -110,7 +110,7 @@ def _ways(module: ModuleOp, boxes: Sequence[Box], may_divide: bool) -> Iterator[
     for optimize, divider in product((1, 0, 2), dividers):
         try:
             with warnings.catch_warnings(action="ignore", category=DescantWarning):
-                lowered = lower(fitted_to(module, "tabla", divider), "tabla", optimize)
+                lowered = lower(module, "tabla", optimize, divider)
         except DescantError:
             continue
         if scalars := scalars_of(lowered, boxes, simplify=optimize > 0):

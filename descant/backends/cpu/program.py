@@ -29,7 +29,6 @@ from descant.ir.op import ConstantBase, TensorOp
 from descant.ir.origin import describe
 from descant.ir.signature import main_function, returned_values
 from descant.ir.types import shape_of, size_of, storage_of
-from descant.passes.pipelines import lower_for_cpu
 from descant.support.arrays import Array, aligned_zeros
 from descant.support.errors import DescantError, counted
 
@@ -65,8 +64,8 @@ class _Workspace:
 class Program:
     """Safe to call from several threads at once."""
 
-    def __init__(self, module: ModuleOp, target: Target, threads: int = 1, optimize: int = 1):
-        function = main_function(lower_for_cpu(module, target.name, optimize))
+    def __init__(self, lowered: ModuleOp, target: Target, threads: int = 1):
+        function = main_function(lowered)
         self.target, self.threads = target, threads
         self.steps, text = emit_module(function, target)
         self.code = Code(text, target)

@@ -18,19 +18,19 @@ from descant.backends.tabla.graph.table import NodeTable
 from descant.dialects.tabla.limits import MAX_NODES
 from descant.ir.signature import Signature, main_function
 from descant.ir.verification import verify_module
-from descant.passes.pipelines import fitted_to, lower
+from descant.passes.pipelines import lower
 from descant.support.arrays import Array
 from descant.support.errors import warn
 
 
-def lower_to_table(module: ModuleOp, max_nodes: int = MAX_NODES, optimize: int = 1) -> NodeTable:
-    function = main_function(lower(module, "tabla", optimize))
+def lower_to_table(
+    module: ModuleOp, max_nodes: int = MAX_NODES, optimize: int = 1, divider: bool = False
+) -> NodeTable:
+    function = main_function(lower(module, "tabla", optimize, divider))
     return build_table(function, max_nodes, simplify=optimize > 0)
 
 
-def compile_kernel(module: ModuleOp, max_nodes: int = MAX_NODES, optimize: int = 1) -> Kernel:
-    table = lower_to_table(module, max_nodes, optimize)
-
+def kernel_of(table: NodeTable) -> Kernel:
     def kernel(*arrays: Array) -> list[Array]:
         values = table.evaluate(arrays)
         if fault := table.first_not_finite(values):
@@ -44,20 +44,19 @@ def compile_kernel(module: ModuleOp, max_nodes: int = MAX_NODES, optimize: int =
 
 
 def json_writer(
-    module: ModuleOp,
+    lowered: ModuleOp,
     dialect: JsonDialect = "current",
     inputs: Mapping[str, ArrayLike] | None = None,
     max_nodes: int = MAX_NODES,
     optimize: int = 1,
 ) -> JsonWriter:
-    """A writer for a module at any level. A file's own examples are embedded again."""
-    module = fitted_to(module, "tabla")
-    ports = Signature.of(main_function(module)).arguments
+    """A writer for a module of `tabla` ops. A file's own examples are embedded again."""
+    ports = Signature.of(function := main_function(lowered)).arguments
     needed = [port for port in ports if port.default is None]
     if inputs is None and needed and all(port.example is not None for port in needed):
         inputs = {}
     arrays = None if inputs is None else bind_inputs(ports, inputs)
-    return JsonWriter(lower_to_table(module, max_nodes, optimize), dialect, arrays)
+    return JsonWriter(build_table(function, max_nodes, simplify=optimize > 0), dialect, arrays)
 
 
 @dataclass(frozen=True)
@@ -72,7 +71,8 @@ class TablaJsonTarget(Target):
 
     def write(self, module: ModuleOp, stream: IO[bytes]) -> None:
         verify_module(module)
-        json_writer(module, self.dialect, None, self.max_nodes, self.optimize).write(stream)
+        lowered = lower(module, "tabla", self.optimize)
+        json_writer(lowered, self.dialect, None, self.max_nodes, self.optimize).write(stream)
 
     def emit(self, ctx: Context, module: ModuleOp, output: IO[str]) -> None:
         buffer = BytesIO()

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from descant.frontends.dsl.srdfg_schema import DERIVED, Kind
-from descant.support.ordering import readers_last
+from descant.support.ordering import topologically_sorted
 
 
 def _names_in(attributes: Iterable[Any], untyped_is_node: bool) -> Iterator[bytes]:
@@ -25,7 +25,7 @@ def put_in_order(message: Any) -> tuple[set[bytes], set[bytes]]:
     for position, (_, inner) in enumerate(found):
         for name in inner:
             makers.setdefault(name, position)
-    order = readers_last(
+    order = topologically_sorted(
         range(len(children)),
         lambda position: (makers[name] for name in found[position][0] if name in makers),
         lambda position: f"node {children[position].name!r}",

@@ -10,7 +10,7 @@ from descant.frontends.onnx.functions import full_name, function_schema, local_f
 from descant.frontends.onnx.operators import OPERATORS
 from descant.frontends.onnx.unrolling import check_extent
 from descant.support.errors import DescantError, listing
-from descant.support.ordering import readers_last
+from descant.support.ordering import topologically_sorted
 
 OLDEST_OPSET = 7
 
@@ -131,7 +131,7 @@ def in_order(
             elif name not in given:
                 raise DescantError(f"{_name(node)} reads {name!r}, which nothing computes")
 
-    return readers_last(nodes, sources, _name)
+    return topologically_sorted(nodes, sources, _name)
 
 
 def _name(node: onnx.NodeProto) -> str:

@@ -42,6 +42,10 @@ def is_partitioned(module: ModuleOp) -> bool:
     )
 
 
+def is_partition(function: FuncOp) -> bool:
+    return DEVICES in function.attributes
+
+
 def callee_of(module: ModuleOp, call: CallOp) -> FuncOp:
     name = call.callee.string_value()
     found = next(

@@ -22,7 +22,8 @@ from descant.dialects import dataflow, graph
 from descant.dialects.cpu.targets import TARGETS
 from descant.ir.signature import main_function
 from descant.ir.verification import verify_module
-from descant.passes.pipelines import cpu_pipeline, lower_for_cpu
+from descant.passes.pipelines import after_passes
+from descant.passes.pipelines.lower_to_cpu import LowerToCpu
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
@@ -372,7 +373,7 @@ def test_each_pass_keeps_the_results_and_its_text(target, quantized, tmp_path):
     model = descant.load(digits.cnn()).specialize(inputs)
     model = descant.quantize(model, inputs) if quantized else model
     expected, module = descant.compile(model)(inputs), model.module.clone()
-    for each in cpu_pipeline(module, target, 1):
+    for each in LowerToCpu(target=target).steps(module):
         each.apply(descant.dialects.new_context(), module)
         verify_module(module)
         assert_same(
@@ -402,7 +403,9 @@ def test_a_product_is_of_wide_instructions_and_spills_nothing(name, register, do
         lambda g, x: x @ g.weight("w", normal(rng, 256, 192)), normal(rng, 48, 256)
     )
     model = descant.quantize(model, inputs) if quantized else model
-    _, text = emit.emit_module(main_function(lower_for_cpu(model.module, name)), TARGETS[name])
+    _, text = emit.emit_module(
+        main_function(after_passes(model.module, LowerToCpu(target=name))), TARGETS[name]
+    )
     assembly = jit.machine_for(TARGETS[name]).emit_assembly(llvm.parse_assembly(text))
     wanted = rf"{dot if quantized else 'vfmadd231ps'}\s.*%{register}"
     loops = [block.split("\tj")[0] for block in assembly.split(".LBB")]
