@@ -14,12 +14,12 @@ from descant.debugging.layers import Layers
 from descant.passes.quantization.profile_files import read_profile
 from descant.support.files import PathLike, writing
 from descant.viewer.boxes import boxes_of
-from descant.viewer.doubts import Doubts
 from descant.viewer.findings import read_findings
 from descant.viewer.histograms import fitted_profile, histograms_of
 from descant.viewer.layout import BOX_HEIGHT, BOX_WIDTH, lay_out
 from descant.viewer.levels import levels_of
 from descant.viewer.matching import boxes_of_nodes
+from descant.viewer.page_warnings import PageWarnings
 from descant.viewer.scalars import scalars_of
 from descant.viewer.timeline import timeline_of
 
@@ -33,15 +33,15 @@ def _contents(
     module = layers.model.module
     profile = None if profile_file is None else read_profile(profile_file)
     program = None if schedule is None else read_program(schedule)
-    doubts = Doubts()
-    with doubts.about(profile_file):
+    warnings = PageWarnings()
+    with warnings.about(profile_file):
         profile = profile and fitted_profile(profile, whole.module, layers)
         histograms = {} if profile is None else histograms_of(layers, profile)
-    with doubts.about(report):
+    with warnings.about(report):
         findings = None if report is None else read_findings(report, layers)
     levels, in_int8 = levels_of(module, profile)
     boxes = boxes_of(layers, levels)
-    with doubts.about(schedule):
+    with warnings.about(schedule):
         timeline = program and timeline_of(program, boxes_of_nodes(program, module, in_int8, boxes))
     lowered = levels["tabla"].module
     scalars = None if lowered is None else scalars_of(lowered, boxes)
@@ -64,7 +64,7 @@ def _contents(
         "edges": sorted((*ends, bends) for ends, bends in layout.bends.items()),
         "absences": {name: level.absence for name, level in levels.items()},
         "in_int8": in_int8 is not None,
-        "doubts": doubts,
+        "warnings": warnings,
         "verdict": findings and findings.verdict,
         "timeline": timeline,
     }

@@ -69,7 +69,7 @@ def test_node_counts_say_what_compile_leaves(view):
     expect(page.locator("#level-tabla")).to_contain_text(f"descant compile writes {written:,}")
 
 
-def test_a_doubt_stays_in_sight(view, cli):
+def test_a_warning_stays_in_sight(view, cli):
     cli("profile", "cnn.onnx", "--inputs", "batch.npz", "-o", "<i>.json")
     cli("quantize", *CNN, "--profile", "<i>.json", "-o", "q.mlir")
     page = view("q.mlir", "--profile", "<i>.json")

@@ -41,7 +41,7 @@ def view(cli):
         assert result.exit_code == 0, result.output
         text = re.search(r'json">(.*?)</script>', Path("page.html").read_text("utf-8"))[1]
         found = json.loads(text, parse_constant=pytest.fail)
-        assert result.stderr.count("warning: ") == len(found["doubts"])
+        assert result.stderr.count("warning: ") == len(found["warnings"])
         return found | {"named": {box["name"]: box for box in found["boxes"]}}
 
     return contents
@@ -122,7 +122,7 @@ def test_a_profile_shows_the_graph_that_quantize_writes(view, cli, names):
     page = view("m.mlir", "--profile", "p.json")
     computed = [x for x in read_nodes(Path("q.json"))[2:] if x["parents"] != [0]]
     assert sum(box["written"] for box in page["boxes"]) == len(computed)
-    assert (page["in_int8"], page["doubts"]) == (True, [])
+    assert (page["in_int8"], page["warnings"]) == (True, [])
     layers = [box for box in page["boxes"] if box["kind"] == "layer"]
     assert layers[-1]["histogram"] is not None
     assert "xi32" in "".join(line for box in layers for line in box["levels"]["dataflow"])
@@ -140,11 +140,11 @@ def test_a_product_that_absorbed_a_factor_has_no_histogram(view, cli):
     assert [box["histogram"] and box["histogram"]["high"] for box in boxes] == [2, None, 18, None]
 
 
-def test_a_profile_that_lacks_tensors_is_doubted(view, cli):
+def test_a_profile_that_lacks_tensors_draws_a_warning(view, cli):
     np.savez("sample.npz", x=[1, 2, 3], y=4, w=[1, 0, 2])
     cli("profile", "step.onnx", "--inputs", "sample.npz", "-o", "p.json")
     onnx.save(parse_onnx(STEP.replace("error", "gap")), "other.onnx")
-    assert view("other.onnx", "--profile", "p.json")["doubts"] == [
+    assert view("other.onnx", "--profile", "p.json")["warnings"] == [
         "p.json: the profile may be of another model: it lacks 'gap'"
     ]
 
@@ -155,7 +155,7 @@ def test_a_quantized_model_shows_its_own_scales(view, cli, name):
     cli("quantize", *MLP, "--profile", "p.json", "-o", name)
     page = view(name, *MLP[1:], "--profile", "p.json")
     assert page["absences"]["quantized"] is None
-    assert "only names were compared" in page["doubts"][0]
+    assert "only names were compared" in page["warnings"][0]
     assert any((box["scale"] or "").startswith("int8") for box in page["boxes"])
 
 
@@ -249,14 +249,14 @@ def test_a_schedule_of_another_model_is_refused(view, cli, old, new):
     assert "program: the schedule is of another model" in result.output
 
 
-def test_a_schedule_with_other_weights_is_doubted(view, cli):
+def test_a_schedule_with_other_weights_draws_a_warning(view, cli):
     text = "(float[3] x) => (float[3] y) <float[3] k = {2, 3, 4}> { y = Mul(x, k) }"
     onnx.save(parse_onnx(text), "a.onnx")
     onnx.save(parse_onnx(text.replace("4", "5")), "b.onnx")
     np.savez("x.npz", x=[1, 2, 3])
     cli("schedule", "a.onnx", "--inputs", "x.npz", "-o", "program")
-    assert view("a.onnx", "--schedule", "program")["doubts"] == []
-    assert "other weights in 'k'" in view("b.onnx", "--schedule", "program")["doubts"][0]
+    assert view("a.onnx", "--schedule", "program")["warnings"] == []
+    assert "other weights in 'k'" in view("b.onnx", "--schedule", "program")["warnings"][0]
 
 
 def test_a_profile_joins_a_float_model_to_its_integer_schedule(view, cli):
@@ -265,7 +265,7 @@ def test_a_profile_joins_a_float_model_to_its_integer_schedule(view, cli):
     cli("quantize", *MLP, "--profile", "p.json", "-o", "q.json")
     cli("schedule", "q.json", "--inputs", "image.npz", "-o", "program")
     page = view(*MLP, "--profile", "p.json", "--schedule", "program")
-    assert page["doubts"] == []
+    assert page["warnings"] == []
     assert all("*" in actions_by_box(page)[name] for name in ("fc1", "fc2"))
 
 
@@ -273,7 +273,7 @@ def test_a_schedule_of_the_float_model_is_told_from_the_int8_levels(view, cli):
     schedule_step(cli)
     cli("profile", "step.onnx", "--inputs", "sample.npz", "-o", "p.json")
     page = view("step.onnx", "--profile", "p.json", "--schedule", "program")
-    assert "not of its int8 form" in page["doubts"][0]
+    assert "not of its int8 form" in page["warnings"][0]
 
 
 def test_the_programs_of_the_accelerators_own_compiler(view, corpus):

@@ -11,8 +11,8 @@ from xdsl.ir import SSAValue
 
 from descant.dialects import dataflow
 from descant.dialects.tabla import nodes, opcodes, wiring
+from descant.dialects.tabla.alu import alu_of
 from descant.dialects.tabla.limits import MAX_NODES
-from descant.dialects.tabla.machine import machine_of
 from descant.dialects.tabla.opcodes import Opcode
 from descant.ir.builder import Builder, Replacement
 from descant.ir.op import is_filled_with, known_value
@@ -190,7 +190,7 @@ def _lower_term(emit: Emitter, op: dataflow.TermOp) -> Read:
     function, reads = op.function, [_fixed(emit, read) for read in op.reads]
     if function is None:
         return reads[0]
-    if function != "div" or machine_of(enclosing_function(op)) != "divider":
+    if function != "div" or alu_of(enclosing_function(op)) != "divider":
         _check_type(function, emit.dtype)
     if function in _RECIPES:
         return _RECIPES[function](emit, *reads)

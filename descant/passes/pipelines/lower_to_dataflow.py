@@ -7,7 +7,7 @@ from xdsl.dialects.func import FuncOp
 from xdsl.passes import ModulePass
 
 from descant.dialects import is_quantized
-from descant.dialects.tabla.machine import machine_of
+from descant.dialects.tabla.alu import alu_of
 from descant.passes.pipelines.steps import (
     check_level,
     inlining,
@@ -30,5 +30,5 @@ class LowerToDataflow(Pipeline):
         steps = inlining(module)
         if is_quantized(module):
             steps.append(named("convert-quant-to-integer"))
-        keeps_order = any(isinstance(op, FuncOp) and machine_of(op) for op in module.ops)
+        keeps_order = any(isinstance(op, FuncOp) and alu_of(op) for op in module.ops)
         return steps + to_dataflow(0 if keeps_order else self.optimize)

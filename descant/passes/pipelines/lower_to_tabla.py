@@ -7,7 +7,7 @@ from xdsl.dialects.func import FuncOp
 from xdsl.passes import ModulePass
 
 from descant.dialects import is_quantized
-from descant.dialects.tabla.machine import machine_of
+from descant.dialects.tabla.alu import alu_of
 from descant.ir.signature import Signature
 from descant.passes.partitioning.plan import is_partition
 from descant.passes.pipelines.steps import CLEAN_UP, check_level, inlining, named, to_dataflow
@@ -28,7 +28,7 @@ class LowerToTabla(Pipeline):
             steps.append(named("drop-monitors"))
 
         # The hardware's multiplier reads 16 bits of its left operand, so none may be moved.
-        keeps_order = any(map(machine_of, functions))
+        keeps_order = any(map(alu_of, functions))
         if is_quantized(module) and all(map(is_partition, functions)):
             # Other devices go on from a partition's integers, which must therefore be exact.
             steps.append(named("convert-quant-to-integer"))

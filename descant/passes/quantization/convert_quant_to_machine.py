@@ -15,7 +15,7 @@ from xdsl.passes import ModulePass
 from descant.dialects import graph, quant
 from descant.dialects.graph.scaling import KEEPS, MULTIPLIES
 from descant.dialects.graph.tensor import Tensor
-from descant.dialects.tabla.machine import set_machine
+from descant.dialects.tabla.alu import set_alu
 from descant.ir.op import TensorOp, known_value
 from descant.ir.origin import describe
 from descant.ir.quantized import Uniform
@@ -225,4 +225,4 @@ class ConvertQuantToMachine(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         function = _Lowering(main_function(op), self.divider).run()
-        set_machine(function, "divider" if self.divider else "stock")
+        set_alu(function, "divider" if self.divider else "stock")

@@ -4,7 +4,7 @@ const contents = JSON.parse(byId("contents").textContent);
 document.title = `${contents.title} – Descant`;
 byId("title").textContent = contents.title;
 
-byId("doubts").append(...contents.doubts.map((text) => html("p", {}, html("b", {}, "Warning: "), text)));
+byId("warnings").append(...contents.warnings.map((text) => html("p", {}, html("b", {}, "Warning: "), text)));
 
 // The timeline comes first, so that the graph fits itself to the room that is left.
 const timeline = contents.timeline && new Timeline(contents, goTo);

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from descant.backends.tabla.hardware.config import Config
-from descant.backends.tabla.hardware.dfg import Dfg, Node
+from descant.backends.tabla.hardware.dfg import Dfg, DfgNode
 from descant.backends.tabla.hardware.hardware_files import write_hardware_files
 from descant.backends.tabla.hardware.instructions import Instruction, Kind, Source, Widths
 from descant.backends.tabla.hardware.memory import Action, MemoryInstruction, weight_streams
@@ -32,9 +32,9 @@ def sum_on_pe_17(config):
         MemoryInstruction(Action.LOOP),
     ]
     nodes = {
-        2: Node("x", "input", value=5),
-        3: Node("w", "state", value=-2),
-        4: Node("+", "output", (2, 3)),
+        2: DfgNode("x", "input", value=5),
+        3: DfgNode("w", "state", value=-2),
+        4: DfgNode("+", "output", (2, 3)),
     }
     images = only(widths.encode(ADD)), only(4), only(5), only(-2), only(-1)
     return Program(config, widths, *images, axi, loads, Dfg(nodes, [4]), [Output(4, 17, 1)])

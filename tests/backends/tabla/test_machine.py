@@ -15,7 +15,7 @@ import descant
 from descant import DescantError, models
 from descant.api.scheduling import nodes_of, schedule
 from descant.backends.tabla.hardware.config import Config
-from descant.backends.tabla.hardware.dfg import Dfg, Node
+from descant.backends.tabla.hardware.dfg import Dfg, DfgNode
 from descant.backends.tabla.hardware.instructions import Instruction, Kind, Source, Widths
 from descant.backends.tabla.hardware.program import Program
 from descant.backends.tabla.hardware.program_files import read_program
@@ -93,7 +93,7 @@ def random_graph(seed):
     rng, nodes = random.Random(seed), {}
 
     def node(op, type=None, *args, value=None):
-        nodes[len(nodes) + 2] = Node(op, type, args, value)
+        nodes[len(nodes) + 2] = DfgNode(op, type, args, value)
         return len(nodes) + 1
 
     def pick():

@@ -11,10 +11,10 @@ import numpy as np
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, SSAValue
 
-from descant.backends.tabla.graph.draft import Draft
 from descant.backends.tabla.graph.table import NodeTable, Segment
+from descant.backends.tabla.graph.table_builder import TableBuilder
+from descant.dialects.tabla.alu import alu_of
 from descant.dialects.tabla.limits import MAX_NODES, check_node_count, check_size
-from descant.dialects.tabla.machine import machine_of
 from descant.dialects.tabla.nodes import NodesOp, TreeOp
 from descant.dialects.tabla.wiring import WireOp
 from descant.ir.op import ConstantBase, MovesElements, TensorOp
@@ -31,7 +31,7 @@ def build_table(
     """With `simplify`, single nodes that multiply by a literal 0 or 1, or add 0, are left out."""
     check_size(function, max_nodes)
     signature, ops = Signature.of(function), list(function.body.ops)[:-1]
-    graph = Draft(_number_type(function))
+    graph = TableBuilder(_number_type(function))
     updated = {port.updates for port in signature.results}
 
     ids: dict[SSAValue, Array] = {}
@@ -75,7 +75,7 @@ def build_table(
         ],
         graph.parents(),
         graph.results,
-        machine_of(function),
+        alu_of(function),
     )
 
 

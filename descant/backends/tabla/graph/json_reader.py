@@ -10,8 +10,8 @@ from xdsl.dialects.builtin import ModuleOp
 
 from descant.backends.tabla.graph.node_list import NodeList
 from descant.backends.tabla.graph.raise_to_ir import raise_to_ir
+from descant.dialects.tabla.alu import set_alu
 from descant.dialects.tabla.limits import MAX_NODES
-from descant.dialects.tabla.machine import set_machine
 from descant.ir.signature import main_function
 from descant.support import progress
 from descant.support.errors import DescantError, blaming
@@ -48,7 +48,7 @@ def read_json(path: PathLike, max_nodes: int = MAX_NODES) -> ModuleOp:
     with blaming(path):
         module = raise_to_ir(nodes := read_nodes(path, max_nodes))
         if nodes.header is not None and "machine" in nodes.header:
-            set_machine(main_function(module), str(nodes.header["machine"]))
+            set_alu(main_function(module), str(nodes.header["machine"]))
         return module
 
 

@@ -140,7 +140,7 @@ class JsonWriter:
         return {
             "version": VERSION,
             "arithmetic": "real" if self.table.dtype.kind == "f" else "integer",
-            **({} if self.table.machine is None else {"machine": self.table.machine}),
+            **({} if self.table.alu is None else {"machine": self.table.alu}),
             "type": self.table.dtype.name,
             "operands": [entry(port) for port in self.table.operands],
             "results": [entry(port) for port in self.table.results],

@@ -9,7 +9,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from descant.dialects.tabla.machine import compute, in_memory
+from descant.dialects.tabla.alu import as_word, compute
 from descant.dialects.tabla.opcodes import Opcode
 from descant.ir.signature import Port
 from descant.support.arrays import Array, DType, Shape, widen
@@ -87,8 +87,8 @@ class NodeTable:
     """Two rows: each node's left and right operand, or `SOURCE` where it has none."""
     result_ids: Sequence[Array]
     """For each result, its nodes in row-major order."""
-    machine: str | None = None
-    """The hardware whose arithmetic it follows, if it was made for one."""
+    alu: str | None = None
+    """The variant of the ALU whose integer arithmetic it follows, if it was made for one."""
 
     def __len__(self) -> int:
         return self.parents.shape[1]
@@ -118,18 +118,20 @@ class NodeTable:
 
     def evaluate(self, arrays: Sequence[Array]) -> Array:
         """The value of every node."""
-        machine = self.machine
-        values = np.zeros(len(self), self.dtype if machine is None else np.int32)
+        alu = self.alu
+        values = np.zeros(len(self), self.dtype if alu is None else np.int32)
         with np.errstate(all="ignore"):
             for segment in self.segments:
                 if (opcode := segment.opcode) is None:
                     leaves = np.asarray(self.leaf_values(segment, arrays))
-                    values[segment.ids] = leaves if machine is None else in_memory(leaves)
+                    values[segment.ids] = (
+                        leaves if alu is None else as_word(leaves.astype(np.int64))
+                    )
                 else:
-                    apply = opcode.compute if machine is None else partial(compute, machine, opcode)
+                    apply = opcode.compute if alu is None else partial(compute, alu, opcode)
                     values[segment.ids] = apply(*values[self.parents[: opcode.arity, segment.ids]])
-        if machine is not None:
-            values[self.sink_parents] = in_memory(values[self.sink_parents])
+        if alu is not None:
+            values[self.sink_parents] = as_word(values[self.sink_parents])
         return values
 
     def first_not_finite(self, values: Array) -> str | None:

@@ -2,46 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from descant.dialects.tabla.alu import ARITHMETIC, as_word
 from descant.dialects.tabla.opcodes import Opcode
 
-_SIGMOID_EDGE = 1024
-"""The ALU drops the table's 7 fraction bits, which leaves 1 only from here on."""
 
-
-def as_word(value: int) -> int:
-    return (value + 0x8000 & 0xFFFF) - 0x8000
-
-
-def _wrapped(value: int) -> int:
-    return (value + 0x80000000 & 0xFFFFFFFF) - 0x80000000
-
-
-def _divide(a: int, b: int) -> int:
-    return _wrapped((a & 0xFFFFFFFF) // (b & 0xFFFFFFFF)) if b else 0
-
-
-ARITHMETIC: dict[Opcode, Callable[[int, int], int]] = {
-    Opcode.ADD: lambda a, b: _wrapped(a + b),
-    Opcode.SUB: lambda a, b: _wrapped(a - b),
-    Opcode.MUL: lambda a, b: _wrapped(as_word(a) * b),
-    Opcode.DIV: _divide,
-    Opcode.LT: lambda a, b: int(a < b),
-    Opcode.LE: lambda a, b: int(a <= b),
-    Opcode.GT: lambda a, b: int(a > b),
-    Opcode.GE: lambda a, b: int(a >= b),
-    Opcode.EQ: lambda a, b: int(a == b),
-    Opcode.NE: lambda a, b: int(a != b),
-    Opcode.SIGMOID: lambda a, _: int(as_word(a) >= _SIGMOID_EDGE),
-    Opcode.PASS: lambda a, _: a,
-}
-"""The operations that the Verilog really has."""
-
-
-class Node(NamedTuple):
+class DfgNode(NamedTuple):
     op: str
     """An operation's spelling, or a leaf's name."""
     type: str | None
@@ -53,7 +22,7 @@ class Node(NamedTuple):
 
 @dataclass(frozen=True)
 class Dfg:
-    nodes: Mapping[int, Node]
+    nodes: Mapping[int, DfgNode]
     """By id. Each comes after its arguments."""
     results: Sequence[int]
     """In the sink's order."""
@@ -75,6 +44,6 @@ class Dfg:
 _BY_SPELLING = {opcode.spelling: opcode for opcode in Opcode} | {"square": Opcode.MUL}
 
 
-def opcode_of(node: Node) -> Opcode:
+def opcode_of(node: DfgNode) -> Opcode:
     """The machine's own square only passes its operand on, so that is a product."""
     return _BY_SPELLING[node.op]

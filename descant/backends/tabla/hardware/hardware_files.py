@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from descant.backends.tabla.hardware import verilog
-from descant.backends.tabla.hardware.dfg import as_word
 from descant.backends.tabla.hardware.memory import MEMORY_WORD_BITS, weight_streams
 from descant.backends.tabla.hardware.program import Images, Program
+from descant.dialects.tabla.alu import as_word
 
 _LONGEST_NAME = 100
 

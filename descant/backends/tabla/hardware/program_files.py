@@ -9,7 +9,7 @@ from typing import Any
 import orjson
 
 from descant.backends.tabla.hardware.config import PORTS, Config
-from descant.backends.tabla.hardware.dfg import Dfg, Node
+from descant.backends.tabla.hardware.dfg import Dfg, DfgNode
 from descant.backends.tabla.hardware.instructions import Widths
 from descant.backends.tabla.hardware.memory import MEMORY_WORD_BITS, MemoryInstruction
 from descant.backends.tabla.hardware.program import Output, Program
@@ -121,7 +121,7 @@ def read_program(folder: Path) -> Program:
         ]
     with _entries(folder / "dfg.json") as entries:
         nodes = {
-            x["id"]: Node(
+            x["id"]: DfgNode(
                 str(x["op"]), x["type"], (*_integers(x["args"], 0, 1 << 63),), x.get("value")
             )
             for x in entries["nodes"]

@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 
 from descant.backends.tabla.hardware.config import NM_WORDS
-from descant.backends.tabla.hardware.dfg import ARITHMETIC
 from descant.backends.tabla.hardware.instructions import OPCODES, Instruction, Kind, Source
 from descant.backends.tabla.hardware.program import Program
 from descant.backends.tabla.hardware.timing import NW_DISTANCE
+from descant.dialects.tabla.alu import ARITHMETIC
 from descant.dialects.tabla.opcodes import Opcode
 from descant.support.errors import DescantError
 

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from itertools import accumulate, groupby
 
 from descant.backends.tabla.hardware.config import Config
-from descant.backends.tabla.schedule.work import Op, Work
+from descant.backends.tabla.schedule.regrouping import Op, RegroupedGraph
 from descant.dialects.tabla.opcodes import Opcode
 
 _FEW_USES = 4
@@ -24,7 +24,7 @@ Bundle = list[tuple[Op, int]]
 """Floating operations that belong together, and the work in each."""
 
 
-def is_anywhere(op: Op) -> bool:
+def is_replicated(op: Op) -> bool:
     """A leaf that any PE may have a copy of, or one operation on such, which each PE repeats."""
     if not op.args:
         return not op.is_updated
@@ -68,7 +68,7 @@ def _kept_together(
 
 
 class Placement:
-    def __init__(self, work: Work, config: Config, pes: Sequence[int]):
+    def __init__(self, graph: RegroupedGraph, config: Config, pes: Sequence[int]):
         """`pes` are those that get data."""
         self.config, self._pes = config, pes
         self._groups = [[*group] for _, group in groupby(pes, lambda pe: pe // config.pes_per_pu)]
@@ -84,19 +84,19 @@ class Placement:
 
         levels: dict[Op, int] = {}
         stages: dict[int, list[Op]] = defaultdict(list)
-        for op in work.ops:
+        for op in graph.ops:
             levels[op] = max((levels[x] for x in op.args), default=0) + (op.signs is not None)
-            if op.args and not is_anywhere(op):
+            if op.args and not is_replicated(op):
                 stages[levels[op]].append(op)
         for _, ops in sorted(stages.items()):
             self._place_sums([op for op in ops if op.signs is not None])
             for op in ops:
                 if op.signs is None:
                     self._place(op)
-        left = [op for op in dict.fromkeys(x.op for x in work.results) if op not in self.pe]
+        left = [op for op in dict.fromkeys(x.op for x in graph.results) if op not in self.pe]
         for op, pe in _evenly([(op, self._floating.get(op, 1)) for op in left], pes):
             self._assign(op, pe)
-        self.result_pes = [self._result_pe(each.op, each.weight) for each in work.results]
+        self.result_pes = [self._result_pe(each.op, each.weight) for each in graph.results]
 
     def _with_memory(self, pe: int) -> int:
         return pe + self.config.is_head(pe)
@@ -134,7 +134,7 @@ class Placement:
         pending = [(root, pe)]
         while pending:
             op, pe = pending.pop()
-            if op in self.pe or (is_anywhere(op) and op is not root):
+            if op in self.pe or (is_replicated(op) and op is not root):
                 continue
             if op.opcode is not Opcode.DIV:
                 pe = pe if (home := self._home(op)) is None else home
@@ -147,7 +147,7 @@ class Placement:
                         or op in self._floating
                         or any(x.is_updated for x in op.args)
                     )
-            if not is_anywhere(op):
+            if not is_replicated(op):
                 self.pe[op] = pe
             self._load[pe] += 1
             pending += [(x, self._with_memory(pe)) for x in op.args]
@@ -183,7 +183,7 @@ class Placement:
 
     def _place_sums(self, sums: Sequence[Op]) -> None:
         def is_free(x: Op) -> bool:
-            return x not in self.pe and not is_anywhere(x)
+            return x not in self.pe and not is_replicated(x)
 
         bundles = [[(x, self._floating.get(x, 1)) for x in op.args if is_free(x)] for op in sums]
         if bundles := [each for each in bundles if each]:

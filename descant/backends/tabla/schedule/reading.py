@@ -10,7 +10,7 @@ from descant.backends.binding import bind_inputs, result_for
 from descant.backends.tabla.graph.interface import Interface, Placed, find_interface
 from descant.backends.tabla.graph.node_list import CAST, LEAF, NodeList
 from descant.backends.tabla.graph.table import SINK, SOURCE
-from descant.backends.tabla.hardware.dfg import Dfg, Node
+from descant.backends.tabla.hardware.dfg import Dfg, DfgNode
 from descant.dialects.tabla.opcodes import OPCODES
 from descant.support.arrays import Array, widen
 from descant.support.errors import DescantError
@@ -42,7 +42,7 @@ def _leaf_values(interface: Interface, inputs: Mapping[str, ArrayLike] | None) -
 def to_dfg(nodes: NodeList, inputs: Mapping[str, ArrayLike] | None) -> Dfg:
     """The list has passed the checks of `descant.load`. Without inputs, its own values are used."""
     interface, results = find_interface(nodes), [*(nodes.sink_parents or ())]
-    values, found = _leaf_values(interface, inputs), dict[int, Node]()
+    values, found = _leaf_values(interface, inputs), dict[int, DfgNode]()
     # Any other leaf keeps its role, since that may decide what the results are.
     constants = set(interface.literal_ids.tolist()).difference(results)
     for id, text, role, _ in nodes.leaves:
@@ -52,12 +52,12 @@ def to_dfg(nodes: NodeList, inputs: Mapping[str, ArrayLike] | None) -> Dfg:
                 "scale it, or quantize the model"
             )
         type = _ROLES.get(role or "", "constant" if id in constants else role)
-        found[id] = Node(text, type, (), int(values[id]))
+        found[id] = DfgNode(text, type, (), int(values[id]))
     for id, code, *args in zip(nodes.ids, nodes.codes, nodes.lhs, nodes.rhs, strict=True):
         if code != LEAF:
             role = nodes.roles.get(id)
             op = "pass" if code == CAST else OPCODES[code].spelling
-            found[id] = Node(
+            found[id] = DfgNode(
                 op, _ROLES.get(role or "", role), tuple(x for x in args if x != SOURCE)
             )
     order = sorted(found)

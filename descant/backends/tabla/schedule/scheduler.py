@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from descant.backends.tabla.hardware import timing
 from descant.backends.tabla.hardware.config import LANES, NM_WORDS, Config
-from descant.backends.tabla.hardware.dfg import ARITHMETIC, Dfg, opcode_of
+from descant.backends.tabla.hardware.dfg import Dfg, opcode_of
 from descant.backends.tabla.hardware.instructions import Kind, Widths
 from descant.backends.tabla.hardware.memory import weight_streams
 from descant.backends.tabla.hardware.program import Output, Program
@@ -14,8 +14,9 @@ from descant.backends.tabla.schedule.encoding import encode_slots
 from descant.backends.tabla.schedule.loading import Loading, plan_loading
 from descant.backends.tabla.schedule.ordering import Ordering
 from descant.backends.tabla.schedule.placement import Placement
+from descant.backends.tabla.schedule.regrouping import Op, RegroupedGraph
 from descant.backends.tabla.schedule.tasks import Tasks, Value
-from descant.backends.tabla.schedule.work import Op, Work
+from descant.dialects.tabla.alu import ARITHMETIC
 from descant.dialects.tabla.opcodes import Opcode
 from descant.support import progress
 from descant.support.errors import DescantError, counted
@@ -36,13 +37,13 @@ def _check_operations(dfg: Dfg, config: Config) -> None:
         raise DescantError(f"the graph has {counts}, which the machine lacks{advice}")
 
 
-def _check_room(work: Work, config: Config) -> None:
+def _check_room(graph: RegroupedGraph, config: Config) -> None:
     """Before any time is spent on a graph that is plainly too large."""
-    outputs, pes = sum(each.weight is None for each in work.results), len(config.data_pes)
-    constants = max(len(work.leaves(Kind.NM)) - NM_WORDS * pes, 0)
+    outputs, pes = sum(each.weight is None for each in graph.results), len(config.data_pes)
+    constants = max(len(graph.leaves(Kind.NM)) - NM_WORDS * pes, 0)
     for name, words in (
-        ("ND", len(work.leaves(Kind.ND))),
-        ("NW", len(work.leaves(Kind.NW)) + outputs + constants),
+        ("ND", len(graph.leaves(Kind.ND))),
+        ("NW", len(graph.leaves(Kind.NW)) + outputs + constants),
     ):
         if words > config.namespace_size * pes:
             raise DescantError(
@@ -51,16 +52,16 @@ def _check_room(work: Work, config: Config) -> None:
             )
 
 
-def lower_bound(work: Work, config: Config) -> int:
+def lower_bound(graph: RegroupedGraph, config: Config) -> int:
     """No order of these operations takes less: by their number, their depth, or their load."""
     depths: dict[Op, int] = {}
-    for op in work.ops:
+    for op in graph.ops:
         deepest = max((depths[x] for x in op.args), default=0)
         depths[op] = max(deepest + bool(op.args), _bits_for(len(op.args)) * (op.signs is not None))
     computing = (
-        max(-(-work.operations // config.num_pes), *depths.values(), 1) + timing.FIRST_ISSUE - 1
+        max(-(-graph.operations // config.num_pes), *depths.values(), 1) + timing.FIRST_ISSUE - 1
     )
-    words, lanes = len(work.leaves(Kind.ND)), len({pe % LANES for pe in config.data_pes})
+    words, lanes = len(graph.leaves(Kind.ND)), len({pe % LANES for pe in config.data_pes})
     loading = -(-words // lanes) + -(-words // LANES) - 1 + timing.LOAD_LATENCY
     return max(computing, loading) + timing.DRAIN
 
@@ -100,23 +101,23 @@ class Schedule:
 
     def __init__(self, dfg: Dfg, config: Config):
         _check_operations(dfg, config)
-        work, self.config = Work(dfg), config
-        _check_room(work, config)
-        self.lower_bound = lower_bound(work, config)
+        graph, self.config = RegroupedGraph(dfg), config
+        _check_room(graph, config)
+        self.lower_bound = lower_bound(graph, config)
         self._best = min(
-            self._attempts(work), key=lambda each: (bool(each.excess), each.ordering.cycles)
+            self._attempts(graph), key=lambda each: (bool(each.excess), each.ordering.cycles)
         )
         if self._best.excess:
             raise DescantError(
                 f"the graph does not fit: one PE needs {' and '.join(self._best.excess)}"
             )
 
-    def _attempts(self, work: Work) -> Iterator[_Attempt]:
+    def _attempts(self, graph: RegroupedGraph) -> Iterator[_Attempt]:
         """On all PEs, and then on fewer, whose words have less far to go, while that may pay."""
         pes, fewest = self.config.data_pes, float("inf")
-        while pes and work.operations / len(pes) + timing.DRAIN < 0.8 * fewest:
+        while pes and graph.operations / len(pes) + timing.DRAIN < 0.8 * fewest:
             progress.report("Scheduling", len(self.config.data_pes) - len(pes), None)
-            tasks = Tasks(work, Placement(work, self.config, pes))
+            tasks = Tasks(graph, Placement(graph, self.config, pes))
             loading = plan_loading(tasks.memories[Kind.ND])
             yield (attempt := _Attempt(tasks, loading, Ordering(tasks, loading.arrivals)))
             fewest, pes = min(fewest, attempt.ordering.cycles), pes[: len(pes) // 2]

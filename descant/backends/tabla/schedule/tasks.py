@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 from descant.backends.tabla.hardware.config import NM_WORDS
 from descant.backends.tabla.hardware.instructions import Kind
 from descant.backends.tabla.hardware.timing import Link
-from descant.backends.tabla.schedule.placement import Placement, is_anywhere
+from descant.backends.tabla.schedule.placement import Placement, is_replicated
+from descant.backends.tabla.schedule.regrouping import Op, RegroupedGraph
 from descant.backends.tabla.schedule.routes import tree
-from descant.backends.tabla.schedule.work import Op, Work
 from descant.dialects.tabla.opcodes import Opcode
 
 
@@ -51,7 +51,7 @@ class Task:
 
 
 class Tasks:
-    def __init__(self, work: Work, placement: Placement):
+    def __init__(self, graph: RegroupedGraph, placement: Placement):
         self._placement, self.config = placement, placement.config
         self.values: list[Value] = []
         """Each after those that it comes from."""
@@ -60,21 +60,21 @@ class Tasks:
         }
         self._copies: dict[tuple[Op, int], Value] = {}
         self._wanted: dict[Op, set[int]] = defaultdict(set)
-        for op in work.ops:
+        for op in graph.ops:
             pes = placement.terms.get(op) or [placement.pe.get(op)] * len(op.args)
             for x, pe in zip(op.args, pes, strict=True):
                 if pe is not None and x in placement.pe:
                     self._wanted[x].add(pe)
-        for result, pe in zip(work.results, placement.result_pes, strict=True):
+        for result, pe in zip(graph.results, placement.result_pes, strict=True):
             self._wanted[result.op].add(pe)
-        for op in work.ops:
+        for op in graph.ops:
             if op in placement.pe:
                 self._add(op, placement.pe[op])
 
         self.outputs: list[Value] = []
         """The word of NW for each result."""
         stored: list[Value] = []
-        for result, pe in zip(work.results, placement.result_pes, strict=True):
+        for result, pe in zip(graph.results, placement.result_pes, strict=True):
             stored.append(self._in_flight(self._at(result.op, pe)))
             self.outputs.append(
                 Value(pe, -1, Kind.NW) if result.weight is None else self._leaf(result.weight, pe)
@@ -120,7 +120,7 @@ class Tasks:
     def _at(self, op: Op, pe: int) -> Value:
         if (op, pe) in self._copies:
             return self._copies[op, pe]
-        assert is_anywhere(op)
+        assert is_replicated(op)
         if self.config.is_head(pe):
             source = self._in_flight(self._at(op, pe + self.config.pes_per_pu - 1))
             self._copies[op, pe] = self._send(source, Link.PENB, pe)

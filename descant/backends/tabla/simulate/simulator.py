@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 
 from descant.backends.tabla.hardware import timing
 from descant.backends.tabla.hardware.config import Config
-from descant.backends.tabla.hardware.dfg import ARITHMETIC, as_word
 from descant.backends.tabla.hardware.instructions import OPCODES, Instruction, Kind, Source
 from descant.backends.tabla.hardware.memory import deliveries, weight_streams
 from descant.backends.tabla.hardware.program import Images, Program
 from descant.backends.tabla.hardware.rules import check_stream, fault_at, sources_of
 from descant.backends.tabla.hardware.timing import Link
+from descant.dialects.tabla.alu import ARITHMETIC, as_word
 from descant.support.errors import DescantError
 
 Queue = tuple[Link, int, int]
@@ -137,7 +137,7 @@ class Simulator:
         )
 
     def run(self, phase: int) -> Run:
-        return _Machine(self.program, self._steps, phase).run()
+        return _Execution(self.program, self._steps, phase).run()
 
     def worst_run(self) -> Run:
         """The arbiters' phase depends on the time since reset. It matters only where buses are."""
@@ -146,7 +146,7 @@ class Simulator:
         return max(runs, key=lambda each: each.cycles)
 
 
-class _Machine:
+class _Execution:
     def __init__(self, program: Program, steps: Sequence[Sequence[_Step]], phase: int):
         self.program, self.phase = program, phase
         images = {Kind.ND: program.nd, Kind.NW: program.nw, Kind.NM: program.nm}

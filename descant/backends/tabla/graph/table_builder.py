@@ -13,7 +13,7 @@ from descant.support.arrays import Array, DType, Shape, widen, without_repeats
 from descant.support.errors import warn
 
 
-class Draft:
+class TableBuilder:
     """Each `add_` method returns the ids of its nodes, in the shape of their tensor."""
 
     def __init__(self, dtype: DType):

@@ -9,7 +9,7 @@ from descant.support.errors import DescantWarning, blaming, warn
 from descant.support.files import PathLike
 
 
-class Doubts(list[str]):
+class PageWarnings(list[str]):
     @contextmanager
     def about(self, file: PathLike | None) -> Generator[None]:
         """Name the file in each error and warning."""

@@ -40,7 +40,7 @@ class Result:
     """The leaf that it overwrites."""
 
 
-class Work:
+class RegroupedGraph:
     def __init__(self, dfg: Dfg):
         self._known: dict[tuple[Opcode, Op, Op], Op] = {}
         ops: dict[int, Op] = {}

@@ -1,0 +1,86 @@
+"""The integer arithmetic of TABLA's arithmetic logic unit (ALU).
+
+Memories hold words of 16 bits, and intermediate results have 32. The rules are written once, for
+Python's integers and for arrays of int64, so that the simulator and the node table agree.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from xdsl.dialects.builtin import StringAttr
+from xdsl.dialects.func import FuncOp
+
+from descant.dialects.tabla.opcodes import Opcode
+from descant.support.arrays import INT64, Array
+from descant.support.errors import DescantError, listing
+
+WORD_BITS, RESULT_BITS = 16, 32
+WORDS = range(-(1 << WORD_BITS - 1), 1 << WORD_BITS - 1)
+"""The numbers that a memory can hold."""
+
+ALUS = ("stock", "divider")
+"""The variants of the ALU: VeriGOOD's default build, and the one that can divide."""
+
+_KEY = "descant.machine"
+_WORD_SIGN, _WORD_MASK = 1 << WORD_BITS - 1, (1 << WORD_BITS) - 1
+_RESULT_SIGN, _RESULT_MASK = 1 << RESULT_BITS - 1, (1 << RESULT_BITS) - 1
+_SIGMOID_EDGE = 1024
+"""The ALU drops the 7 fraction bits of its sigmoid table, so the result is 1 only from here on."""
+
+_Integers = TypeVar("_Integers", int, Array)
+
+
+def alu_of(function: FuncOp) -> str | None:
+    """The ALU that a function's integer arithmetic was made for, if any.
+
+    Such a function is lowered as it is written, since the order of its operands matters.
+    """
+    if (mark := function.attributes.get(_KEY)) is None:
+        return None
+    if not isinstance(mark, StringAttr) or mark.data not in ALUS:
+        raise DescantError(f"the machine is one of {listing(ALUS)}, not {mark}")
+    return mark.data
+
+
+def set_alu(function: FuncOp, alu: str) -> None:
+    function.attributes[_KEY] = StringAttr(alu)
+
+
+def as_word(value: _Integers) -> _Integers:
+    """The value as a memory stores it: its low 16 bits, with a sign."""
+    return (value + _WORD_SIGN & _WORD_MASK) - _WORD_SIGN
+
+
+def _wrapped(value: Any) -> Any:
+    return (value + _RESULT_SIGN & _RESULT_MASK) - _RESULT_SIGN
+
+
+def _divide(a: Any, b: Any) -> Any:
+    """The divider is unsigned, and gives 0 for a divisor of 0."""
+    return _wrapped((a & _RESULT_MASK) // (b & _RESULT_MASK | (b == 0)) * (b != 0))
+
+
+ARITHMETIC: dict[Opcode, Callable[[Any, Any], Any]] = {
+    Opcode.ADD: lambda a, b: _wrapped(a + b),
+    Opcode.SUB: lambda a, b: _wrapped(a - b),
+    Opcode.MUL: lambda a, b: _wrapped(as_word(a) * b),
+    Opcode.DIV: _divide,
+    Opcode.LT: lambda a, b: (a < b) * 1,
+    Opcode.LE: lambda a, b: (a <= b) * 1,
+    Opcode.GT: lambda a, b: (a > b) * 1,
+    Opcode.GE: lambda a, b: (a >= b) * 1,
+    Opcode.EQ: lambda a, b: (a == b) * 1,
+    Opcode.NE: lambda a, b: (a != b) * 1,
+    Opcode.SIGMOID: lambda a, _: (as_word(a) >= _SIGMOID_EDGE) * 1,
+    Opcode.PASS: lambda a, _: a,
+}
+"""The operations that the Verilog implements. Those of one operand ignore the second."""
+
+
+def compute(alu: str, opcode: Opcode, *operands: Array) -> Array:
+    """An operation of a function that is marked for an ALU, on arrays."""
+    divides = opcode is Opcode.DIV and alu == "divider"
+    # The hardware's sigmoid is a step, which does not compute what `tabla.sigmoid` means.
+    if opcode not in ARITHMETIC or (opcode.needs_reals and not divides):
+        raise DescantError(f"the {alu} machine has no {opcode.name.lower()}")
+    return ARITHMETIC[opcode](operands[0].astype(INT64), operands[-1].astype(INT64))
