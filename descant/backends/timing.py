@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol, runtime_checkable
 
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from descant.backends.executable import Kernel
 from descant.ir.evaluate import Evaluator
@@ -27,7 +27,7 @@ class Timed(Protocol):
     def timed(self, arrays: Sequence[Array]) -> tuple[list[Array], list[Span]]: ...
 
 
-def labels_of(ops: Sequence[TensorOp]) -> tuple[str, str]:
+def labels_of(ops: Sequence[Operation]) -> tuple[str, str]:
     """For ops that run as one: the user's name for the first, and the operators of all."""
     origins = [Origin.of(op) for op in ops]
     name = origins[0].node or str(origins[0]) or ops[0].name

@@ -212,7 +212,7 @@ class WriteBase(IndexedOp, MovesElements, ABC):
         if 0 in domain:
             return arrays[0]
         values = np.broadcast_to(source.gather(array_of, domain), domain)
-        if self.combiner is None and self._writes_each_once(destination):
+        if self.combiner is None and self.writes_each_once():
             result = np.array(arrays[0], order="C")
             view = destination.strided_view(result, domain)
             assert view is not None
@@ -224,10 +224,13 @@ class WriteBase(IndexedOp, MovesElements, ABC):
         written = scatter(arrays[0].reshape(-1), places, values.reshape(-1), self.combine)
         return written.reshape(self.shape)
 
-    def _writes_each_once(self, destination: Read) -> bool:
+    def writes_each_once(self) -> bool:
+        """Whether the subscripts prove that no two points write to the same element."""
+        destination = self.reads[0]
         forms = [linear_form(subscript) for subscript in destination.affine_subscripts]
-        alone = {f.factors[0][0] for f in forms if f and len(f.factors) == 1 and f.factors[0][1]}
         varying = {index for index, extent in enumerate(self.domain) if extent > 1}
+        used = ([n for n, factor in f.factors if factor and n in varying] for f in forms if f)
+        alone = {each[0] for each in used if len(each) == 1}
         return destination.is_affine and None not in forms and varying <= alone
 
     def simplify(self) -> SSAValue | None:

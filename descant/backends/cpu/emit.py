@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from xdsl.dialects.func import FuncOp
+from xdsl.ir import Operation
 
 from descant.backends.cpu import driver, kernel
 from descant.backends.cpu.expression import Expression, Product
@@ -15,19 +16,19 @@ from descant.dialects.cpu import schedule
 from descant.dialects.cpu.targets import Target
 from descant.dialects.dataflow import WriteOp
 from descant.ir.indexed_op import IndexedOp
-from descant.ir.op import ConstantBase, TensorOp
+from descant.ir.op import ConstantBase
 from descant.ir.types import size_of
 
 
 @dataclass(frozen=True)
 class Step:
-    op: TensorOp
+    op: Operation
     kernel: Kernel | None
     """None if the interpreter runs the op."""
     symbol: str = ""
 
 
-def _kernel_of(op: TensorOp, target: Target) -> Kernel:
+def _kernel_of(op: Operation, target: Target) -> Kernel:
     k = Kernel(target)
     if isinstance(op, graph.CumulativeOp):
         emit_cumulative(k, op)
@@ -50,11 +51,11 @@ def emit_module(function: FuncOp, target: Target) -> tuple[list[Step], str]:
     symbols: dict[str, str] = {}
     run = driver.emit_driver()
     declarations = set(run.declarations)
-    for op in schedule.tensor_ops(function):
+    for op in schedule.body_ops(function):
         is_empty = (
             0 in op.domain
             if isinstance(op, WriteOp) and schedule.is_compiled(op)
-            else not size_of(op.result)
+            else not any(map(size_of, op.results))
         )
         if (
             is_empty

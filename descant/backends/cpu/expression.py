@@ -17,7 +17,6 @@ from descant.dialects.cpu.points import (
     loops_of,
     subscripts_at,
     weighted_sum,
-    writes_each_once,
 )
 from descant.dialects.dataflow import ReduceOp, TermOp, WriteOp
 from descant.ir.indexed_op import IndexedOp
@@ -41,16 +40,18 @@ def element_strides(tensor: SSAValue) -> Shape:
 
 
 @dataclass(eq=False)
-class Node:
+class Scalar:
+    """A number that a kernel computes at each point of its loops: a node of its expression."""
+
     dtype: DType
-    operands: list[Node]
+    operands: list[Scalar]
 
     @cached_property
     def loops(self) -> frozenset[int]:
-        """Those that it changes with."""
+        """The loops whose indices it depends on."""
         return frozenset[int]().union(*(operand.loops for operand in self.operands))
 
-    def walk(self, seen: set[Node] | None = None) -> Iterator[Node]:
+    def walk(self, seen: set[Scalar] | None = None) -> Iterator[Scalar]:
         seen = set() if seen is None else seen
         if self not in seen:
             seen.add(self)
@@ -60,12 +61,12 @@ class Node:
 
 
 @dataclass(eq=False)
-class Literal(Node):
+class Literal(Scalar):
     value: Array
 
 
 @dataclass(eq=False)
-class Access(Node):
+class Access(Scalar):
     """An element of a buffer. The operands are the subscripts that come from data."""
 
     op: TensorOp
@@ -81,7 +82,7 @@ class Access(Node):
 
 
 @dataclass(eq=False)
-class Apply(Node):
+class Apply(Scalar):
     op: TensorOp
     function: str
     is_rounded: bool
@@ -89,7 +90,7 @@ class Apply(Node):
 
 
 @dataclass(eq=False)
-class Reduce(Node):
+class Reduce(Scalar):
     combiner: str
     over: list[int]
 
@@ -99,7 +100,7 @@ class Reduce(Node):
 
 
 @dataclass(eq=False)
-class Product(Node):
+class Product(Scalar):
     """An element of a contraction, which the tiles have computed."""
 
     op: ContractOp
@@ -125,12 +126,12 @@ class Expression:
         self.row: int | None = None
         """The loop that reductions run along too, as in a softmax."""
         self._last = len(shape) - 1
-        self._nodes: dict[tuple[SSAValue, Point], Node] = {}
+        self._nodes: dict[tuple[SSAValue, Point], Scalar] = {}
         if isinstance(root, WriteOp):
             written, source = root.reads
             self.destination = self.access(root, Read(root.result, written.subscripts), point)
             self.value, self.combiner = self._read(root, source, point), root.combine
-            self.is_parallel = writes_each_once(root)
+            self.is_parallel = root.writes_each_once()
         else:
             self.destination = self.access(root, Read.whole(root.result), point)
             self.value, self.combiner, self.is_parallel = self._computed(root, point), None, True
@@ -150,7 +151,7 @@ class Expression:
             storage_of(read.tensor), inner, op, read.tensor, flat.offset, dict(flat.factors), sizes
         )
 
-    def _read(self, op: TensorOp, read: Read, point: Point) -> Node:
+    def _read(self, op: TensorOp, read: Read, point: Point) -> Scalar:
         source = read.tensor.owner
         if not read.is_affine:
             return self.access(op, read, point)
@@ -167,7 +168,7 @@ class Expression:
                 self._nodes[key] = self.access(op, read, point)
         return self._nodes[key]
 
-    def _computed(self, op: IndexedOp, point: Point) -> Node:
+    def _computed(self, op: IndexedOp, point: Point) -> Scalar:
         over = op.domain[len(point) :]
         if isinstance(op, ReduceOp) and self._is_along_rows(op, point):
             self.row = self._last
@@ -194,7 +195,7 @@ class Expression:
 
     def merge_loops(self) -> None:
         """Make one loop of two that step through all buffers as one would."""
-        nodes = [*self.value.walk(seen := set[Node]()), *self.destination.walk(seen)]
+        nodes = [*self.value.walk(seen := set[Scalar]()), *self.destination.walk(seen)]
         accesses = [node.strides for node in nodes if isinstance(node, Access)]
         for nest in (self.order, *(node.over for node in nodes if isinstance(node, Reduce))):
             for outer, inner in [*pairwise(nest)]:

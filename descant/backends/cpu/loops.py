@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from math import prod
 
 from descant.backends.cpu import functions
-from descant.backends.cpu.expression import Access, Apply, Expression, Literal, Node, Reduce
+from descant.backends.cpu.expression import Access, Apply, Expression, Literal, Reduce, Scalar
 from descant.backends.cpu.kernel import BEGIN, END, Kernel
 from descant.backends.cpu.llvm import Index, Value, constant, index
 from descant.backends.cpu.numbers import in_memory, in_register, is_signed, literal
@@ -33,7 +33,7 @@ class Place:
     indices: dict[int, Index] = field(default_factory=dict[int, Index])
     along: int | None = None
     lanes: int = 1
-    known: dict[Node, Value] = field(default_factory=dict[Node, Value])
+    known: dict[Scalar, Value] = field(default_factory=dict[Scalar, Value])
 
     def at(self, loop: int, position: Index, lanes: int | None = None) -> Place:
         known = {node: x for node, x in self.known.items() if loop not in node.loops}
@@ -44,16 +44,16 @@ class Place:
 class Loops:
     def __init__(self, kernel: Kernel, expression: Expression):
         self.k, self.expression, self.extents = kernel, expression, expression.extents
-        self._rows: dict[Node, Value] = {}
+        self._rows: dict[Scalar, Value] = {}
         """Costly values along the row, which a reduction has kept."""
 
-    def value(self, node: Node, place: Place) -> Value:
+    def value(self, node: Scalar, place: Place) -> Value:
         """A scalar, unless the node changes along the lanes."""
         if node not in place.known:
             place.known[node] = self._compute(node, place)
         return place.known[node]
 
-    def _compute(self, node: Node, place: Place) -> Value:
+    def _compute(self, node: Scalar, place: Place) -> Value:
         k = self.k
         if node in self._rows and self.expression.row is not None:
             position = place.indices[self.expression.row]
@@ -95,7 +95,7 @@ class Loops:
         return position, stride
 
     def hoist(
-        self, node: Node, place: Place, inner: Sequence[int], seen: set[Node] | None = None
+        self, node: Scalar, place: Place, inner: Sequence[int], seen: set[Scalar] | None = None
     ) -> None:
         """Compute now what does not change in the loops that are about to be opened."""
         seen = set() if seen is None else seen
@@ -106,7 +106,7 @@ class Loops:
             for operand in node.operands:
                 self.hoist(operand, place, [*inner, *getattr(node, "over", ())], seen)
 
-    def _is_contiguous(self, node: Node, loop: int) -> bool:
+    def _is_contiguous(self, node: Scalar, loop: int) -> bool:
         return all(
             each.strides.get(loop, 0) in (0, 1) and not any(loop in x.loops for x in each.operands)
             for each in node.walk()
@@ -182,7 +182,7 @@ class Loops:
         self._rows |= kept
         return k.wrapped(k.cast("fptrunc", total, own), node.dtype)
 
-    def _keep_costly(self, term: Node) -> dict[Node, Value]:
+    def _keep_costly(self, term: Scalar) -> dict[Scalar, Value]:
         row = self.expression.row
         assert row is not None
         done = {part for node in self._rows for part in node.walk()}

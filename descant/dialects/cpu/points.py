@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from math import prod
 
-from descant.dialects import dataflow
 from descant.ir.subscripts import LinearForm, Read, linear_form
 from descant.support.arrays import Shape
 
@@ -40,10 +39,3 @@ def is_permutation(point: Point, shape: Shape, extents: Shape) -> bool:
     whole = [form for form in loop_point(extents) if form.factors]
     varying = [form for form, size in zip(point, shape, strict=True) if size != 1]
     return prod(shape) == prod(extents) and len(whole) == len(varying) and {*whole} == {*varying}
-
-
-def writes_each_once(op: dataflow.WriteOp) -> bool:
-    destination = op.reads[0]
-    forms = subscripts_at(destination, loop_point(op.domain))
-    alone = {form.factors[0][0] for form in forms if len(form.factors) == 1}
-    return destination.is_affine and alone >= loops_of(loop_point(op.domain))

@@ -1,34 +1,72 @@
-"""How and where each op is computed, as attributes that change no result.
+"""The CPU schedule: attributes that say how and where each op is computed, and change no result.
 
 cpu.fused            It is computed inside the kernel of its users, and has no buffer.
 cpu.innermost = 1    In its buffer, that axis is moved to the end.
 cpu.offset = 4096    Its buffer starts there in the arena, which is `cpu.arena` bytes long.
+
+An op with several results has a list of offsets, such as `[0 : i64, unit]`. There `unit` stands for
+a result that is returned, and so lies outside the arena.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from math import prod
+from typing import TypeGuard
 
-from xdsl.dialects.builtin import IntegerAttr
-from xdsl.dialects.func import FuncOp
-from xdsl.ir import Operation, SSAValue
+from xdsl.dialects.builtin import ArrayAttr, IntegerAttr, ModuleOp, UnitAttr
+from xdsl.dialects.func import FuncOp, ReturnOp
+from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.utils.hints import isa
 
 from descant.dialects import dataflow, graph, quant
 from descant.dialects.cpu.contract import ContractOp
 from descant.ir.indexed_op import IndexedOp
-from descant.ir.op import TensorOp
 from descant.ir.subscripts import linear_form
 from descant.ir.types import quantization_of, shape_of, storage_of
 from descant.support.arrays import DType, Shape, kind_of
+from descant.support.errors import DescantError
 
-FUSED, INNERMOST, OFFSET, ARENA = "cpu.fused", "cpu.innermost", "cpu.offset", "cpu.arena"
+KEYS = FUSED, INNERMOST, OFFSET, ARENA = "cpu.fused", "cpu.innermost", "cpu.offset", "cpu.arena"
+ALIGNMENT = 64
+"""Of each buffer in the arena, in bytes."""
 
 
 def number_on(op: Operation, key: str) -> int | None:
     return found.value.data if isinstance(found := op.attributes.get(key), IntegerAttr) else None
 
 
-def tensor_ops(function: FuncOp) -> list[TensorOp]:
-    return [op for op in function.body.ops if isinstance(op, TensorOp)]
+def offsets_of(op: Operation) -> list[int | None]:
+    """For each result, where its buffer starts in the arena, or None if it is not there."""
+    found = op.attributes.get(OFFSET)
+    entries = found.data if isa(found, ArrayAttr[Attribute]) else [found] * len(op.results)
+    return [each.value.data if isinstance(each, IntegerAttr) else None for each in entries]
+
+
+def set_offsets(op: Operation, offsets: Sequence[int | None]) -> None:
+    if any(each is not None for each in offsets):
+        entries = [UnitAttr() if each is None else IntegerAttr(each, 64) for each in offsets]
+        op.attributes[OFFSET] = entries[0] if len(entries) == 1 else ArrayAttr(entries)
+
+
+def forget(root: Operation, *keys: str) -> None:
+    """Remove these attributes of an earlier schedule from an op and all that it holds."""
+    for op in root.walk():
+        for key in keys:
+            op.attributes.pop(key, None)
+
+
+def functions_of(module: ModuleOp) -> list[FuncOp]:
+    """Each function with a body is scheduled by itself, and has an arena of its own."""
+    functions = [op for op in module.ops if isinstance(op, FuncOp) and not op.is_declaration]
+    for function in functions:
+        if len(function.body.blocks) != 1 or function.get_return_op() is None:
+            raise DescantError(
+                f"@{function.sym_name.data} must be a single block that ends in func.return"
+            )
+    return functions
+
+
+def body_ops(function: FuncOp) -> list[Operation]:
+    return [op for op in function.body.ops if not isinstance(op, ReturnOp)]
 
 
 def is_fused(op: object) -> bool:
@@ -47,9 +85,7 @@ def has_arithmetic(dtype: DType) -> bool:
 
 def is_compiled(op: Operation) -> bool:
     """Whether there is a kernel for the op. The interpreter runs the others."""
-    if not isinstance(op, TensorOp):
-        return False
-    is_plain = all(has_arithmetic(storage_of(x)) for x in (*op.operands, op.result))
+    is_plain = all(has_arithmetic(storage_of(x)) for x in (*op.operands, *op.results))
     if isinstance(op, graph.CumulativeOp | graph.SparseLengthsSumOp):
         return is_plain and quantization_of(op.result) is None
     if not isinstance(op, dataflow.TermOp | dataflow.WriteOp):
@@ -64,7 +100,7 @@ def is_compiled(op: Operation) -> bool:
     )
 
 
-def updated_in_place(op: TensorOp) -> SSAValue | None:
+def updated_in_place(op: Operation) -> SSAValue | None:
     """The buffer that a write changes, if nothing else needs what is in it."""
     if not isinstance(op, dataflow.WriteOp) or not is_compiled(op):
         return None
@@ -72,17 +108,22 @@ def updated_in_place(op: TensorOp) -> SSAValue | None:
     return target if target.has_one_use() and is_compiled_loop(target.owner) else None
 
 
-def is_compiled_loop(op: object) -> bool:
+def shared_buffer(op: Operation) -> SSAValue | None:
+    """The operand in whose buffer the op's one result lies, if it needs none of its own."""
+    return op.operands[0] if is_view(op) else updated_in_place(op)
+
+
+def is_compiled_loop(op: object) -> TypeGuard[IndexedOp]:
     return isinstance(op, IndexedOp) and is_compiled(op)
 
 
-def kernel_members(root: TensorOp) -> Iterator[TensorOp]:
+def kernel_members(root: Operation) -> Iterator[Operation]:
     """The op, and those that are fused into it."""
     pending, seen = [root], {root}
     while pending:
         yield (op := pending.pop())
         for owner in (operand.owner for operand in op.operands):
-            if isinstance(owner, TensorOp) and is_fused(owner) and owner not in seen:
+            if isinstance(owner, Operation) and is_fused(owner) and owner not in seen:
                 seen.add(owner)
                 pending.append(owner)
 

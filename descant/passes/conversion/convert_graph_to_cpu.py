@@ -9,6 +9,7 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from descant.dialects import graph, quant
+from descant.dialects.cpu import schedule
 from descant.dialects.cpu.contract import ContractOp
 from descant.dialects.cpu.schedule import has_arithmetic
 from descant.dialects.dataflow import ReduceOp
@@ -17,6 +18,7 @@ from descant.ir.builder import Builder, Replacement
 from descant.ir.op import known_value
 from descant.ir.quantized import FusedRows
 from descant.ir.types import dtype_of, quantization_of, shape_of, uniform_of
+from descant.passes.analysis.value_ranges import centred_range
 from descant.passes.conversion.convert_graph_to_dataflow import LOWERINGS
 from descant.passes.quantization.convert_quant_to_integer import lower_quantized
 from descant.passes.rewriting.patterns import apply_patterns, pattern
@@ -49,22 +51,11 @@ def rescale_in_doubles(op: quant.RescaleOp, builder: Builder) -> Replacement:
     return (whole + whole.like(zero)).cast(target.storage).apply(quant.StorageCastOp, target)
 
 
-def _largest(value: SSAValue) -> int:
-    """The most steps from zero that a quantized value can be."""
-    op, uniform = value.owner, uniform_of(value)
-    if isinstance(op, graph.MatMulOp | graph.ConvOp):
-        return op.terms() * _largest(op.operands[0]) * _largest(op.operands[1])
-    if isinstance(op, graph.ReshapeOp):
-        return _largest(op.input)
-    array = known_value(op.input) if isinstance(op, quant.StorageCastOp) else None
-    if array is None or not uniform.is_wide or not array.size:
-        return uniform.reach
-    return max(int(array.max()), -int(array.min())) + max(map(abs, uniform.zero_points))
-
-
 @pattern
 def add_without_saturating(op: graph.AddOp, builder: Builder) -> Replacement:
-    if not op.is_quantized() or sum(map(_largest, op.operands)) > uniform_of(op.result).highest:
+    if not op.is_quantized():
+        return None
+    if sum(centred_range(x).magnitude for x in op.operands) > uniform_of(op.result).highest:
         return None
     total = _stored(builder, op.lhs) + _stored(builder, op.rhs)
     return total.apply(quant.StorageCastOp, uniform_of(op.result))
@@ -121,10 +112,7 @@ class ConvertGraphToCpu(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         # Kernels rely on a schedule to stay inside their buffers, so none is taken from a file.
-        for each in op.walk():
-            each.attributes = {
-                key: x for key, x in each.attributes.items() if not key.startswith("cpu.")
-            }
+        schedule.forget(op, *schedule.KEYS)
         if any(isinstance(each, ContractOp) for each in op.walk()):
             apply_patterns(op, [unpack])
         if any(each.dialect_name() == "quant" for each in op.walk()):

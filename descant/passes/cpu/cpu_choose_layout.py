@@ -14,12 +14,11 @@ from descant.dialects.cpu.points import Point, loop_point, loops_of, subscripts_
 from descant.dialects.cpu.schedule import INNERMOST
 from descant.dialects.dataflow import ReduceOp, ReshapeOp, WriteOp
 from descant.ir.indexed_op import IndexedOp
-from descant.ir.signature import main_function
 from descant.ir.subscripts import Read
 
 
 def _preferred_loops(op: IndexedOp, point: Point, seen: set[object]) -> Iterator[set[int]]:
-    """The loops that a kernel would like innermost: a product's columns, or its operands'."""
+    """The loops that a kernel would like innermost: a contraction's columns, or its operands'."""
     if isinstance(op, ContractOp):
         yield loops_of((point[op.column.value.data],))
         return
@@ -45,7 +44,7 @@ def _axis_along(read: Read, domain: tuple[int, ...], loops: set[int]) -> int | N
     return next((axis for axis, form in enumerate(forms) if loops_of((form,)) & loops), None)
 
 
-def _wishes(op: IndexedOp, users: list[Operation]) -> Iterator[int | None]:
+def _preferred_axes(op: IndexedOp, users: list[Operation]) -> Iterator[int | None]:
     for user in users:
         if isinstance(user, ContractOp) and len(user.over) > 1:
             lhs = user.reads[0]
@@ -69,30 +68,29 @@ def _has_rows(root: IndexedOp) -> bool:
     )
 
 
+def _choose_layout(root: IndexedOp) -> None:
+    users = [use.operation for use in root.result.uses]
+    is_unfinished = any(isinstance(x, WriteOp) and x.operands[0] is root.result for x in users)
+    # Returned results, reshapes and the ops that are kept whole need row-major order.
+    if is_unfinished or not all(map(schedule.is_compiled_loop, users)) or _has_rows(root):
+        return
+    axis = next((axis for axis in _preferred_axes(root, users) if axis is not None), None)
+    if axis is None or all(size == 1 for size in root.shape[axis + 1 :]):
+        return
+    holder: object = root
+    while isinstance(holder, IndexedOp):
+        holder.attributes[INNERMOST] = IntegerAttr(axis, 64)
+        shared = schedule.updated_in_place(holder)
+        holder = shared and shared.owner
+
+
 @dataclass(frozen=True)
 class CpuChooseLayout(ModulePass):
     name = "cpu-choose-layout"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for root in main_function(op).body.ops:
-            if (
-                not isinstance(root, IndexedOp)
-                or schedule.is_fused(root)
-                or not schedule.is_compiled(root)
-            ):
-                continue
-            users = [use.operation for use in root.result.uses]
-            is_unfinished = any(
-                isinstance(x, WriteOp) and x.operands[0] is root.result for x in users
-            )
-            # Results, reshapes and the ops that are kept whole take rows as numpy has them.
-            if is_unfinished or not all(map(schedule.is_compiled_loop, users)) or _has_rows(root):
-                continue
-            axis = next((axis for axis in _wishes(root, users) if axis is not None), None)
-            if axis is None or all(size == 1 for size in root.shape[axis + 1 :]):
-                continue
-            holder: object = root
-            while isinstance(holder, IndexedOp):
-                holder.attributes[INNERMOST] = IntegerAttr(axis, 64)
-                shared = schedule.updated_in_place(holder)
-                holder = shared and shared.owner
+        schedule.forget(op, INNERMOST)
+        for function in schedule.functions_of(op):
+            for root in function.body.ops:
+                if schedule.is_compiled_loop(root) and not schedule.is_fused(root):
+                    _choose_layout(root)

@@ -1,7 +1,7 @@
 """Mark the ops that are computed inside the kernel of their users.
 
-A kernel is a loop nest. It holds elementwise work, and beside that either one product or reduction,
-or any reductions along its rows, as in softmax and layer norm.
+A kernel is a loop nest of elementwise ops. It may also hold either one contraction or reduction,
+its anchor, or any number of reductions along its last axis, as softmax and layer norm need.
 """
 
 from dataclasses import dataclass, field
@@ -9,6 +9,7 @@ from math import prod
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, UnitAttr
+from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
@@ -21,11 +22,9 @@ from descant.dialects.cpu.points import (
     loop_point,
     loops_of,
     subscripts_at,
-    writes_each_once,
 )
 from descant.dialects.dataflow import MapOp, ReduceOp, WriteOp
 from descant.ir.indexed_op import IndexedOp
-from descant.ir.signature import main_function
 from descant.ir.subscripts import LinearForm, Read
 from descant.ir.types import size_of
 from descant.support.arrays import Shape
@@ -76,14 +75,15 @@ class _Kernel:
         return None
 
     def _is_not_repeated(self, op: MapOp, place: Point) -> bool:
-        """What does not change along a row is computed once for it."""
+        """Whether fusing computes each element only once. A value that is constant along the
+        last axis counts as such, since it is hoisted out of that loop."""
         used = loops_of(place)
         around = set[int]().union(*(loops_of(self.points[x.operation]) for x in op.result.uses))
         is_once = prod(self.extents[n] for n in used) <= size_of(op.result)
         return is_once and around - used <= {len(self.root.domain) - 1}
 
     def _takes_anchor(self, op: IndexedOp, place: Point) -> bool:
-        is_plain = not isinstance(self.root, WriteOp) or writes_each_once(self.root)
+        is_plain = not isinstance(self.root, WriteOp) or self.root.writes_each_once()
         return is_plain and is_permutation(place, op.shape, self.extents)
 
     def _is_along_rows(self, op: ReduceOp, place: Point) -> bool:
@@ -100,7 +100,7 @@ def _give_writes_their_own_buffers(ops: list[IndexedOp]) -> None:
     for op in ops:
         if isinstance(op, WriteOp) and schedule.updated_in_place(op) is None:
             source = op.operands[0].owner
-            # Equal paddings share one filling, and each can as well do its own.
+            # CSE lets equal paddings share one filled tensor. Filling anew is cheaper than a copy.
             reads = (
                 source.reads
                 if isinstance(source, MapOp)
@@ -114,28 +114,31 @@ def _give_writes_their_own_buffers(ops: list[IndexedOp]) -> None:
             op.operands[0] = copy.result
 
 
+def _loops_in(function: FuncOp) -> list[IndexedOp]:
+    return [op for op in function.body.ops if schedule.is_compiled_loop(op)]
+
+
+def _fuse(loops: list[IndexedOp]) -> None:
+    """Going backward, each op joins the kernel of its users or else starts a kernel of its own."""
+    kernels: dict[Operation, _Kernel] = {}
+    for op in reversed(loops):
+        use = op.result.first_use
+        kernel = None if use is None else kernels.get(use.operation)
+        if kernel is not None and (point := kernel.absorb(op)) is not None:
+            op.attributes[schedule.FUSED] = UnitAttr()
+        else:
+            kernel = _Kernel(op, op.domain, has_anchor=isinstance(op, ReduceOp | ContractOp))
+            point = loop_point(op.domain)
+        kernel.points[op], kernels[op] = point, kernel
+
+
 @dataclass(frozen=True)
 class CpuFuse(ModulePass):
     name = "cpu-fuse"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        def loops() -> list[IndexedOp]:
-            ops = main_function(op).body.ops
-            return [
-                each for each in ops if isinstance(each, IndexedOp) and schedule.is_compiled(each)
-            ]
-
-        _give_writes_their_own_buffers(loops())
-        kernels: dict[Operation, _Kernel] = {}
-        for each in reversed(loops()):
-            use = each.result.first_use
-            kernel = None if use is None else kernels.get(use.operation)
-            if kernel is not None and (point := kernel.absorb(each)) is not None:
-                each.attributes[schedule.FUSED] = UnitAttr()
-            else:
-                is_anchor = isinstance(each, ReduceOp | ContractOp)
-                kernel, point = (
-                    _Kernel(each, each.domain, has_anchor=is_anchor),
-                    loop_point(each.domain),
-                )
-            kernel.points[each], kernels[each] = point, kernel
+        # Layouts and offsets depend on what is fused.
+        schedule.forget(op, *schedule.KEYS)
+        for function in schedule.functions_of(op):
+            _give_writes_their_own_buffers(_loops_in(function))
+            _fuse(_loops_in(function))

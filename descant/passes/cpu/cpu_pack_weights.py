@@ -17,7 +17,7 @@ from descant.ir.builder import Builder, Replacement
 from descant.ir.op import known_value
 from descant.ir.subscripts import Read, indices
 from descant.ir.types import dtype_of, shape_of
-from descant.passes.analysis.value_ranges import integer_range
+from descant.passes.analysis.value_ranges import Interval, integer_range
 from descant.passes.rewriting.patterns import make_pass, pattern
 from descant.support.arrays import INT32, Array, DType, aligned_zeros, kind_of, working_type
 
@@ -100,11 +100,11 @@ def _operand_types(plan: _Plan, target: Target) -> tuple[DType, DType, int]:
     dtype = working_type(plan.op.dtype)
     if plan.op.dtype != INT32 or not target.dot_sizes:
         return dtype, dtype, 0
-    (low, high), (least, most) = integer_range(plan.lhs.tensor), integer_range(plan.rhs.tensor)
-    is_bytes = high - low < 256 and least >= -128 and most < 128
+    lhs, rhs = integer_range(plan.lhs.tensor), integer_range(plan.rhs.tensor)
+    is_bytes = lhs.high - lhs.low < 256 and rhs.lies_within(Interval(-128, 127))
     if 4 in target.dot_sizes and is_bytes and plan.weights is not None:
-        return _BYTE, _SIGNED_BYTE, low
-    is_words = max(-low, high, -least, most) < 2**15
+        return _BYTE, _SIGNED_BYTE, lhs.low
+    is_words = max(lhs.magnitude, rhs.magnitude) < 2**15
     return (_WORD, _WORD, 0) if is_words else (dtype, dtype, 0)
 
 

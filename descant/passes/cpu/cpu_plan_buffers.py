@@ -9,32 +9,50 @@ from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 
 from descant.dialects.cpu import schedule
-from descant.ir.op import ConstantBase, TensorOp
-from descant.ir.signature import main_function, returned_values
+from descant.ir.op import ConstantBase
+from descant.ir.signature import returned_values
 from descant.ir.types import size_of, storage_of
 
-_ALIGNMENT = 64
 
+def _last_readers(function: FuncOp) -> dict[SSAValue, int]:
+    """For each result that needs room in the arena, the position of the last kernel that reads it.
 
-def _last_readers(function: FuncOp) -> dict[TensorOp, int | None]:
-    """For each op that needs a new buffer, the place of the last kernel that reads it.
-
-    The buffers that are returned have none, and lie outside the arena.
+    The buffers that are returned lie outside the arena.
     """
-    makers: dict[SSAValue, TensorOp] = {}
-    last: dict[TensorOp, int | None] = {}
-    for position, op in enumerate(schedule.tensor_ops(function)):
+    holders: dict[SSAValue, SSAValue] = {}
+    last: dict[SSAValue, int] = {}
+    for position, op in enumerate(schedule.body_ops(function)):
         if schedule.is_fused(op) or isinstance(op, ConstantBase):
             continue
-        shared = op.operands[0] if schedule.is_view(op) else schedule.updated_in_place(op)
-        if shared is None:
-            makers[op.result], last[op] = op, position
-        elif shared in makers:
-            makers[op.result] = makers[shared]
+        if (shared := schedule.shared_buffer(op)) is None:
+            for result in op.results:
+                holders[result], last[result] = result, position
+        elif shared in holders:
+            holders[op.results[0]] = holders[shared]
         for member in schedule.kernel_members(op):
-            last.update((makers[x], position) for x in member.operands if x in makers)
-    last.update((makers[x], None) for x in returned_values(function) if x in makers)
-    return last
+            last.update((holders[x], position) for x in member.operands if x in holders)
+    returned = {holders.get(x) for x in returned_values(function)}
+    return {value: position for value, position in last.items() if value not in returned}
+
+
+class _Arena:
+    """Gives each buffer the first gap that is large enough."""
+
+    def __init__(self) -> None:
+        self.size = 0
+        self._live: list[tuple[int, int, int]] = []
+        """The start, the end, and the last reader of each buffer."""
+
+    def allocate(self, value: SSAValue, now: int, until: int) -> int:
+        size, offset = size_of(value) * storage_of(value).itemsize, 0
+        self._live = sorted(entry for entry in self._live if entry[2] >= now)
+        for start, end, _ in self._live:
+            if offset + size <= start:
+                break
+            offset = max(offset, -(-end // schedule.ALIGNMENT) * schedule.ALIGNMENT)
+        self._live.append((offset, offset + size, until))
+        self.size = max(self.size, offset + size)
+        return offset
 
 
 @dataclass(frozen=True)
@@ -42,18 +60,12 @@ class CpuPlanBuffers(ModulePass):
     name = "cpu-plan-buffers"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        last, extent = _last_readers(function := main_function(op)), 0
-        live: list[tuple[int, int, int]] = []
-        for position, each in enumerate(schedule.tensor_ops(function)):
-            if (until := last.get(each)) is None:
-                continue
-            size = size_of(each.result) * storage_of(each.result).itemsize
-            live, offset = sorted(entry for entry in live if entry[2] >= position), 0
-            for start, end, _ in live:
-                if offset + size <= start:
-                    break
-                offset = max(offset, -(-end // _ALIGNMENT) * _ALIGNMENT)
-            live.append((offset, offset + size, until))
-            each.attributes[schedule.OFFSET] = IntegerAttr(offset, 64)
-            extent = max(extent, offset + size)
-        function.attributes[schedule.ARENA] = IntegerAttr(extent, 64)
+        schedule.forget(op, schedule.OFFSET)
+        for function in schedule.functions_of(op):
+            last, arena = _last_readers(function), _Arena()
+            for now, each in enumerate(schedule.body_ops(function)):
+                offsets = [
+                    arena.allocate(x, now, last[x]) if x in last else None for x in each.results
+                ]
+                schedule.set_offsets(each, offsets)
+            function.attributes[schedule.ARENA] = IntegerAttr(arena.size, 64)

@@ -29,7 +29,7 @@ from descant.ir.types import (
 )
 from descant.passes.analysis.constants import constant_value, weight_name
 from descant.passes.quantization.convert_quant_to_integer import integer_arguments
-from descant.passes.quantization.machine_arithmetic import HEADROOM, WORD, Machine, Ranged
+from descant.passes.quantization.machine_arithmetic import HEADROOM, WORD, Ranged, TablaArithmetic
 from descant.passes.rewriting.patterns import Refusal
 from descant.support.arrays import FLOAT64, INT32, INT64, Array, kind_of
 from descant.support.errors import DescantError
@@ -57,7 +57,7 @@ def _names_classes_by_position(op: TensorOp) -> bool:
     )
 
 
-class _Lowering(Machine):
+class _Lowering(TablaArithmetic):
     def __init__(self, function: FuncOp, has_divider: bool):
         ports = integer_arguments(function)
         for argument, port in zip(function.args, ports, strict=True):

@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 
 from descant.dialects.graph.tensor import Tensor, constant
 from descant.ir.origin import Origin
+from descant.passes.analysis.value_ranges import Interval
 from descant.passes.rewriting.patterns import Refusal
 from descant.passes.rewriting.rebuild import Rebuilder
 from descant.support.arrays import FLOAT64, INT32, INT64, Array
@@ -31,47 +32,51 @@ class Ranged:
     """Integers, and bounds for each that include zero, and so hold for any partial sum too."""
 
     tensor: Tensor
-    low: Array
-    high: Array
+    bounds: Interval
+
+    def __post_init__(self) -> None:
+        if (magnitude := self.bounds.magnitude) >= 2**31:
+            raise Refusal(
+                f"it can reach {magnitude:.3g}, and TABLA's 32 bits end at 2.15e+09; "
+                "quantize it to int8"
+            )
 
     @staticmethod
     def of(tensor: Tensor, low: ArrayLike, high: ArrayLike) -> Ranged:
-        bounds = np.minimum(low, 0, dtype=FLOAT64), np.maximum(high, 0, dtype=FLOAT64)
-        made = Ranged(tensor, *(np.broadcast_to(each, tensor.shape) for each in bounds))
-        if made.magnitude >= 2**31:
-            raise Refusal(
-                f"it can reach {made.magnitude:.3g}, and TABLA's 32 bits end at 2.15e+09; "
-                "quantize it to int8"
-            )
-        return made
+        ends = np.minimum(low, 0, dtype=FLOAT64), np.maximum(high, 0, dtype=FLOAT64)
+        return Ranged(tensor, Interval(*(np.broadcast_to(each, tensor.shape) for each in ends)))
 
     @property
-    def magnitude(self) -> float:
-        return float(max(-self.low.min(initial=0), self.high.max(initial=0)))
+    def low(self) -> Array:
+        return np.asarray(self.bounds.low)
+
+    @property
+    def high(self) -> Array:
+        return np.asarray(self.bounds.high)
 
     @property
     def fits_word(self) -> bool:
-        return self.low.min(initial=0) >= -WORD - 1 and self.high.max(initial=0) <= WORD
+        return self.bounds.lies_within(Interval(-WORD - 1, WORD))
 
     def __add__(self, other: Ranged) -> Ranged:
-        return Ranged.of(self.tensor + other.tensor, self.low + other.low, self.high + other.high)
+        return Ranged(self.tensor + other.tensor, self.bounds + other.bounds)
 
     def __sub__(self, other: Ranged) -> Ranged:
-        return Ranged.of(self.tensor - other.tensor, self.low - other.high, self.high - other.low)
+        return Ranged(self.tensor - other.tensor, self.bounds - other.bounds)
 
     def __mul__(self, other: Ranged) -> Ranged:
         left, right = (self, other) if self.fits_word else (other, self)
         if not left.fits_word:
             raise Refusal("neither factor fits in the 16 bits that TABLA's multiplier reads")
-        low = np.minimum(left.low * right.high, left.high * right.low)
-        high = np.maximum(left.low * right.low, left.high * right.high)
-        return Ranged.of(left.tensor * right.tensor, low, high)
+        return Ranged(left.tensor * right.tensor, left.bounds * right.bounds)
 
     def __gt__(self, other: Ranged) -> Ranged:
         return Ranged.of((self.tensor > other.tensor).cast(INT32), 0, 1)
 
 
-class Machine(Rebuilder):
+class TablaArithmetic(Rebuilder):
+    """Builds clamps, rescales and table look-ups from the few operations that TABLA has."""
+
     has_divider = False
 
     def number(self, values: ArrayLike, name: str | None = None) -> Ranged:
@@ -104,7 +109,7 @@ class Machine(Rebuilder):
 
     def rescale(self, x: Ranged, factor: Array, lowest: int, highest: int) -> Ranged:
         """The nearest integer to `x * factor`, saturated. The range has a power of two values."""
-        if x.magnitude * max(factor.max(), 64) > HEADROOM:
+        if x.bounds.magnitude * max(factor.max(), 64) > HEADROOM:
             x = self.clamp(x, np.floor(lowest / factor), np.ceil(highest / factor))
         whole = np.rint(factor)
         if (whole == factor).all() or (highest > 2**16 and factor.min() >= 256):
