@@ -2,22 +2,20 @@
 
 from functools import lru_cache
 
+from descant.api.adapters import build
 from descant.api.model import CACHED_SPECIALISATIONS, Model, expect_model
-from descant.api.plug_ins import BUILT_IN, Backend, compile_with, resolve
-from descant.backends import interpreter
+from descant.api.plug_ins import BackendLike, has_option, resolve
+from descant.backends.backend import Backend
 from descant.backends.executable import Compiled, Executable
-from descant.backends.tabla import driver
-from descant.backends.tabla.graph.expand import build_table
 from descant.dialects.tabla.limits import MAX_NODES
-from descant.ir.signature import Signature, main_function
-from descant.passes.pipelines import after_passes, lower
-from descant.passes.pipelines.lower_to_cpu import LowerToCpu
-from descant.support.errors import DescantError, blaming, warn
+from descant.support.errors import DescantError, blaming
+
+_DEFAULTS = {"threads": 1, "max_nodes": MAX_NODES, "optimize": 1, "divider": False, "target": None}
 
 
 def compile(
     model: Model,
-    backend: Backend = "interpreter",
+    backend: BackendLike = "interpreter",
     threads: int = 1,
     *,
     max_nodes: int = MAX_NODES,
@@ -31,41 +29,32 @@ def compile(
     threads, and for the best `target` that the host has unless one is named. "tabla" lowers it to
     a graph of at most `max_nodes` scalar nodes, at the level `optimize`, and evaluates those. A
     quantized model runs there with the hardware's arithmetic, and a `divider` if that has one. Any
-    other back end is a plug-in.
+    other back end is a plug-in. With several, as in "tabla,cpu", each op goes to the first that
+    supports it.
     """
     expect_model(model)
-    backend = resolve(backend)
-    if not 1 <= threads <= 1024:
-        raise DescantError(f"threads must be from 1 to 1,024, not {threads}")
-
-    if target is not None and backend != "cpu":
-        raise DescantError("only the back end 'cpu' has a target")
+    chosen = configured(
+        backend, threads, max_nodes=max_nodes, optimize=optimize, divider=divider, target=target
+    )
 
     @lru_cache(CACHED_SPECIALISATIONS)
     def compiled(concrete: Model) -> Compiled:
-        summary, concrete = str(backend), concrete.whole()
         with blaming(model.source):
-            if backend not in BUILT_IN:
-                return compile_with(concrete, backend)
-            if backend == "tabla":
-                concrete = concrete.with_module(lower(concrete.module, "tabla", optimize, divider))
-                function = main_function(concrete.module)
-                kernel = driver.kernel_of(build_table(function, max_nodes, simplify=optimize > 0))
-            elif backend == "cpu":
-                from descant.backends.cpu import jit, program
-
-                chosen = jit.choose_target(target)
-                lowered = after_passes(concrete.module, LowerToCpu(optimize, chosen.name))
-                kernel = program.Program(lowered, chosen, threads)
-                summary = kernel.summary
-                if kernel.fallbacks:
-                    warn(kernel.fallback_note)
-            else:
-                kernel = interpreter.compile_kernel(concrete.module)
-        signature = Signature(concrete.inputs, concrete.outputs)
-        return Compiled(signature, kernel, concrete.baked, backend == "cpu", summary)
+            return build(chosen, concrete)
 
     run = Executable(model.inputs, lambda given: compiled(model.specialize(given)), model.source)
-    if model.usual is model or (isinstance(model.usual, Model) and not model.baked):
-        run.latest = compiled(model.usual)
+    if (default := model.default_specialization) and (default is model or not model.fixed_inputs):
+        run.latest = compiled(default)
     return run
+
+
+def configured(backend: BackendLike, threads: int = 1, **options: object) -> Backend:
+    """An option that is left at its default does not override the back end's own."""
+    if not 1 <= threads <= 1024:
+        raise DescantError(f"threads must be from 1 to 1,024, not {threads}")
+    options["threads"] = threads
+    given = {name: x for name, x in options.items() if x != _DEFAULTS[name]}
+    chosen = resolve(backend, **given)
+    if "target" in given and not has_option(chosen, "target"):
+        raise DescantError("only the back end 'cpu' has a target")
+    return chosen

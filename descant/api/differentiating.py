@@ -113,9 +113,9 @@ def differentiate(
         added = (
             () if loss == OWN_LOSS else (usual_target(loss, chosen_output(model.outputs, output)),)
         )
-    usual = step(model.usual) if isinstance(model.usual, Model) else model.usual
+    default = model.default_specialization and step(model.default_specialization)
     declared = Signature((*model.declared, *added), model.outputs)
-    return OpenModel(usual, declared, specialize, model.source)
+    return OpenModel(default, model.missing_inputs, declared, specialize, model.source)
 
 
 def with_weights(model: Model, weights: Mapping[str, ArrayLike]) -> Model:

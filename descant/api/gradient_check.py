@@ -10,7 +10,7 @@ from xdsl.rewriter import Rewriter
 from descant.api.differentiating import differentiate
 from descant.api.examples import with_made_up
 from descant.api.finite_differences import Comparison, compare
-from descant.api.model import Inputs, Model, as_names, expect_model, without_baked
+from descant.api.model import Inputs, Model, as_names, expect_model, without_fixed_inputs
 from descant.backends.binding import bind_inputs
 from descant.dialects.graph.elementwise import BitcastOp
 from descant.dialects.graph.tensor import Tensor
@@ -131,7 +131,7 @@ def gradcheck(
         if not results or not copy.sources:
             raise DescantError("there is nothing to check: it needs float inputs and outputs")
         precise = [replace(port, dtype=_wide(port.dtype)) for port in concrete.inputs]
-        rest = without_baked(concrete, given)
+        rest = without_fixed_inputs(concrete, given)
         arrays = [np.array(_widen(x)) for x in (*bind_inputs(precise, rest), *copy.weights)]
         found = _check(copy, results, arrays, tolerance, elements, random)
         if not any(each.checked for each in found) and any(each.size for each in found):

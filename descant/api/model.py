@@ -40,7 +40,7 @@ class Model:
         self._module = module
         self.source = source
         """The file that errors name."""
-        self.baked: tuple[str, ...] = ()
+        self.fixed_inputs: tuple[str, ...] = ()
         """Inputs of the source that this model lacks, because their values decided its shapes."""
         with blaming(source):
             self._signature = Signature.of(main_function(module))
@@ -63,9 +63,14 @@ class Model:
         return self.inputs
 
     @property
-    def usual(self) -> Model | str:
-        """The model when no more is known of the inputs, or why there is none."""
+    def default_specialization(self) -> Model | None:
+        """The model when no more is known of the inputs, if that is enough to make one."""
         return self
+
+    @property
+    def missing_inputs(self) -> str:
+        """What must be known of the inputs first, if there is no default specialisation."""
+        return ""
 
     def specialize(self, inputs: Inputs) -> Model:
         """The model for inputs like these: itself, unless some of its shapes depend on them."""
@@ -73,7 +78,7 @@ class Model:
 
     def with_module(self, module: ModuleOp) -> Model:
         model = Model(module, self.source)
-        model.baked = self.baked
+        model.fixed_inputs = self.fixed_inputs
         return model
 
     def transformed(self, transform: Callable[[ModuleOp], ModuleOp]) -> Model:
@@ -104,32 +109,38 @@ class OpenModel(Model):
 
     def __init__(
         self,
-        usual: Model | str,
+        default: Model | None,
+        missing_inputs: str,
         declared: Signature,
         specialize: Callable[[Inputs], Model],
         source: str | None,
     ):
-        self._usual = usual
+        self._default = default
+        self._missing_inputs = missing_inputs
         self._declared = declared
         self._specialize = specialize
-        self._signature = declared if isinstance(usual, str) else usual._signature
+        self._signature = declared if default is None else default._signature
         self.source = source
-        self.baked = () if isinstance(usual, str) else usual.baked
+        self.fixed_inputs = () if default is None else default.fixed_inputs
 
     @property
     def module(self) -> ModuleOp:
-        if isinstance(self._usual, str):
+        if self._default is None:
             with blaming(self.source):
-                raise DescantError(self._usual)
-        return self._usual.module
+                raise DescantError(self._missing_inputs)
+        return self._default.module
 
     @property
     def declared(self) -> tuple[Port, ...]:
         return self._declared.arguments
 
     @property
-    def usual(self) -> Model | str:
-        return self._usual
+    def default_specialization(self) -> Model | None:
+        return self._default
+
+    @property
+    def missing_inputs(self) -> str:
+        return self._missing_inputs
 
     def specialize(self, inputs: Inputs) -> Model:
         with blaming(self.source):
@@ -140,13 +151,16 @@ class OpenModel(Model):
         def once(model: Model) -> Model:
             return model.transformed(transform)
 
-        usual = self._usual if isinstance(self._usual, str) else once(self._usual)
         return OpenModel(
-            usual, self._declared, lambda given: once(self.specialize(given)), self.source
+            self._default and once(self._default),
+            self._missing_inputs,
+            self._declared,
+            lambda given: once(self.specialize(given)),
+            self.source,
         )
 
     def __str__(self) -> str:
-        return repr(self) if isinstance(self._usual, str) else str(self._usual)
+        return repr(self) if self._default is None else str(self._default)
 
 
 def expect_model(value: object) -> None:
@@ -154,9 +168,9 @@ def expect_model(value: object) -> None:
         raise DescantError(f"expected a model from descant.load, not {type(value).__name__}")
 
 
-def without_baked(model: Model, inputs: Mapping[str, _T]) -> dict[str, _T]:
+def without_fixed_inputs(model: Model, inputs: Mapping[str, _T]) -> dict[str, _T]:
     """What a specialised model still takes."""
-    return {name: x for name, x in inputs.items() if name not in model.baked}
+    return {name: x for name, x in inputs.items() if name not in model.fixed_inputs}
 
 
 def as_names(given: Sequence[str] | None) -> tuple[str, ...]:

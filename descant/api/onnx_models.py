@@ -58,12 +58,12 @@ class _Specializer:
             for entry in reversed(self._cache):
                 if entry[0] == shapes and all(_digest(values[n]) == d for n, d in entry[1].items()):
                     return entry[2]
-            module, baked = self.imported.specialize(shapes, given)
+            module, fixed = self.imported.specialize(shapes, given)
             self.finish(module)
             model = Model(module, self.source)
-            model.baked = tuple(baked)
-            model.original = Original(self.imported, {name: values[name].copy() for name in baked})
-            self._cache.append((shapes, {name: _digest(values[name]) for name in baked}, model))
+            model.fixed_inputs = tuple(fixed)
+            model.original = Original(self.imported, {name: values[name].copy() for name in fixed})
+            self._cache.append((shapes, {name: _digest(values[name]) for name in fixed}, model))
             del self._cache[:-CACHED_SPECIALISATIONS]
             return model
 
@@ -84,16 +84,17 @@ def load_onnx(
         source = read_archive(source) if source.suffix.lower() == ".zip" else read_model(source)
     imported, name = OnnxModel(source, path and path.parent), path and str(path)
     specializer = _Specializer(imported, shapes, finish, name)
+    default, missing = None, ""
     try:
-        usual = specializer.model_for({}, {})
-        if not usual.baked and not imported.resizable:
-            return usual
+        default = specializer.model_for({}, {})
+        if not default.fixed_inputs and not imported.resizable:
+            return default
     except NeedsInputs as need:
-        usual = str(need)
+        missing = str(need)
         if any(node.domain == "ai.onnx.ml" for node in imported.nodes):
             _try_one_sample(imported)
     declared = Signature(tuple(specializer.ports), tuple(imported.outputs))
-    return OpenModel(usual, declared, specializer, name)
+    return OpenModel(default, missing, declared, specializer, name)
 
 
 def _try_one_sample(imported: OnnxModel) -> None:

@@ -1,124 +1,160 @@
-"""Other people's back ends: a function from a model to a callable, or an `onnx.backend` module."""
+"""From what the user gives as a back end to a `Backend`."""
 
-from collections.abc import Callable, Generator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import replace
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import fields, replace
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
+from traceback import walk_tb
 from types import SimpleNamespace
 from typing import Any
 
-import numpy as np
+from xdsl.utils.arg_spec import ArgSpec, parse_spec
+from xdsl.utils.exceptions import ArgSpecParseError
 
+from descant.api.adapters import FunctionAdapter, OnnxAdapter, Run
 from descant.api.model import Model
-from descant.backends.executable import Compiled
-from descant.ir.signature import Signature
-from descant.support.arrays import Array
-from descant.support.errors import DescantError, listing
+from descant.backends.backend import Backend
+from descant.backends.guarding import failure, first_line, guarded
+from descant.backends.partitioned import PartitionedBackend
+from descant.backends.registry import backend_class, backend_names, is_backend_class, is_built_in
+from descant.support.errors import DescantError, PlugInFailed, listing
 from descant.support.user_code import run_file
 
-BUILT_IN = ("interpreter", "cpu", "tabla")
 _GROUP = "descant.backends"
-
-Backend = str | Callable[[Model], Callable[[dict[str, Array]], Mapping[str, Any]]] | Any
-
-
-class PlugInFailed(DescantError):
-    pass
+_COMMA_BETWEEN_NAMES = re.compile(r",(?![^{]*\})")
 
 
-def name_of(backend: Backend) -> str:
-    return (
-        backend
-        if isinstance(backend, str)
-        else getattr(backend, "__name__", type(backend).__name__)
-    )
+BackendLike = str | Backend | type[Backend] | Sequence["BackendLike"] | Callable[[Model], Run] | Any
+"""`docs/backends.md` lists what each means."""
 
 
-def resolve(backend: Backend) -> Backend:
-    """A built-in back end's name, or else the object that a name stands for."""
-    if backend in BUILT_IN:
+def name_of(backend: BackendLike) -> str:
+    if isinstance(backend, str):
         return backend
-    found: Any = backend
-    if isinstance(backend, str) and backend.lower().endswith(".py"):
-        found = SimpleNamespace(**run_file(Path(backend)) | {"__name__": backend})
-    elif isinstance(backend, str):
-        installed = {entry.name: entry for entry in entry_points(group=_GROUP)}
-        try:
-            found = (installed.get(backend) or EntryPoint(backend, backend, _GROUP)).load()
-        except Exception as error:
-            known = listing([*BUILT_IN, *installed])
-            raise DescantError(
-                f"there is no back end {backend!r} ({error}); there are {known}"
-            ) from None
-    if not (callable(found) or hasattr(found, "prepare") or hasattr(found, "compile")):
-        raise DescantError(
-            f"the back end {name_of(backend)!r} has neither `prepare` nor `compile`; "
-            "an onnx.backend module is named in full, as in onnxruntime.backend"
-        )
+    if isinstance(backend, list | tuple):
+        return ",".join(map(name_of, backend))
+    if isinstance(backend, Backend) or is_backend_class(backend):
+        return getattr(backend, "name")  # noqa: B009
+    return getattr(backend, "__name__", type(backend).__name__)
+
+
+def resolve(backend: BackendLike, **options: object) -> Backend:
+    """One back end for a whole model. Each option goes to the back ends that have it."""
+    return _as_one([with_options(each, options) for each in in_order_of_choice(backend)])
+
+
+def resolve_alone(backend: BackendLike, **options: object) -> Backend:
+    """Without its fallback."""
+    return _as_one([with_options(each, options) for each in _listed(backend)])
+
+
+def _as_one(backends: Sequence[Backend]) -> Backend:
+    return backends[0] if len(backends) == 1 else PartitionedBackend(tuple(backends))
+
+
+def members(backend: Backend) -> Sequence[Backend]:
+    return backend.backends if isinstance(backend, PartitionedBackend) else [backend]
+
+
+def has_option(backend: Backend, option: str) -> bool:
+    return any(field.name == option for each in members(backend) for field in fields(each))
+
+
+def with_options(backend: Backend, options: Mapping[str, object]) -> Backend:
+    own = {name: value for name, value in options.items() if has_option(backend, name)}
+    return replace(backend, **own) if own else backend
+
+
+def in_order_of_choice(backend: BackendLike) -> list[Backend]:
+    """Those that are listed, and then their fallbacks."""
+    found = _listed(backend)
+    for each in found:
+        for fallback in _listed(each.fallback) if each.fallback is not None else ():
+            if all(fallback.name != known.name for known in found):
+                found.append(fallback)
     return found
 
 
-def takes_onnx(backend: Backend) -> bool:
-    return hasattr(backend, "prepare")
+def _listed(backend: BackendLike) -> list[Backend]:
+    if isinstance(backend, str):
+        is_file = backend.lower().endswith(".py") and Path(backend).is_file()
+        names = [backend] if is_file else _COMMA_BETWEEN_NAMES.split(backend)
+        return [_named(name if is_file else name.strip()) for name in names]
+    if isinstance(backend, list | tuple):
+        if not backend:
+            raise DescantError("the list of back ends is empty")
+        return [each for listed in backend for each in _listed(listed)]
+    return [*members(_adapted(backend, name_of(backend)))]
 
 
-@contextmanager
-def _reporting(backend: Backend) -> Generator[None]:
+def _named(text: str) -> Backend:
+    if text.lower().endswith(".py"):
+        return _adapted(_from_file(text), text)
+    name, brace, options = text.partition("{")
+    if not is_built_in(name):
+        pass  # LOAD
+    found = backend_class(name) or _imported(name)
+    if not brace:
+        return _adapted(found, name)
+    if not is_backend_class(found):
+        raise DescantError(f"the back end {name!r} takes no options")
     try:
-        yield
-    except (Exception, SystemExit) as error:
-        cause = f"{type(error).__name__}: {error}".splitlines()[0][:300]
-        raise PlugInFailed(f"the back end {name_of(backend)!r} failed: {cause}") from error
+        given = parse_spec(f"backend{{{options}").parameters
+        return found.from_spec(ArgSpec(found.name, given))
+    except (ValueError, ArgSpecParseError) as error:
+        cause = getattr(error, "msg", error)
+        raise DescantError(f"the back end {text!r}: {cause}") from None
 
 
-def _through_onnx(model: Model, backend: Any) -> Callable[[dict[str, Array]], Mapping[str, Any]]:
-    """A model that is still as it was imported keeps its own nodes."""
-    from descant.backends.onnx.exporter import to_whole_proto
+def _from_file(path: str) -> object:
+    """The subclass of `Backend` that the file defines, or else the file as a module."""
+    try:
+        names = run_file(Path(path))
+    except DescantError as error:
+        if error.__cause__ is None or isinstance(error, PlugInFailed):
+            raise
+        raise failure(str(error), error.__cause__) from error.__cause__
+    classes = {
+        each
+        for each in names.values()
+        if is_backend_class(each) and each.__module__ == Path(path).stem and hasattr(each, "name")
+    }
+    if len(classes) > 1:
+        raise DescantError(f"{path} has several back ends; load it with --load, and name one")
+    return classes.pop() if classes else SimpleNamespace(**names)
 
-    ports = ({port.name: port for port in each} for each in (model.outputs, model.inputs))
-    proto = (model.original and model.original.cut(*ports)) or to_whole_proto(model.module)
-    with _reporting(backend):
-        prepared = backend.prepare(proto)
 
-    def run(inputs: dict[str, Array]) -> dict[str, Any]:
-        results = prepared.run([inputs[each.name] for each in proto.graph.input])
-        return dict(zip((port.name for port in model.outputs), results, strict=True))
+def _imported(name: str) -> Any:
+    installed = {entry.name: entry for entry in entry_points(group=_GROUP)}
+    try:
+        return (installed.get(name) or EntryPoint(name, name, _GROUP)).load()
+    except Exception as error:
+        if name in installed or _arose_in_a_module(error):
+            message = f"the back end {name!r} failed to load: {first_line(error)}"
+            raise failure(message, error) from error
+        known = listing([*backend_names(), *installed])
+        raise DescantError(f"there is no back end {name!r} ({error}); there are {known}") from None
 
-    return run
 
-
-def _as_array(result: Any) -> Array:
-    is_zip_map = isinstance(result, list) and result and isinstance(result[0], Mapping)
-    array = (
-        np.array([[*row.values()] for row in result], np.float32)
-        if is_zip_map
-        else np.asarray(result)
+def _arose_in_a_module(error: Exception) -> bool:
+    """Rather than in looking for one."""
+    return isinstance(error, SyntaxError) or any(
+        frame.f_code.co_name == "<module>" for frame, _ in walk_tb(error.__traceback__)
     )
-    return array.astype(str) if array.dtype == object else array
 
 
-def compile_with(model: Model, backend: Any) -> Compiled:
-    if takes_onnx(backend):
-        run = _through_onnx(model, backend)
-    else:
-        with _reporting(backend):
-            run = getattr(backend, "compile", backend)(model)
-
-    def kernel(*arrays: Array) -> Sequence[Array]:
-        with _reporting(backend):
-            # It may write to what it is given.
-            results = run(
-                {port.name: x.copy() for port, x in zip(model.inputs, arrays, strict=True)}
-            )
-            return [_as_array(results[port.name]) for port in model.outputs]
-
-    # A plug-in takes and gives what a caller does.
-    arguments = (
-        replace(p, dtype=np.dtype(np.float32), quantized=None) if p.quantized else p
-        for p in model.inputs
-    )
-    results = (replace(port, labels=None, quantized=None) for port in model.outputs)
-    return Compiled(
-        Signature((*arguments,), (*results,)), kernel, model.baked, summary=name_of(backend)
+def _adapted(found: Any, name: str) -> Backend:
+    if is_backend_class(found):
+        with guarded(f"the back end {name!r}"):
+            found = found()
+    if isinstance(found, Backend):
+        return found
+    if hasattr(found, "prepare"):
+        return OnnxAdapter(name, found)
+    if callable(found) or hasattr(found, "compile"):
+        return FunctionAdapter(name, found)
+    raise DescantError(
+        f"the back end {name!r} has neither `prepare` nor `compile`; "
+        "an onnx.backend module is named in full, as in onnxruntime.backend"
     )

@@ -6,7 +6,13 @@ from functools import lru_cache
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
-from descant.api.model import CACHED_SPECIALISATIONS, Inputs, Model, expect_model, without_baked
+from descant.api.model import (
+    CACHED_SPECIALISATIONS,
+    Inputs,
+    Model,
+    expect_model,
+    without_fixed_inputs,
+)
 from descant.backends.binding import bind_inputs
 from descant.dialects import new_context
 from descant.ir.signature import main_function
@@ -52,7 +58,7 @@ def pieces(model: Model, batch: Inputs) -> Iterator[Inputs]:
 
 
 def arrays_for(concrete: Model, batch: Inputs) -> list[Array]:
-    return bind_inputs(concrete.inputs, without_baked(concrete, batch))
+    return bind_inputs(concrete.inputs, without_fixed_inputs(concrete, batch))
 
 
 def as_batches(given: object) -> Iterable[Inputs]:

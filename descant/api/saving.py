@@ -5,7 +5,9 @@ from pathlib import Path
 
 from numpy.typing import ArrayLike
 
-from descant.api.model import Model, OpenModel, expect_model, without_baked
+from descant.api.compiling import configured
+from descant.api.model import Model, OpenModel, expect_model, without_fixed_inputs
+from descant.api.plug_ins import BackendLike, has_option, members, resolve, with_options
 from descant.backends.tabla.driver import json_writer, lower_to_table
 from descant.backends.tabla.graph.json_writer import JsonDialect
 from descant.backends.tabla.graph.table import NodeTable
@@ -14,6 +16,7 @@ from descant.dialects.tabla.limits import MAX_NODES
 from descant.passes.pipelines import Stage, lower
 from descant.support.errors import DescantError, blaming, listing, warn
 from descant.support.files import PathLike, writing
+from descant.support.folders import writing_any
 
 _SUFFIXES = (".json", ".mlir", ".onnx", ".srdfg")
 
@@ -62,11 +65,7 @@ def write_model(
             raise DescantError(f"the stage {stage} can be written only as .mlir")
         if suffix == ".onnx" and stage not in (None, "graph"):
             raise DescantError("only the stage graph can be written as .onnx")
-    if inputs is not None:
-        model = model.specialize(inputs)
-        if baked := [name for name in model.baked if name in inputs]:
-            warn(f"the values of {listing(baked)} decide shapes, so they are saved as constants")
-        inputs = without_baked(model, inputs)
+    model, inputs = _specialized(model, inputs)
     model = model if suffix == ".mlir" and stage is None else model.whole()
     with blaming(model.source):
         scaled = any(port.quantized for port in (*model.inputs, *model.outputs))
@@ -92,6 +91,43 @@ def write_model(
 
         write_ir(model.module, path)
         return model
+
+
+def write_artefact(
+    model: Model,
+    path: PathLike,
+    backend: BackendLike,
+    inputs: Mapping[str, ArrayLike] | None,
+    dialect: JsonDialect,
+    **options: object,
+) -> str:
+    """Have a back end write what it makes of the model, and return what it says of that."""
+    chosen = configured(backend, 1, **options)
+    if not chosen.writes:
+        raise DescantError(f"the back end {chosen.name!r} runs models, and has nothing to write")
+    if dialect != "current":
+        if not has_option(chosen, "dialect"):
+            raise DescantError(f"the back end {chosen.name!r} has no dialect to choose")
+        chosen = resolve(chosen, dialect=dialect)
+    model, inputs = _specialized(model, inputs)
+    if len(members(chosen)) == 1:
+        # The inputs of a partition are not the model's.
+        chosen = with_options(chosen, {} if inputs is None else {"examples": inputs})
+    with blaming(model.source):
+        lowered = chosen.lower(model.module)
+        with writing_any(path) as draft:
+            return chosen.save(lowered, draft) or f"written by {chosen.name}"
+
+
+def _specialized(
+    model: Model, inputs: Mapping[str, ArrayLike] | None
+) -> tuple[Model, Mapping[str, ArrayLike] | None]:
+    if inputs is None:
+        return model, None
+    model = model.specialize(inputs)
+    if fixed := [name for name in model.fixed_inputs if name in inputs]:
+        warn(f"the values of {listing(fixed)} decide shapes, so they are saved as constants")
+    return model, without_fixed_inputs(model, inputs)
 
 
 def _write_srdfg(model: Model, path: Path, max_nodes: int, optimize: int) -> NodeTable | Model:

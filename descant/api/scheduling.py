@@ -10,7 +10,7 @@ import orjson
 from numpy.typing import ArrayLike
 
 from descant.api.compiling import compile
-from descant.api.model import Model, without_baked
+from descant.api.model import Model, without_fixed_inputs
 from descant.backends.tabla.driver import json_writer
 from descant.backends.tabla.graph.json_reader import read_nodes
 from descant.backends.tabla.graph.node_list import NodeList
@@ -62,7 +62,7 @@ class Scheduled:
 
 def schedule(model: Model, inputs: Mapping[str, ArrayLike] | None, config: Config) -> Scheduled:
     concrete = model.specialize(inputs or {}).whole()
-    given = inputs and without_baked(concrete, inputs)
+    given = inputs and without_fixed_inputs(concrete, inputs)
     with blaming(model.source):
         dfg = to_dfg(nodes_of(concrete, config.divider), given)
         if not dfg.results:

@@ -21,11 +21,13 @@ Kernel = Callable[..., Sequence[Array]]
 class Compiled:
     signature: Signature
     kernel: Kernel
-    baked: Sequence[str] = ()
+    fixed_inputs: Sequence[str] = ()
     """Inputs whose values the kernel already holds."""
     makes_new_arrays: bool = False
     """Whether the kernel's results are the caller's to write to, and no views of anything."""
     summary: str = ""
+    is_unchecked: bool = False
+    """Whether the results come from another runtime, and may not have the types of the ports."""
 
     @cached_property
     def kept(self) -> dict[int, str]:
@@ -48,7 +50,9 @@ class Compiled:
                 arrays.append(x)
         if len(arrays) == len(ports) == len(given):
             return arrays
-        return bind_inputs(ports, {name: x for name, x in given.items() if name not in self.baked})
+        return bind_inputs(
+            ports, {name: x for name, x in given.items() if name not in self.fixed_inputs}
+        )
 
 
 def _initial_state(ports: Sequence[Port]) -> dict[str, Array]:

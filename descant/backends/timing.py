@@ -9,7 +9,7 @@ from xdsl.ir import Operation, SSAValue
 
 from descant.backends.executable import Kernel
 from descant.ir.evaluate import Evaluator
-from descant.ir.op import ConstantBase, TensorOp
+from descant.ir.op import ConstantBase
 from descant.ir.origin import Origin
 from descant.support.arrays import Array
 
@@ -48,7 +48,12 @@ def run_timed(kernel: Kernel, arrays: Sequence[Array]) -> tuple[Sequence[Array],
 
     def observe(value: SSAValue, _: Array) -> None:
         nonlocal start
-        if isinstance(op := value.owner, TensorOp) and not isinstance(op, ConstantBase):
+        op = value.owner
+        if (
+            isinstance(op, Operation)
+            and not isinstance(op, ConstantBase)
+            and value is op.results[0]
+        ):
             end = time.perf_counter()
             spans.append(Span(*labels_of([op]), start, end))
         start = time.perf_counter()

@@ -8,12 +8,11 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import TYPE_CHECKING
 
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from descant.api.model import Model
 from descant.dialects import quant
-from descant.ir.op import TensorOp
-from descant.ir.origin import Origin
+from descant.ir.origin import Origin, describe, tensor_name
 from descant.ir.quantized import Uniform
 from descant.ir.signature import (
     Port,
@@ -24,8 +23,9 @@ from descant.ir.signature import (
     returned_values,
 )
 from descant.ir.types import quantization_of, shape_of, storage_of
-from descant.passes.partitioning.nodes import Nodes
 from descant.passes.partitioning.outlining import Body
+from descant.passes.partitioning.units import Units, computing_ops
+from descant.support.errors import DescantError
 
 if TYPE_CHECKING:
     from onnx import ModelProto
@@ -35,7 +35,11 @@ if TYPE_CHECKING:
 class Layer:
     name: str
     operator: str
-    ops: Sequence[TensorOp]
+    ops: Sequence[Operation]
+
+    @property
+    def values(self) -> list[SSAValue]:
+        return [result for op in self.ops for result in op.results]
 
 
 def _unique(name: str, taken: Counter[str]) -> str:
@@ -64,23 +68,21 @@ class Layers(list[Layer]):
         """A copy in which each layer has a name of its own."""
         self.original = concrete.original
         function = main_function(self.model.module)
-        self._constants = Nodes(function).constants
-        ops = [
-            op
-            for op in function.body.ops
-            if isinstance(op, TensorOp) and op.result not in self._constants
-        ]
+        self._constants = Units(function).constants
+        ops = [op for op in computing_ops(function) if not self._is_constant(op)]
         taken = Counter[str]()
         for _, group in groupby(
             ops, lambda op: replace(o, tensor="") if (o := Origin.of(op)).node else op
         ):
             members = [*group]
             origin, last = Origin.of(members[-1]), members[-1]
-            name = _unique(origin.node or last.result.name_hint or str(origin) or last.name, taken)
+            name = _unique(
+                origin.node or last.results[0].name_hint or str(origin) or last.name, taken
+            )
             for op in members:
                 op.location = replace(Origin.of(op), node=name).location()
             self.append(Layer(name, origin.operator or last.name, members))
-        self.maker: dict[SSAValue, Layer] = {op.result: layer for layer in self for op in layer.ops}
+        self.maker: dict[SSAValue, Layer] = {x: layer for layer in self for x in layer.values}
 
         self.names: dict[SSAValue, str] = {
             x: p.name for x, p in zip(function.args, concrete.inputs, strict=True)
@@ -91,14 +93,16 @@ class Layers(list[Layer]):
             for port, x in zip(concrete.outputs, returned_values(function), strict=True)
             if x in self.maker and port.labels is None and port.name not in taken
         }
-        for op in ops:
-            name = Origin.of(op).tensor or self.maker[op.result].name
-            is_anothers = self.returned.get(name, op.result) is not op.result
-            self.names[op.result] = (
-                _unique(name + "'" * is_anothers, taken)
-                if self._leaves(op.result, {self.maker[op.result]})
-                else ""
-            )
+        for value, layer in self.maker.items():
+            name = tensor_name(value) or layer.name
+            is_anothers = self.returned.get(name, value) is not value
+            leaves = self._leaves(value, {layer})
+            self.names[value] = _unique(name + "'" * is_anothers, taken) if leaves else ""
+
+    def _is_constant(self, op: Operation) -> bool:
+        if not op.results:
+            raise DescantError(f"{describe(op)}: {op.name} has no result, so it is in no layer")
+        return op.results[0] in self._constants
 
     def _leaves(self, value: SSAValue, chosen: set[Layer]) -> bool:
         readers = (use.operation.results for use in value.uses)
@@ -109,9 +113,7 @@ class Layers(list[Layer]):
     ) -> dict[str, SSAValue]:
         """What the layers give to any but those `among`, and to the caller."""
         among = set(among)
-        values = [
-            op.result for x in layers for op in x.ops if self._leaves(op.result, among or {x})
-        ]
+        values = [x for layer in layers for x in layer.values if self._leaves(x, among or {layer})]
         found, made = {self.names[x]: x for x in values}, set(values)
         return found | {name: x for name, x in self.returned.items() if x in made}
 
@@ -139,8 +141,7 @@ class Layers(list[Layer]):
         """Quantized values go in and out as the integers that store them."""
         inputs = self.inputs_of(layers)
         body = Body(inputs)
-        for op in (op for layer in layers for op in layer.ops):
-            body.copy_of(op.result)
+        body.copy(op for layer in layers for op in layer.ops)
         signature = Signature(
             tuple(self.port(self.names[x], x, Role.INPUT) for x in inputs),
             tuple(self.port(name, x, Role.OUTPUT) for name, x in results.items()),
@@ -160,7 +161,7 @@ class Layers(list[Layer]):
             if name
             and self.maker.get(x) not in chosen
             and quantization_of(x) is None
-            and (x not in self.maker or Origin.of(x.owner).tensor == name)  # pyright: ignore[reportArgumentType]
+            and (x not in self.maker or tensor_name(x) == name)
         }
         return self.original.cut(
             {name: self.port(name, x, Role.OUTPUT) for name, x in results.items()}, known

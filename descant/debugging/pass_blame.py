@@ -1,18 +1,28 @@
 """The first pass after which the interpreter gives another result."""
 
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 
 from descant.api.compiling import compile
-from descant.api.model import Model, without_baked
-from descant.debugging.comparing import Difference, compare
-from descant.debugging.trials import Side, Trial, Trials
-from descant.dialects import is_quantized, new_context
+from descant.api.model import Inputs, Model, without_fixed_inputs
+from descant.backends.backend import Backend
+from descant.backends.binding import bind_inputs
+from descant.backends.guarding import guarded
+from descant.backends.partitioned import PartitionedBackend
+from descant.debugging.comparing import Difference, Scale, Tolerance, compare
+from descant.debugging.layers import step_of
+from descant.debugging.trials import Trial, Trials
+from descant.dialects import new_context
+from descant.ir.evaluate import Evaluator
+from descant.ir.signature import main_function, returned_values
 from descant.ir.verification import verify_module
-from descant.passes import pipelines
-from descant.passes.pipelines.lower_to_cpu import LowerToCpu
+from descant.passes.partitioning.plan import Plan
+from descant.passes.rewriting.pipeline import flattened
+from descant.support.arrays import Array
 from descant.support.errors import DescantError, DescantWarning
 
 
@@ -24,47 +34,100 @@ class FaultyPass:
     before: Model
     after: Model
     difference: Difference
-
-
-def _pipeline(side: Side, model: Model) -> list[ModulePass]:
-    """The user's passes, and then the back end's own."""
-    if side.backend == "cpu":
-        from descant.backends.cpu.jit import choose_target
-
-        return [*side.passes, *LowerToCpu(1, choose_target(None).name).steps(model.module)]
-    is_plain = side.backend == "tabla" and not is_quantized(model.module)
-    return [*side.passes, *(pipelines.LowerToTabla().steps(model.module) if is_plain else ())]
+    place: str = ""
+    """Words on the partition, if the pass ran on only that."""
 
 
 def blame_pass(trials: Trials, trial: Trial) -> FaultyPass | None:
     """On a piece that fails, so that the IR is short. A change of precision is not blamed."""
     assert trial.failure is not None
-    number, tolerance = (
-        trial.failure.input,
-        replace(
-            trials.tolerance, precision=None if trials.side.fp16 is None else trials.side.precision
-        ),
-    )
+    side = trials.side
+    tolerance = replace(trials.tolerance, precision=None if side.fp16 is None else side.precision)
     with warnings.catch_warnings(action="ignore", category=DescantWarning):
         try:
-            before = trials.side.lowered(trial.model.specialize(trial.inputs), [trial.inputs])
-            inputs = without_baked(before, trial.inputs)
-            expected = compile(before)(inputs)
+            model = side.lowered(trial.model.specialize(trial.inputs), [trial.inputs])
+            inputs = without_fixed_inputs(model, trial.inputs)
+            search = _Search(model, inputs, trial.failure.input, tolerance, trial.scales)
+            return search.through(side.passes) or search.through_backend(side.backend)
         except DescantError:
             return None
-        for position, each in enumerate(_pipeline(trials.side, before)):
-            after = before.with_module(module := before.module.clone())
+
+
+class _Search:
+    """A model on its way down, and the results that it must keep."""
+
+    def __init__(
+        self,
+        model: Model,
+        inputs: Inputs,
+        number: int,
+        tolerance: Tolerance,
+        scales: dict[str, Scale],
+    ):
+        self.model, self.inputs, self.number, self.tolerance = model, inputs, number, tolerance
+        self.expected, self.position = compile(model)(inputs), 0
+        self.monitors = {port.name for port in model.outputs if port.monitor}
+        values = zip(model.outputs, returned_values(main_function(model.module)), strict=True)
+        self.scales = {
+            port.name: scales.get(port.name) or Scale.of([self.expected[port.name]], step_of(value))
+            for port, value in values
+        }
+
+    def through(self, passes: Sequence[ModulePass]) -> FaultyPass | None:
+        module = self.model.module.clone()
+        for each in flattened(passes, module):
+            after = self.model
             try:
-                each.apply(new_context(), module)
+                with guarded(f"the pass {each.name}"):
+                    each.apply(new_context(), module)
+                after = self.model.with_module(module.clone())
                 verify_module(module)
-                actual = compile(after := before.with_module(module))(inputs)
-                found = [
-                    compare(name, number, x, actual[name], tolerance, trial.scales[name])
-                    for name, x in expected.items()
-                ]
+                difference = self._difference(after)
             except DescantError as error:
-                found = [Difference("", number, 1, 1, cause=str(error))]
-            if difference := next((x for x in found if x.failing), None):
-                return FaultyPass(each.name, position, before, after, difference)
-            before = after
-    return None
+                difference = Difference("", self.number, 1, 1, cause=str(error))
+            if difference is not None:
+                return FaultyPass(each.name, self.position, self.model, after, difference)
+            self.model, self.position = after, self.position + 1
+        return None
+
+    def _difference(self, after: Model) -> Difference | None:
+        try:
+            run = compile(after)
+        except DescantError:
+            # A plug-in's ops need not say what they compute, and then only a later pass shows.
+            return None
+        actual = run(self.inputs)
+        for name, x in self.expected.items():
+            if name not in actual:
+                if name not in self.monitors:
+                    return Difference(name, self.number, 1, 1, cause=f"{name!r} is gone")
+                continue
+            found = compare(name, self.number, x, actual[name], self.tolerance, self.scales[name])
+            if found.failing:
+                return found
+        return None
+
+    def through_backend(self, backend: Backend) -> FaultyPass | None:
+        found = self.through(backend.steps(self.model.module))
+        if found is not None or not isinstance(backend, PartitionedBackend):
+            return found
+        plan = Plan(self.model.module)
+        values = self._values_between(plan)
+        for partition, own, module in backend.parts(plan):
+            part = Model(module, self.model.source)
+            pairs = zip(part.inputs, partition.call.operands, strict=True)
+            inputs = {port.name: values[x] for port, x in pairs}
+            search = _Search(part, inputs, self.number, self.tolerance, {})
+            if (found := search.through_backend(own)) is not None:
+                return replace(found, place=f", of {own.name} in the partition {partition.name}")
+        return None
+
+    def _values_between(self, plan: Plan) -> dict[SSAValue, Array]:
+        """The interpreter's value of all that the partitions take."""
+        arguments = bind_inputs(self.model.inputs, self.inputs)
+        values: dict[SSAValue, Array] = dict(zip(plan.main.args, arguments, strict=True))
+        parts: dict[object, Evaluator] = {x.call: Evaluator.of(x.function) for x in plan.partitions}
+        for op in list(plan.main.body.ops)[:-1]:
+            run = parts.get(op) or Evaluator(op.operands, [op], op.results)
+            values.update(zip(op.results, run(*(values[x] for x in op.operands)), strict=True))
+        return values

@@ -188,6 +188,8 @@ class Report:
             parts.append(
                 tabulate(["culprit", "op", "verdict", "input", "difference"], rows) + "\n..." * more
             )
+        if traceback := next(filter(None, (x.finding.trial.traceback for x in self.culprits)), ""):
+            parts.append(traceback.rstrip())
         if first := self.first_not_finite:
             parts.append(
                 "The first to make a NaN or an infinity is {name!r} ({op}), on {side}.".format(
@@ -196,7 +198,8 @@ class Report:
             )
         if (blamed := self.faulty_pass) is not None:
             parts.append(
-                f"The first pass to change the result is {blamed.name}: {blamed.difference}"
+                f"The first pass to change the result is {blamed.name}{blamed.place}: "
+                f"{blamed.difference}"
             )
             for when, lines in (
                 ("Before", str(blamed.before).splitlines()),

@@ -7,7 +7,7 @@ from typing import Any, get_args
 import numpy as np
 
 from descant.api.model import Inputs, Model, expect_model
-from descant.api.plug_ins import Backend, name_of, resolve
+from descant.api.plug_ins import BackendLike, name_of, resolve
 from descant.api.profiling import as_batches
 from descant.debugging import precision
 from descant.debugging.comparators import COMPARATORS, Comparator, Finding, Kind
@@ -29,9 +29,9 @@ def _options(given: bool | Mapping[str, Any]) -> Mapping[str, Any] | None:
 def debug(
     model: Model,
     inputs: Iterable[Inputs] | Inputs,
-    backend: Backend = "cpu",
+    backend: BackendLike = "cpu",
     *,
-    reference: Backend = "interpreter",
+    reference: BackendLike = "interpreter",
     comparator: Comparator = "bisect",
     atol: float | None = None,
     rtol: float | None = None,

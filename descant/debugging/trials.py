@@ -9,12 +9,14 @@ from typing import Any
 from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 
+from descant.api.adapters import OnnxAdapter
 from descant.api.compiling import compile
 from descant.api.loading import load
-from descant.api.model import Inputs, Model, as_names, without_baked
-from descant.api.plug_ins import Backend, PlugInFailed, takes_onnx
+from descant.api.model import Inputs, Model, as_names, without_fixed_inputs
 from descant.api.profiling import arrays_for, profile
 from descant.api.quantizing import quantize, to_fp16
+from descant.backends.backend import Backend
+from descant.backends.guarding import guarded
 from descant.debugging.comparing import Difference, Scale, Tolerance, compare
 from descant.debugging.layers import Layer, Layers, step_of
 from descant.ir.signature import main_function, returned_values
@@ -22,7 +24,7 @@ from descant.ir.types import dtype_of, size_of
 from descant.passes.checking import apply_passes
 from descant.support import progress
 from descant.support.arrays import FLOAT32, Array
-from descant.support.errors import DescantError, DescantWarning
+from descant.support.errors import DescantError, DescantWarning, PlugInFailed
 
 Arrays = dict[str, Array]
 
@@ -65,14 +67,8 @@ class Side:
     def compile(self, model: Model, samples: Sequence[Inputs]) -> Callable[[Inputs], Arrays]:
         model = self.lowered(model, samples)
         for each in self.passes:
-            try:
+            with guarded(f"the pass {each.name}"):
                 model = apply_passes(model, each)
-            except DescantError:
-                raise
-            except Exception as error:
-                raise DescantError(
-                    f"the pass {each.name} failed: {type(error).__name__}: {error}"
-                ) from error
         return compile(model, self.backend)
 
 
@@ -88,6 +84,8 @@ class Trial:
     inputs: Inputs = field(default_factory=dict[str, Array])
     expected: Arrays = field(default_factory=dict[str, Array])
     actual: Arrays = field(default_factory=dict[str, Array])
+    traceback: str = ""
+    """Of the first exception in a plug-in."""
 
     @property
     def failure(self) -> Difference | None:
@@ -113,7 +111,7 @@ class Trials:
         run = compile(model, reference)
         initial, self.expected = dict(run.state), dict[int, Arrays]()
         for number, feed in feeds.items():
-            self.feeds[number] = initial | without_baked(model, feed)
+            self.feeds[number] = initial | without_fixed_inputs(model, feed)
             self.expected[number] = run(self.feeds[number])
 
     @cached_property
@@ -123,7 +121,7 @@ class Trials:
     def piece(
         self, layers: Sequence[Layer], results: dict[str, SSAValue], backend: Backend
     ) -> Model:
-        proto = self.layers.as_onnx(layers, results) if takes_onnx(backend) else None
+        proto = self.layers.as_onnx(layers, results) if isinstance(backend, OnnxAdapter) else None
         return (
             self.layers.piece(layers, results) if proto is None else load(proto, guess_state=False)
         )
@@ -168,7 +166,7 @@ class Trials:
     ) -> Trial:
         self.compilations += 1
         progress.report("Compiling pieces", self.compilations, None)
-        run = None
+        run, monitors = None, {port.name for port in trial.model.outputs if port.monitor}
         for name, value in trial.results.items():
             trial.scales[name] = Scale.of(
                 (each[name] for each in expected.values()), step_of(value)
@@ -184,10 +182,14 @@ class Trials:
                 found = [
                     compare(name, number, x, actual[name], self.tolerance, trial.scales[name])
                     for name, x in wanted.items()
+                    # A back end may leave out the monitors of a training step.
+                    if name in actual or name not in monitors
                 ]
             except caught as error:
                 cause = str(error).removeprefix(f"{self.model.source}: ")
                 found = [Difference(next(iter(wanted), ""), number, 1, 1, cause=cause)]
+                if isinstance(error, PlugInFailed):
+                    trial.traceback = trial.traceback or error.traceback
             if trial.failure is None and any(each.failing for each in found):
                 trial.inputs, trial.expected, trial.actual = feed, wanted, actual
             trial.differences += found

@@ -9,10 +9,13 @@ from typing import Any, Protocol
 
 from xdsl.dialects.builtin import ModuleOp
 
-from descant.api.compiling import compile
-from descant.api.model import Model
+from descant.api.compiling import configured
+from descant.api.plug_ins import BackendLike, members
 from descant.backends.executable import Kernel
+from descant.backends.partitioned import partition_kernel
 from descant.backends.timing import Span, run_timed
+from descant.ir.signature import main_function
+from descant.passes.partitioning.plan import backend_of
 from descant.support.arrays import Array
 from descant.support.errors import DescantError
 from descant.support.sizes import parse_bytes
@@ -25,7 +28,7 @@ Key = tuple[int, int]
 class Device:
     """`memory` is in bytes, or like "32MiB". With `ray` it is a Ray actor, with those options."""
 
-    backend: str = "cpu"
+    backend: BackendLike = "cpu"
     memory: int | str = "64GiB"
     threads: int = 1
     ray: bool | Mapping[str, Any] = False
@@ -60,17 +63,16 @@ class _Loaded:
 class LocalExecutor:
     is_alive = True
 
-    def __init__(self, backend: str, threads: int):
+    def __init__(self, backend: BackendLike, threads: int):
         self._backend, self._threads = backend, threads
         self._loaded: dict[Key, _Loaded] = {}
 
     def load(self, key: Key, module: ModuleOp) -> None:
-        compiled = compile(Model(module), self._backend, self._threads).compiled_for({})
-        if any(
-            port.quantized for port in (*compiled.signature.arguments, *compiled.signature.results)
-        ):
-            raise DescantError(f"a device cannot run a quantized model on {self._backend!r}")
-        self._loaded[key] = _Loaded(compiled.kernel)
+        backend = configured(self._backend, self._threads)
+        # A partition that was cut for one back end has no need of its fallback.
+        cut_for = backend_of(main_function(module))
+        backend = next((each for each in members(backend) if each.name == cut_for), backend)
+        self._loaded[key] = _Loaded(partition_kernel(backend, module))
 
     def set_weight(self, key: Key, argument: int, array: Array) -> None:
         self._loaded[key].weights[argument] = array

@@ -6,7 +6,7 @@ import logging
 import math
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from numbers import Real
 from queue import PriorityQueue
@@ -133,7 +133,8 @@ class Host:
                     free * executor.is_alive
                     for free, executor in zip(self._free, self._executors, strict=True)
                 )
-                model = partition(model, [Device(memory=free) for free in usable], **options)
+                pairs = zip(self.devices, usable, strict=True)
+                model = partition(model, [replace(x, memory=free) for x, free in pairs], **options)
             elif unused := options.keys() - {"contexts"}:
                 raise DescantError(
                     f"the model is partitioned already, so it takes no {listing(unused)}"
@@ -275,9 +276,9 @@ class Host:
                         span.name, "operator", track, span.start, span.end, operators=span.operators
                     )
         except BaseException as error:
-            job.error = (
-                DescantError(f"{job.name}: {error}") if isinstance(error, DescantError) else error
-            )
+            if isinstance(error, DescantError):
+                error.args = (f"{job.name}: {error}",)
+            job.error = error
         with self._lock:
             self._backlog[device] -= 1
             job.running -= 1

@@ -7,19 +7,19 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import SSAValue
+from xdsl.dialects.func import CallOp, ReturnOp
+from xdsl.ir import Operation, SSAValue
 
 from descant.api.model import Model
 from descant.backends.binding import convert_input
 from descant.backends.executable import Compiled
 from descant.dialects import graph, quant
 from descant.ir.evaluate import Evaluator
-from descant.ir.op import TensorOp
 from descant.ir.origin import describe
 from descant.ir.signature import Signature, returned_values
 from descant.ir.types import shape_of, storage_of
-from descant.passes.partitioning.nodes import Nodes, deferred_weights
 from descant.passes.partitioning.plan import Plan
+from descant.passes.partitioning.units import Units, computing_ops, deferred_weights
 from descant.runtime.devices import Executor, Key
 from descant.support.arrays import Array, aligned_zeros
 from descant.support.errors import DescantError, listing
@@ -62,9 +62,9 @@ class Network:
         self.source, self.plan = model.source, Plan(model.module, contexts)
         self.outstanding = 0
         """Requests that are queued or running."""
-        main, nodes = self.plan.main, Nodes(self.plan.main)
-        if nodes.in_order:
-            raise DescantError(f"{nodes.in_order[0]}: it is in no partition")
+        main, units = self.plan.main, Units(self.plan.main)
+        if units.in_order:
+            raise DescantError(f"{units.in_order[0]}: it is in no partition")
         if updates := [port.updates for port in model.outputs if port.updates]:
             raise DescantError(
                 f"a host's requests overlap, so they cannot update {listing(updates)}"
@@ -77,8 +77,8 @@ class Network:
         }
         self.arguments, self.results = [*ports], returned_values(main)
         self.ports = Compiled(Signature((*ports.values(),), model.outputs), lambda: ())
-        self._ops = [op for op in main.body.ops if isinstance(op, TensorOp)]
-        constants = [*nodes.constants]
+        self._ops = computing_ops(main)
+        constants = [*units.constants]
         self.fixed = dict(zip(constants, Evaluator([], self._ops, constants)(), strict=True))
         """What each request starts with."""
 
@@ -129,12 +129,14 @@ class Network:
         """The conversions of a weight that are used as they are."""
         found = [weight]
         for op in self._ops:
-            found += [op.result] if op.operands and op.operands[0] in found else []
-        return [x for x in found if any(not isinstance(use.operation, TensorOp) for use in x.uses)]
+            found += op.results if op.operands and op.operands[0] in found else []
+        return [
+            x for x in found if any(isinstance(use.operation, CallOp | ReturnOp) for use in x.uses)
+        ]
 
     def _encoded_already(self, form: SSAValue, given: Array) -> Array:
         """The part of a table of fused rows that a form stands for."""
-        if not isinstance(op := form.owner, TensorOp):
+        if not isinstance(op := form.owner, Operation):
             return given
         rows = self._encoded_already(op.operands[0], given)
         if isinstance(op, quant.EncodeRowsOp | quant.StorageCastOp):

@@ -28,7 +28,7 @@ from descant.ir.op import ConstantBase
 from descant.ir.parser import new_parser
 from descant.runtime.devices import Device, Key, LocalExecutor
 from descant.support.arrays import Array
-from descant.support.errors import DescantError
+from descant.support.errors import DescantError, PlugInFailed
 
 _START_SECONDS = 120
 
@@ -38,12 +38,12 @@ def _constants(module: ModuleOp) -> list[ConstantBase]:
 
 
 class _Actor(LocalExecutor):
-    def call(self, method: str, *arguments: Any) -> tuple[Any, str | None]:
-        """An error of the user's comes back as its message, without Ray's traceback."""
+    def call(self, method: str, *arguments: Any) -> tuple[Any, tuple[str, str | None] | None]:
+        """An error of the user's comes back as its message and a plug-in's traceback, not Ray's."""
         try:
             return getattr(self, method)(*arguments), None
         except DescantError as error:
-            return None, str(error)
+            return None, (str(error), error.traceback if isinstance(error, PlugInFailed) else None)
 
     def load_text(self, key: Key, text: str, arrays: Sequence[Array]) -> None:
         module = new_parser(new_context(), text, "<partition>").parse_module()
@@ -85,7 +85,13 @@ class RayExecutor:
         except RayError as error:
             raise DescantError(f"{name} failed: {str(error).splitlines()[-1]}") from None
         if cause is not None:
-            raise DescantError(cause)
+            message, traceback = cause
+            if traceback is None:
+                raise DescantError(message)
+            failed = PlugInFailed(message)
+            failed.traceback = traceback
+            failed.add_note(traceback)
+            raise failed
         return result
 
     def load(self, key: Key, module: ModuleOp) -> None:

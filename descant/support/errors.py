@@ -20,6 +20,13 @@ class InvalidOp(DescantError, VerifyException):
     """Operands that do not suit an op, whether it is being built or verified."""
 
 
+class PlugInFailed(DescantError):
+    """An exception in someone else's code, which is its `__cause__`."""
+
+    traceback: str = ""
+    """What the commands print before the message."""
+
+
 class DescantWarning(UserWarning):
     """The work was done, but the result may not be what the user expects."""
 

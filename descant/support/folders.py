@@ -4,6 +4,7 @@ import ctypes
 import os
 import shutil
 import sys
+import tempfile
 from collections.abc import Generator
 from contextlib import contextmanager
 from pathlib import Path
@@ -89,3 +90,33 @@ def _swap_atomically(first: bytes, second: bytes) -> bool:
     if rename := getattr(library, "renamex_np", None):
         return rename(first, second, _SWAP) == 0
     return False
+
+
+@contextmanager
+def writing_any(path: PathLike) -> Generator[Path]:
+    """A draft of a file or a folder. It is put in place after any files that are made beside it."""
+    target = Path(path).resolve()
+    # A pipe or a device is written through, and has no folder to draft in.
+    is_stream = Path(path).exists() and not (Path(path).is_file() or Path(path).is_dir())
+    scratch = draft_beside(Path(tempfile.gettempdir(), target.name) if is_stream else target)
+    try:
+        scratch.mkdir()
+        yield scratch / target.name
+        for draft in sorted(scratch.iterdir(), key=lambda each: each.name == target.name):
+            place = Path(path) if is_stream else target.with_name(draft.name)
+            if draft.is_dir() and place.exists() and not place.is_dir():
+                raise NotADirectoryError("it must be a folder")
+            if draft.is_dir():
+                _put_in_place(draft, place)
+            elif place.is_file() or not place.exists():
+                if place.exists():
+                    shutil.copymode(place, draft)
+                draft.replace(place)
+            else:
+                with place.open("wb") as stream, draft.open("rb") as source:
+                    shutil.copyfileobj(source, stream)
+    except OSError as error:
+        with blaming(path):
+            raise DescantError(f"cannot write it: {error.strerror or error}") from None
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)

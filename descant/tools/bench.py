@@ -11,7 +11,7 @@ import numpy as np
 
 from descant.api.compiling import compile
 from descant.api.examples import with_made_up
-from descant.api.model import Model, without_baked
+from descant.api.model import Model, without_fixed_inputs
 from descant.api.saving import save
 from descant.backends.timing import Span, run_timed
 from descant.support.arrays import Array, kind_of, widen
@@ -76,7 +76,7 @@ def command(
     concrete, start = model.specialize(given), time.perf_counter()
     run = compile(concrete, backend, threads, optimize=optimize, target=target)
     click.echo(f"{run.summary}; compiled in {time.perf_counter() - start:.2f} s")
-    results = run(without_baked(concrete, given))
+    results = run(without_fixed_inputs(concrete, given))
     compiled = run.compiled_for({})
     arrays = compiled.bind(given)
     feed = {
@@ -85,7 +85,7 @@ def command(
         if port.name in given and not port.quantized
     }
     feed = {name: feed.get(name, np.asarray(x)) for name, x in given.items()}
-    own = without_baked(concrete, feed)
+    own = without_fixed_inputs(concrete, feed)
     contenders: dict[str, Callable[[], object]] = {backend: lambda: run(own)}
     if peer and (theirs := _onnxruntime(concrete, feed, threads, results)) is not None:
         contenders["onnxruntime"] = theirs

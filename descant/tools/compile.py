@@ -6,15 +6,15 @@ from collections.abc import Callable
 import click
 
 from descant.api.model import Model
-from descant.api.saving import write_model
+from descant.api.saving import write_artefact, write_model
 from descant.backends.tabla.graph.json_writer import DIALECTS, JsonDialect
 from descant.backends.tabla.graph.table import FIRST_ID, NodeTable
-from descant.ir.op import TensorOp
 from descant.passes.pipelines import Stage
 from descant.support.errors import counted
 from descant.support.tensor_files import read_tensors
 from descant.tools import paths
 from descant.tools.options import (
+    BACKEND_HELP,
     divider_option,
     inputs_option,
     max_nodes_option,
@@ -33,8 +33,9 @@ from descant.tools.training_options import LOSS_CHOICE, Training, training_optio
     type=paths.NEW_MODEL,
     required=True,
     metavar="OUT",
-    help="A .json, .mlir, .onnx or .srdfg file.",
+    help="A .json, .mlir, .onnx or .srdfg file, or what the back end writes.",
 )
+@click.option("--backend", metavar="NAME", help=f"Have it write OUT. {BACKEND_HELP}")
 @stage_option
 @click.option("--train", "loss", type=LOSS_CHOICE, help="Write one step of training on this loss.")
 @training_options
@@ -51,6 +52,7 @@ from descant.tools.training_options import LOSS_CHOICE, Training, training_optio
 def command(
     load: Callable[..., Model],
     output: str,
+    backend: str | None,
     stage: Stage | None,
     loss: str | None,
     training: Training,
@@ -67,9 +69,12 @@ def command(
     \b
     Example:
       descant compile linear.onnx -o linear.json
+      descant compile model.onnx --backend tabla,cpu -o parts
       descant compile program.py --size m=784 -O2 -o program.json
       descant compile forward.onnx --train regression -O2 -o step.json
     """
+    if backend is not None and stage is not None:
+        raise click.UsageError("a back end has a pipeline of its own, so it takes no --stage")
     values = read_tensors(inputs) if inputs else None
     model = load(examples=values, max_nodes=max_nodes)
     if loss is not None:
@@ -85,6 +90,12 @@ def command(
         )
     elif training.is_given:
         raise click.UsageError("the options of training need --train LOSS")
+    if backend is not None:
+        options = {"max_nodes": max_nodes, "optimize": optimize, "divider": divider}
+        click.echo(
+            f"{output}: {write_artefact(model, output, backend, values, dialect, **options)}"
+        )
+        return
     written = write_model(model, output, stage, values, dialect, max_nodes, optimize, divider)
     summary = _table_summary(written) if isinstance(written, NodeTable) else _ir_summary(written)
     click.echo(f"{output}: {summary}")
@@ -106,5 +117,7 @@ def _table_summary(table: NodeTable) -> str:
 
 
 def _ir_summary(model: Model) -> str:
-    counts = Counter(op.name for op in model.module.walk() if isinstance(op, TensorOp))
+    counts = Counter(
+        op.name for op in model.module.walk() if op.dialect_name() not in ("builtin", "func")
+    )
     return f"{counted(counts.total(), 'op')}{_columns(counts)}"

@@ -14,7 +14,7 @@ import numpy as np
 
 from descant.support import progress
 from descant.support.arrays import Array, show_shape
-from descant.support.errors import DescantError, DescantWarning
+from descant.support.errors import DescantError, DescantWarning, PlugInFailed
 
 if TYPE_CHECKING:
     from rich.progress import Progress, TaskID
@@ -72,6 +72,8 @@ def command_line() -> Generator[None]:
             yield
             sys.stdout.flush()
     except DescantError as error:
+        if isinstance(error, PlugInFailed):
+            print(error.traceback, end="", file=sys.stderr)
         print(f"error: {error}", file=sys.stderr)
         sys.exit(BAD_INPUT)
     except MemoryError:

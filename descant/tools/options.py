@@ -80,7 +80,10 @@ def batches_option(command: Callable[..., None]) -> Callable[..., None]:
     return with_batches
 
 
-BACKEND_HELP = "It is interpreter, cpu, tabla, a plug-in, an onnx.backend module, or a .py file."
+BACKEND_HELP = (
+    "It is interpreter, cpu, tabla, a plug-in, an onnx.backend module, or a .py file. With "
+    "several, as in tabla,cpu, each op goes to the first that supports it."
+)
 
 
 def backend_options(default: str) -> Callable[[Callable[..., None]], Callable[..., None]]:

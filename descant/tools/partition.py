@@ -5,11 +5,14 @@ from pathlib import Path
 from typing import Any, get_args
 
 import click
+from xdsl.dialects.builtin import ModuleOp
 
 from descant.api.model import Model
+from descant.api.plug_ins import in_order_of_choice, resolve
 from descant.api.saving import save
 from descant.passes.partitioning.partition import Strategy
 from descant.runtime import Device, partition, plan_of
+from descant.support.errors import blaming
 from descant.support.files import writing
 from descant.tools import paths
 from descant.tools.options import model_argument
@@ -28,8 +31,13 @@ def _assignments(
 
 @click.command("partition")
 @model_argument
-@click.option("--devices", type=_COUNT, required=True, help="How many there are.")
-@click.option("--memory", required=True, metavar="32MiB", help="Of each device.")
+@click.option(
+    "--backend",
+    metavar="NAME,NAME",
+    help="The back ends of the devices. Each op goes to the first that supports it.",
+)
+@click.option("--devices", type=_COUNT, help="How many there are; with --backend, of each: 1.")
+@click.option("--memory", metavar="32MiB", help=f"Of each device; with --backend, {Device.memory}.")
 @click.option(
     "--strategy",
     type=click.Choice(get_args(Strategy)),
@@ -55,20 +63,35 @@ def _assignments(
     help="The model as .mlir, or the plan as .dot.",
 )
 def command(
-    load: Callable[..., Model], devices: int, memory: str, output: str | None, **options: Any
+    load: Callable[..., Model],
+    backend: str | None,
+    devices: int | None,
+    memory: str | None,
+    output: str | None,
+    **options: Any,
 ) -> None:
     """Cut MODEL into parts for several devices, and print the plan.
 
     \b
     Example:
       descant partition model.onnx --devices 2 --memory 32MiB -o plan.dot
+      descant partition model.onnx --backend tabla,cpu
     """
     suffix = Path(output or "").suffix.lower()
     if output is not None and suffix not in (".mlir", ".dot"):
         raise click.UsageError("the output's name must end in .mlir or .dot")
-    plan = plan_of(
-        model := partition(load(examples=None), [Device(memory=memory)] * devices, **options)
-    )
+    if backend is None and (devices is None or memory is None):
+        raise click.UsageError("give --devices and --memory, or --backend")
+    backends = [Device.backend] if backend is None else in_order_of_choice(backend)
+    size = Device.memory if memory is None else memory
+    listed = [Device(each, size) for each in backends for _ in range(devices or 1)]
+    model = partition(load(examples=None), listed, **options)
+    if backend is not None and len(backends) == 1:
+        # Nothing has asked it yet whether it supports the ops.
+        for each in plan_of(model).partitions:
+            with blaming(model.source):
+                resolve(backend).lower(ModuleOp([each.function.clone()]))
+    plan = plan_of(model)
     if output is not None and suffix == ".dot":
         with writing(output) as stream:
             stream.write(plan.dot().encode())

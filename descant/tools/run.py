@@ -7,6 +7,7 @@ import click
 from descant.api.compiling import compile
 from descant.api.input_files import fitted, read_inputs
 from descant.api.model import Model
+from descant.backends.partitioned import PartitionedKernel
 from descant.passes.pipelines import Stage
 from descant.support.tensor_files import write_tensors
 from descant.tools import paths
@@ -60,7 +61,7 @@ def command(
     model = load(examples=(arrays := read_inputs(inputs)), max_nodes=max_nodes)
     arrays = fitted(arrays, model, inputs)
     lowered = model if stage is None else model.lower(stage, optimize)
-    results = compile(
+    run = compile(
         lowered,
         backend,
         threads,
@@ -68,7 +69,10 @@ def command(
         max_nodes=max_nodes,
         optimize=optimize,
         divider=divider,
-    )(arrays)
+    )
+    results = run(arrays)
+    if run.latest is not None and isinstance(kernel := run.latest.kernel, PartitionedKernel):
+        click.echo(f"{kernel.plan}\n", err=True)
     if output is not None:
         write_tensors(output, results)
     show_arrays(results)

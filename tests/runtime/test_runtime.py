@@ -21,7 +21,7 @@ from descant.ir.origin import Origin
 from descant.ir.quantized import FusedRows
 from descant.ir.signature import main_function
 from descant.models import RecSys
-from descant.passes.partitioning.nodes import Nodes
+from descant.passes.partitioning.units import Units
 from descant.runtime import Device, Host, QueueFull, partition, plan_of
 from descant.runtime.devices import LocalExecutor
 
@@ -48,8 +48,8 @@ def served(model, inputs, where, weights=None, **options):
 def test_any_placement_of_a_random_graph_keeps_its_results(seed, tmp_path):
     source, rng = RandomGraph(seed), np.random.default_rng(seed)
     model = descant.load(source.model, guess_state=False)
-    nodes = Nodes(main_function(model.module))
-    assign = {Origin.of(node.ops[0]).node: int(rng.integers(3)) for node in nodes.in_order}
+    units = Units(main_function(model.module))
+    assign = {Origin.of(unit.ops[0]).node: int(rng.integers(3)) for unit in units.in_order}
     expected, options = descant.compile(model)(source.inputs), {"join_lookups": seed % 2 == 0}
     assigned = through_file(
         partition(model, devices(3), assign=assign, **options), tmp_path / "cut.mlir"

@@ -97,7 +97,7 @@ def attempt(case):
         return "refused", False, str(error)
     compare(case, [*results.values()], expected)
     model = model.specialize(inputs)
-    inputs = {name: np.asarray(x) for name, x in inputs.items() if name not in model.baked}
+    inputs = {name: np.asarray(x) for name, x in inputs.items() if name not in model.fixed_inputs}
     exported = run_export(case, model, inputs, expected)
     try:
         lowered = model.lower("dataflow")

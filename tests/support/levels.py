@@ -83,7 +83,9 @@ def check_import_and_export(source, inputs, folder, tolerance=1e-4, lowers=True)
     model = descant.load(source)
     descant.save(model, folder / "exported.onnx", inputs=inputs)
     onnx.checker.check_model(folder / "exported.onnx", full_check=True)
-    rest = {name: x for name, x in inputs.items() if name not in model.specialize(inputs).baked}
+    rest = {
+        name: x for name, x in inputs.items() if name not in model.specialize(inputs).fixed_inputs
+    }
     variants = {"export": oracles.run_onnxruntime(folder / "exported.onnx", rest)}
     variants["graph"] = descant.compile(model)(inputs)
     if lowers:

@@ -47,14 +47,16 @@ class Trainer:
         )
         self.example = samples.settings | samples.batch(0, recipe.batch)
         step = whole.specialize(self.example)
-        self._baked = step.baked
+        self._fixed_inputs = step.fixed_inputs
         self._run = compile(step, backend, threads)
         self._states = {port.name: port for port in step.inputs if port.role is Role.STATE}
         self.step = 0
         self.state = dict(self._run.state)
         with blaming(model.source):
-            if baked := samples.arrays.keys() & step.baked:
-                raise DescantError(f"{listing(baked)} decides shapes, so it cannot change by batch")
+            if fixed_inputs := samples.arrays.keys() & step.fixed_inputs:
+                raise DescantError(
+                    f"{listing(fixed_inputs)} decides shapes, so it cannot change by batch"
+                )
             for name in self._states.keys() & samples.settings:
                 self.state[name] = convert_input(self._states[name], samples.settings[name])
             if missing := self._states.keys() - self.state:
@@ -116,7 +118,9 @@ class Trainer:
         """Run up to a step, and return each loss. A state is saved once its loss is known."""
         losses: list[float] = []
         fixed = {
-            n: x for n, x in self.samples.settings.items() if n not in (*self.state, *self._baked)
+            n: x
+            for n, x in self.samples.settings.items()
+            if n not in (*self.state, *self._fixed_inputs)
         }
         if self.step > until:
             warn(f"the checkpoint is at step {self.step:,} already, which is past {until:,}")

@@ -26,6 +26,8 @@ from descant.support.errors import counted
 class Program:
     """Safe to call from several threads at once."""
 
+    makes_new_arrays = True
+
     def __init__(self, lowered: ModuleOp, target: Target, threads: int = 1):
         function = main_function(lowered)
         self.target, self.threads = target, threads

@@ -11,7 +11,6 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.utils.target import Target
 
 from descant.backends.binding import bind_inputs
-from descant.backends.executable import Kernel
 from descant.backends.tabla.graph.expand import build_table
 from descant.backends.tabla.graph.json_writer import JsonDialect, JsonWriter
 from descant.backends.tabla.graph.table import NodeTable
@@ -19,8 +18,6 @@ from descant.dialects.tabla.limits import MAX_NODES
 from descant.ir.signature import Signature, main_function
 from descant.ir.verification import verify_module
 from descant.passes.pipelines import lower
-from descant.support.arrays import Array
-from descant.support.errors import warn
 
 
 def lower_to_table(
@@ -28,19 +25,6 @@ def lower_to_table(
 ) -> NodeTable:
     function = main_function(lower(module, "tabla", optimize, divider))
     return build_table(function, max_nodes, simplify=optimize > 0)
-
-
-def kernel_of(table: NodeTable) -> Kernel:
-    def kernel(*arrays: Array) -> list[Array]:
-        values = table.evaluate(arrays)
-        if fault := table.first_not_finite(values):
-            warn(f"{fault}, so the results may differ from the model's")
-        return [
-            values[ids].reshape(port.shape).astype(port.dtype)
-            for port, ids in zip(table.results, table.result_ids, strict=True)
-        ]
-
-    return kernel
 
 
 def json_writer(

@@ -1,6 +1,6 @@
 """Turn one function into an acyclic graph of functions, each of which fits on a device."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal, get_args
 
@@ -10,17 +10,19 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
+from xdsl.traits import is_side_effect_free
 
 from descant.dialects.graph.tensor import Tensor, concat
 from descant.ir.builder import Builder
+from descant.ir.origin import describe
 from descant.ir.signature import main_function
 from descant.ir.types import dtype_of, quantization_of, shape_of
 from descant.passes.partitioning import strategies
-from descant.passes.partitioning.nodes import Nodes
 from descant.passes.partitioning.outlining import outline, without_cycles
 from descant.passes.partitioning.plan import Plan, is_partitioned
 from descant.passes.partitioning.split_tables import SplitTables
 from descant.passes.partitioning.strategies import DoesNotFit, Place, Room
+from descant.passes.partitioning.units import Units, computing_ops
 from descant.passes.rewriting.selection import names_of
 from descant.support.errors import DescantError, counted, listing
 
@@ -54,6 +56,12 @@ class Partition(ModulePass):
             )
         if is_partitioned(op):
             raise DescantError("the model is partitioned already")
+        for each in computing_ops(main_function(op)):
+            if each.regions or not each.results or not is_side_effect_free(each):
+                raise DescantError(
+                    f"{describe(each)}: {each.name} cannot be moved to a partition, which takes "
+                    "only ops without effects or regions"
+                )
         refusals: list[DoesNotFit] = []
         for share in (None, *_PIECE_SHARES):
             try:
@@ -72,29 +80,37 @@ class Partition(ModulePass):
             # Only a table that has no device of its own, until the pieces get small.
             over = piece if share < _PIECE_SHARES[1] else int(_PIECE_SHARES[0] * max(self.memory))
             SplitTables(over, piece).apply(ctx, module)
-        nodes, room = Nodes(function := main_function(module)), Room(self.memory, self.contexts)
-        places: dict[Operation, Place]
-        if self.assign:
-            places = _assigned(nodes, self.assign)
-        else:
-            if not nodes.in_order:
-                placement = {}
-            elif self.strategy == "sparse-nn":
-                placement = strategies.sparse_nn(nodes, room, self.min_devices)
-            elif self.strategy == "memory":
-                placement = strategies.by_memory(nodes, room)
-            else:
-                placement = strategies.balanced(nodes, room, self.min_devices)
-            places = {op: place for node, place in placement.items() for op in node.ops}
-        if self.join_lookups:
-            _join_transfers(function, places)
-        outline(module, function, without_cycles(function, places))
+        self.cut(module, main_function(module))
         if cause := Plan(module, self.contexts).misfit(self.memory):
             raise DoesNotFit(cause)
         return module
 
+    def cut(self, module: ModuleOp, function: FuncOp) -> None:
+        places = self.places(Units(function))
+        if self.join_lookups:
+            join_transfers(function, places, lambda _op, _place: True)
+        outline(module, function, without_cycles(function, places), {})
 
-def _assigned(nodes: Nodes, entries: Sequence[str]) -> dict[Operation, Place]:
+    def places(self, units: Units) -> dict[Operation, Place]:
+        """As if any op could go to any device."""
+        if self.assign:
+            return _assigned(units, self.assign)
+        return by_strategy(units, Room(self.memory, self.contexts), self.strategy, self.min_devices)
+
+
+def by_strategy(units: Units, room: Room, strategy: Strategy, least: int) -> dict[Operation, Place]:
+    if not units.in_order:
+        return {}
+    if strategy == "sparse-nn":
+        placement = strategies.sparse_nn(units, room, least)
+    elif strategy == "memory":
+        placement = strategies.by_memory(units, room)
+    else:
+        placement = strategies.balanced(units, room, least)
+    return {op: place for unit, place in placement.items() for op in unit.ops}
+
+
+def _assigned(units: Units, entries: Sequence[str]) -> dict[Operation, Place]:
     """An op that is not named follows the last of its producers, or else its first reader."""
     devices: dict[str, int] = {}
     for entry in entries:
@@ -102,7 +118,7 @@ def _assigned(nodes: Nodes, entries: Sequence[str]) -> dict[Operation, Place]:
         if not name or not device.isdecimal():
             raise DescantError(f"{entry!r} is not like fc1:0")
         devices[name] = int(device)
-    ops = [op for op in nodes.function.body.ops if op.results and op.results[0] in nodes.makers]
+    ops = units.ops()
     if unknown := devices.keys() - {name for op in ops for name in names_of(op)}:
         raise DescantError(f"the model has no node or operator called {listing(sorted(unknown))}")
     chosen: dict[object, int] = {}
@@ -111,17 +127,21 @@ def _assigned(nodes: Nodes, entries: Sequence[str]) -> dict[Operation, Place]:
         if found := named or [chosen[x.owner] for x in op.operands[::-1] if x.owner in chosen]:
             chosen[op] = found[0]
     for op in reversed(ops):
-        readers = (chosen[use.operation] for use in op.results[0].uses if use.operation in chosen)
+        uses = (use for result in op.results for use in result.uses)
+        readers = (chosen[use.operation] for use in uses if use.operation in chosen)
         chosen.setdefault(op, min(readers, default=0))
     return {op: Place(f"device{chosen[op]}", (chosen[op],)) for op in ops}
 
 
-def _join_transfers(function: FuncOp, places: dict[Operation, Place]) -> None:
+def join_transfers(
+    function: FuncOp, places: dict[Operation, Place], can_run: Callable[[Operation, Place], bool]
+) -> None:
     """Send as one tensor the results that go from one partition to one other."""
     groups: dict[tuple[Place, Place, object], list[SSAValue]] = {}
-    for op in function.body.ops:
-        value = op.results[0] if op in places else None
-        if value is not None and shape_of(value) and quantization_of(value) is None:
+    for op, value in (
+        (each, x) for each in filter(places.get, function.body.ops) for x in each.results
+    ):
+        if shape_of(value) and quantization_of(value) is None:
             readers = {places.get(use.operation) for use in value.uses}
             if len(readers) == 1 and (reader := readers.pop()) not in (None, places[op]) and reader:
                 groups.setdefault(
@@ -137,9 +157,15 @@ def _join_transfers(function: FuncOp, places: dict[Operation, Place]) -> None:
             continue
         builder, start = Builder(last.location), 0
         joined = concat([Tensor(builder, value) for value in values], -1)
-        for value, each in zip(values, uses, strict=True):
-            part = joined[..., start : (start := start + shape_of(value)[-1])]
+        parts = [joined[..., start : (start := start + shape_of(x)[-1])] for x in values]
+        added: dict[Operation, Place] = {
+            op: source if op is joined.value.owner else reader for op in builder.ops
+        }
+        if not all(can_run(op, place) for op, place in added.items()):
+            builder.discard()
+            continue
+        for part, each in zip(parts, uses, strict=True):
             for use in each:
                 use.operation.operands[use.index] = part.value
         Rewriter.insert_op(builder.ops, InsertPoint.after(last))
-        places |= {op: source if op is joined.value.owner else reader for op in builder.ops}
+        places |= added

@@ -4,20 +4,27 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from xdsl.dialects.builtin import I64, DenseArrayBase, ModuleOp
+from xdsl.dialects.builtin import I64, ArrayAttr, DenseArrayBase, ModuleOp, StringAttr
 from xdsl.dialects.func import CallOp, FuncOp
 from xdsl.ir import SSAValue
 from xdsl.utils.hints import isa
 
-from descant.ir.op import ConstantBase, TensorOp
+from descant.dialects.quant import StorageCastOp
+from descant.ir.op import ConstantBase
 from descant.ir.origin import Origin
 from descant.ir.signature import Signature, main_function, returned_values
-from descant.passes.partitioning.nodes import Nodes, bytes_of
+from descant.passes.partitioning.units import Units, bytes_of, computing_ops
 from descant.support.errors import DescantError
 from descant.support.graphviz import digraph
 from descant.support.sizes import show_bytes
 
 DEVICES = "descant.devices"
+BACKEND = "descant.backend"
+"""On a partition whose ops were chosen because that back end supports them."""
+REASONS = "descant.reasons"
+"""Why those of its ops that are not on the first device are not."""
+
+_MOST_REASONS = 12
 
 
 @dataclass(frozen=True)
@@ -29,6 +36,10 @@ class Partition:
     traffic_bytes: int
     """What goes in and out, for one request."""
     nodes: tuple[str, ...]
+    backend: str
+    """Empty unless the model was partitioned by support."""
+    reasons: tuple[str, ...]
+    """For each node that an earlier device did not take: why not."""
     call: CallOp
     function: FuncOp
 
@@ -44,6 +55,11 @@ def is_partitioned(module: ModuleOp) -> bool:
 
 def is_partition(function: FuncOp) -> bool:
     return DEVICES in function.attributes
+
+
+def backend_of(function: FuncOp) -> str:
+    name = function.attributes.get(BACKEND)
+    return name.data if isinstance(name, StringAttr) else ""
 
 
 def callee_of(module: ModuleOp, call: CallOp) -> FuncOp:
@@ -63,7 +79,7 @@ def callee_of(module: ModuleOp, call: CallOp) -> FuncOp:
 class Plan:
     def __init__(self, module: ModuleOp, contexts: int = 1):
         self.main, self.contexts = main_function(module), contexts
-        self.loaded = Nodes(self.main).loaded
+        self.loaded = Units(self.main).loaded
         calls = (op for op in self.main.body.ops if isinstance(op, CallOp))
         self.partitions = [self._partition(call, callee_of(module, call)) for call in calls]
 
@@ -71,17 +87,27 @@ class Plan:
         name, devices = function.sym_name.data, function.attributes.get(DEVICES)
         if not isa(devices, DenseArrayBase[I64]) or min(devices.get_values(), default=-1) < 0:
             raise DescantError(f"the partition @{name} must list its devices in {DEVICES}")
-        ops = [op for op in function.body.ops if isinstance(op, TensorOp)]
+        ops, reasons = computing_ops(function), function.attributes.get(REASONS)
         weights = [op.result for op in ops if isinstance(op, ConstantBase)]
         weights += [x for x in call.operands if x in self.loaded]
         traffic = [x for x in (*call.operands, *call.results) if x not in self.loaded]
-        nodes = dict.fromkeys(Origin.of(op).node for op in ops if not isinstance(op, ConstantBase))
+        backend = backend_of(function)
+        constants = Units(function).constants if backend else {}
+        nodes = dict.fromkeys(
+            # Where support decides the cut, an op without a name must show as well.
+            Origin.of(op).node or (op.name if backend else "")
+            for op in ops
+            if not isinstance(op, ConstantBase)
+            and not (backend and (isinstance(op, StorageCastOp) or op.results[0] in constants))
+        )
         return Partition(
             name=name,
             devices=(*dict.fromkeys(devices.get_values()),),
             weight_bytes=sum(map(bytes_of, weights)),
             traffic_bytes=sum(map(bytes_of, traffic)),
             nodes=(*filter(None, nodes),),
+            backend=backend,
+            reasons=tuple(x.data for x in reasons) if isa(reasons, ArrayAttr[StringAttr]) else (),
             call=call,
             function=function,
         )
@@ -110,12 +136,17 @@ class Plan:
         for each in self.partitions:
             names = [*each.nodes[:3], "...", each.nodes[-1]] if len(each.nodes) > 5 else each.nodes
             sizes = show_bytes(each.weight_bytes), show_bytes(each.traffic_bytes)
-            rows.append((each.name, ",".join(map(str, each.devices)), *sizes, " ".join(names)))
+            devices = ",".join(map(str, each.devices)) + f" ({each.backend})" * bool(each.backend)
+            rows.append((each.name, devices, *sizes, " ".join(names)))
         a, b, c, d = (max(len(row[n]) for row in rows) for n in range(4))
-        return "\n".join(
+        table = "\n".join(
             f"{row[0]:{a}}  {row[1]:{b}}  {row[2]:>{c}}  {row[3]:>{d}}  {row[4]}".rstrip()
             for row in rows
         )
+        reasons = [f"{each.name}: {line}" for each in self.partitions for line in each.reasons]
+        if (more := len(reasons) - _MOST_REASONS) > 0:
+            reasons[_MOST_REASONS:] = [f"and {more} more"]
+        return "\n".join([table, "", *reasons]) if reasons else table
 
     def dot(self) -> str:
         """The partitions, and the bytes that pass between them, for Graphviz."""
@@ -125,7 +156,7 @@ class Plan:
         for each in self.partitions:
             makers |= dict.fromkeys(each.call.results, len(labels))
             readers.append((len(labels), each.call.operands))
-            devices = ", ".join(map(str, each.devices))
+            devices = ", ".join(map(str, each.devices)) + f" ({each.backend})" * bool(each.backend)
             labels.append(
                 f"{each.name}\ndevice {devices}\n{show_bytes(each.weight_bytes)} of weights"
             )

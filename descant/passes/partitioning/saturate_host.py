@@ -1,5 +1,6 @@
 """Copy a partitioned model onto the devices that it leaves idle."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from xdsl.context import Context
@@ -17,20 +18,29 @@ class SaturateHost(ModulePass):
     contexts: int = 1
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        plan = Plan(op, self.contexts)
-        needs = plan.memory
-        idle = [device for device in range(len(self.memory)) if device not in needs]
-        copies = {device: [device] for device in needs}
-        while needs:
-            found: dict[int, int] = {}
-            for device, size in needs.most_common():
-                if (twin := next((n for n in idle if self.memory[n] >= size), None)) is not None:
-                    found[device] = twin
-                    idle.remove(twin)
-            if len(found) < len(needs):
-                break
-            for device, twin in found.items():
-                copies[device].append(twin)
-        for each in plan.partitions:
-            devices = sorted(twin for device in each.devices for twin in copies[device])
-            each.function.attributes[DEVICES] = DenseArrayBase.from_list(i64, devices)
+        copy_to_idle_devices(op, self.memory, self.contexts)
+
+
+def copy_to_idle_devices(
+    module: ModuleOp, memory: Sequence[int], contexts: int, kinds: Sequence[Sequence[int]] = ()
+) -> None:
+    """If the devices are listed by their back ends in `kinds`, each copy stays within its kind."""
+    plan = Plan(module, contexts)
+    needs = plan.memory
+    idle = [device for device in range(len(memory)) if device not in needs]
+    copies = {device: [device] for device in needs}
+    while needs:
+        found: dict[int, int] = {}
+        for device, size in needs.most_common():
+            alike = next((kind for kind in kinds if device in kind), idle)
+            twins = (n for n in idle if n in alike and memory[n] >= size)
+            if (twin := next(twins, None)) is not None:
+                found[device] = twin
+                idle.remove(twin)
+        if len(found) < len(needs):
+            break
+        for device, twin in found.items():
+            copies[device].append(twin)
+    for each in plan.partitions:
+        devices = sorted(twin for device in each.devices for twin in copies[device])
+        each.function.attributes[DEVICES] = DenseArrayBase.from_list(i64, devices)

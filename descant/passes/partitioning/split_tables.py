@@ -15,7 +15,7 @@ from descant.ir.builder import Builder, Replacement
 from descant.ir.quantized import Uniform
 from descant.ir.signature import main_function
 from descant.ir.types import quantization_of, shape_of
-from descant.passes.partitioning.nodes import Nodes, bytes_of, is_lookup
+from descant.passes.partitioning.units import Units, bytes_of, is_lookup
 from descant.passes.rewriting.patterns import apply_patterns, pattern
 from descant.support.arrays import INT64
 
@@ -82,12 +82,12 @@ class SplitTables(ModulePass):
     """The size of the pieces, if that is less."""
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        nodes, made = Nodes(main_function(op)), dict[tuple[SSAValue, int], SSAValue]()
+        units, made = Units(main_function(op)), dict[tuple[SSAValue, int], SSAValue]()
 
         @pattern
         def split(op: graph.SparseLengthsSumOp | graph.GatherOp, builder: Builder) -> Replacement:
             table = op.operands[0]
-            if not is_lookup(op) or not nodes.is_static(table) or bytes_of(table) <= self.over:
+            if not is_lookup(op) or not units.is_static(table) or bytes_of(table) <= self.over:
                 return None
             if isinstance(found := quantization_of(op.result), Uniform) and found.axis is not None:
                 return None

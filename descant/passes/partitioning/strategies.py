@@ -1,10 +1,10 @@
-"""Deciding where each node goes."""
+"""Deciding which device each unit goes to, by memory and by time."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from descant.dialects import graph
-from descant.passes.partitioning.nodes import Load, Node, Nodes, bytes_of, is_lookup
+from descant.passes.partitioning.units import Load, Unit, Units, bytes_of, is_lookup
 from descant.support.errors import DescantError
 from descant.support.sizes import show_bytes
 
@@ -21,9 +21,11 @@ class Place:
 
     name: str
     devices: tuple[int, ...]
+    backend: str = ""
+    """Of the devices, if the ops are there because it supports them."""
 
 
-Placement = dict[Node, Place]
+Placement = dict[Unit, Place]
 
 
 @dataclass(frozen=True)
@@ -36,87 +38,87 @@ class Room:
     def largest_first(self) -> list[int]:
         return sorted(range(len(self.memory)), key=lambda device: -self.memory[device])
 
-    def refusal(self, nodes: Sequence[Node], what: str = "the model") -> DoesNotFit:
+    def refusal(self, units: Sequence[Unit], what: str = "the model") -> DoesNotFit:
         sizes = [*map(show_bytes, self.memory)]
         have = f"{len(sizes)} x {sizes[0]}" if len(set(sizes)) == 1 else ", ".join(sizes)
-        largest = max(nodes, key=lambda node: Load(self.contexts).bytes_with(node))
+        largest = max(units, key=lambda unit: Load(self.contexts).bytes_with(unit))
         return DoesNotFit(
-            f"{what} does not fit: it needs {show_bytes(Load(self.contexts, nodes).bytes)}, and "
+            f"{what} does not fit: it needs {show_bytes(Load(self.contexts, units).bytes)}, and "
             f"the devices have {have} free; its largest part, {largest}, needs "
             f"{show_bytes(Load(self.contexts).bytes_with(largest))}"
         )
 
 
-def _numbered(devices: dict[Node, int]) -> Placement:
+def _numbered(devices: dict[Unit, int]) -> Placement:
     numbers = {device: n for n, device in enumerate(dict.fromkeys(devices.values()), 1)}
-    return {node: Place(f"part{numbers[device]}", (device,)) for node, device in devices.items()}
+    return {unit: Place(f"part{numbers[device]}", (device,)) for unit, device in devices.items()}
 
 
-def _filled_in_order(nodes: Nodes, room: Room) -> dict[Node, int] | None:
-    """A node joins the latest of its producers if it fits there, which saves a transfer."""
-    order, placed = room.largest_first, dict[Node, int]()
-    if Load(room.contexts, nodes.in_order).bytes <= room.memory[order[0]]:
-        return dict.fromkeys(nodes.in_order, order[0])
+def _filled_in_order(units: Units, room: Room) -> dict[Unit, int] | None:
+    """A unit joins the latest of its producers if it fits there, which saves a transfer."""
+    order, placed = room.largest_first, dict[Unit, int]()
+    if Load(room.contexts, units.in_order).bytes <= room.memory[order[0]]:
+        return dict.fromkeys(units.in_order, order[0])
     loads, current = [Load(room.contexts) for _ in order], 0
-    for node in nodes.in_order:
-        latest = max((placed[each] for each in nodes.producers(node)), default=current)
-        holders = (n for n, load in enumerate(loads) if load.holds_weights_of(node))
+    for unit in units.in_order:
+        latest = max((placed[each] for each in units.producers(unit)), default=current)
+        holders = (n for n, load in enumerate(loads) if load.holds_weights_of(unit))
         choices = (*holders, latest, *range(current, len(order)))
         part = next(
-            (n for n in choices if loads[n].bytes_with(node) <= room.memory[order[n]]), None
+            (n for n in choices if loads[n].bytes_with(unit) <= room.memory[order[n]]), None
         )
         if part is None:
             return None
-        loads[part].add(node)
-        placed[node], current = part, max(current, part)
-    return {node: order[part] for node, part in placed.items()}
+        loads[part].add(unit)
+        placed[unit], current = part, max(current, part)
+    return {unit: order[part] for unit, part in placed.items()}
 
 
 def _packed(
-    units: Sequence[Sequence[Node]],
+    bundles: Sequence[Sequence[Unit]],
     budgets: dict[int, int],
     room: Room,
-    rank: Callable[[Sequence[Node], Load], float],
-) -> dict[Node, int] | None:
-    """Put each unit in turn on the device of least rank that has room for it."""
-    loads, placed = {device: Load(room.contexts) for device in budgets}, dict[Node, int]()
-    for unit in units:
-        size = Load(room.contexts, unit).bytes
+    rank: Callable[[Sequence[Unit], Load], float],
+) -> dict[Unit, int] | None:
+    """Put each bundle in turn on the device of least rank that has room for it."""
+    loads, placed = {device: Load(room.contexts) for device in budgets}, dict[Unit, int]()
+    for bundle in bundles:
+        size = Load(room.contexts, bundle).bytes
         if not (free := [n for n in budgets if loads[n].bytes + size <= budgets[n]]):
             return None
-        device = min(free, key=lambda n: rank(unit, loads[n]))
+        device = min(free, key=lambda n: rank(bundle, loads[n]))
         loads[device].bytes += size
-        loads[device].seconds += sum(node.seconds for node in unit)
-        placed |= dict.fromkeys(unit, device)
+        loads[device].seconds += sum(unit.seconds for unit in bundle)
+        placed |= dict.fromkeys(bundle, device)
     return placed
 
 
-def _weight(unit: Sequence[Node]) -> int:
-    return sum(bytes_of(weight) for node in unit for weight in node.weights)
+def _weight(bundle: Sequence[Unit]) -> int:
+    return sum(bytes_of(weight) for unit in bundle for weight in unit.weights)
 
 
-def by_memory(nodes: Nodes, room: Room) -> Placement:
-    """Fill the devices in turn. Where that leaves too many gaps, place the largest nodes first."""
-    units = sorted(([node] for node in nodes.in_order), key=_weight, reverse=True)
+def by_memory(units: Units, room: Room) -> Placement:
+    """Fill the devices in turn. Where that leaves too many gaps, place the largest units first."""
+    bundles = sorted(([unit] for unit in units.in_order), key=_weight, reverse=True)
     budgets = {device: room.memory[device] for device in room.largest_first}
-    placed = _filled_in_order(nodes, room) or _packed(units, budgets, room, lambda *_: 0)
+    placed = _filled_in_order(units, room) or _packed(bundles, budgets, room, lambda *_: 0)
     if placed is None:
-        raise room.refusal(nodes.in_order)
-    return _numbered({node: placed[node] for node in nodes.in_order})
+        raise room.refusal(units.in_order)
+    return _numbered({unit: placed[unit] for unit in units.in_order})
 
 
-def balanced(nodes: Nodes, room: Room, least: int) -> Placement:
+def balanced(units: Units, room: Room, least: int) -> Placement:
     """As few devices as memory allows, but at least `least`, each with an equal share of time."""
-    fallback = by_memory(nodes, room)
+    fallback = by_memory(units, room)
     order = room.largest_first[: max(len(set(fallback.values())), least)]
-    share = sum(node.seconds for node in nodes.in_order) / len(order)
-    loads, placed = [Load(room.contexts) for _ in order], dict[Node, int]()
-    for node in nodes.in_order:
-        first = max((placed[each] for each in nodes.producers(node)), default=0)
+    share = sum(unit.seconds for unit in units.in_order) / len(order)
+    loads, placed = [Load(room.contexts) for _ in order], dict[Unit, int]()
+    for unit in units.in_order:
+        first = max((placed[each] for each in units.producers(unit)), default=0)
         fitting = [
             n
             for n in range(first, len(order))
-            if loads[n].bytes_with(node) <= room.memory[order[n]]
+            if loads[n].bytes_with(unit) <= room.memory[order[n]]
         ]
         if not fitting:
             return fallback
@@ -124,52 +126,58 @@ def balanced(nodes: Nodes, room: Room, least: int) -> Placement:
             (
                 n
                 for n in fitting
-                if not loads[n].seconds or loads[n].seconds + node.seconds / 2 < share
+                if not loads[n].seconds or loads[n].seconds + unit.seconds / 2 < share
             ),
             fitting[-1],
         )
-        loads[part].add(node)
-        placed[node] = part
-    return _numbered({node: order[part] for node, part in placed.items()})
+        loads[part].add(unit)
+        placed[unit] = part
+    return _numbered({unit: order[part] for unit, part in placed.items()})
 
 
-def _lookup_units(nodes: Nodes) -> list[list[Node]]:
+def _lookup_bundles(units: Units) -> list[list[Unit]]:
     """Each sum over a table, with all that feeds it. A model with none goes by its gathers."""
     lookups = [
-        node
-        for node in nodes.in_order
-        if is_lookup(op := node.ops[0]) and nodes.is_static(op.operands[0])
+        unit
+        for unit in units.in_order
+        if is_lookup(op := unit.ops[0]) and units.is_static(op.operands[0])
     ]
-    sums = [node for node in lookups if isinstance(node.ops[0], graph.SparseLengthsSumOp)]
-    units: dict[Node, list[Node]] = {}
-    unit_of: dict[Node, Node] = {}
+    sums = [unit for unit in lookups if isinstance(unit.ops[0], graph.SparseLengthsSumOp)]
+    bundles: dict[Unit, list[Unit]] = {}
+    bundle_of: dict[Unit, Unit] = {}
     for lookup in sums or lookups:
         pending = [lookup]
         while pending:
-            if (node := pending.pop()) not in unit_of:
-                unit_of[node] = lookup
-                pending += nodes.producers(node)
-    for node in nodes.in_order:
-        if node in unit_of:
-            units.setdefault(unit_of[node], []).append(node)
-    return [*units.values()]
+            if (unit := pending.pop()) not in bundle_of:
+                bundle_of[unit] = lookup
+                pending += units.producers(unit)
+    for unit in units.in_order:
+        if unit in bundle_of:
+            bundles.setdefault(bundle_of[unit], []).append(unit)
+    return [*bundles.values()]
 
 
-def sparse_nn(nodes: Nodes, room: Room, cards: int) -> Placement:
+def has_lookups(units: Units) -> bool:
+    return bool(_lookup_bundles(units))
+
+
+def sparse_nn(units: Units, room: Room, cards: int) -> Placement:
     """Deal the tables out among some cards, each of which also has a copy of all the rest."""
-    if not (units := _lookup_units(nodes)):
+    if not (bundles := _lookup_bundles(units)):
         raise DescantError("sparse-nn partitions tables, and the model looks nothing up in one")
-    sparse = {node for unit in units for node in unit}
-    dense = [node for node in nodes.in_order if node not in sparse]
+    sparse = {unit for bundle in bundles for unit in bundle}
+    dense = [unit for unit in units.in_order if unit not in sparse]
     common = Load(room.contexts, dense).bytes
     if common >= max(room.memory):
         raise room.refusal(dense, "the part without the tables, which each card holds,")
 
-    def by_kind(unit: Sequence[Node], load: Load) -> float:
-        return load.bytes if _weight(unit) > _LARGE_TABLE else load.seconds
+    def by_kind(bundle: Sequence[Unit], load: Load) -> float:
+        return load.bytes if _weight(bundle) > _LARGE_TABLE else load.seconds
 
-    def urgency(unit: Sequence[Node]) -> tuple[int, float]:
-        return _weight(unit) * (_weight(unit) > _LARGE_TABLE), sum(node.seconds for node in unit)
+    def urgency(bundle: Sequence[Unit]) -> tuple[int, float]:
+        return _weight(bundle) * (_weight(bundle) > _LARGE_TABLE), sum(
+            unit.seconds for unit in bundle
+        )
 
     for count in range(cards, len(room.memory) + 1):
         budgets = {device: room.memory[device] - common for device in room.largest_first[:count]}
@@ -178,9 +186,9 @@ def sparse_nn(nodes: Nodes, room: Room, cards: int) -> Placement:
             (_weight, lambda _, load: load.seconds),
             (_weight, lambda *_: 0),
         ):
-            if placed := _packed(sorted(units, key=key, reverse=True), budgets, room, rank):
+            if placed := _packed(sorted(bundles, key=key, reverse=True), budgets, room, rank):
                 rest = Place("dense", tuple(n for n in budgets if budgets[n] >= 0))
                 return dict.fromkeys(dense, rest) | {
-                    node: Place(f"tables{n}", (n,)) for node, n in placed.items()
+                    unit: Place(f"tables{n}", (n,)) for unit, n in placed.items()
                 }
-    raise room.refusal(nodes.in_order, f"the model, with {show_bytes(common)} copied to each card,")
+    raise room.refusal(units.in_order, f"the model, with {show_bytes(common)} copied to each card,")

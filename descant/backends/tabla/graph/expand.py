@@ -31,7 +31,7 @@ def build_table(
     """With `simplify`, single nodes that multiply by a literal 0 or 1, or add 0, are left out."""
     check_size(function, max_nodes)
     signature, ops = Signature.of(function), list(function.body.ops)[:-1]
-    graph = TableBuilder(_number_type(function))
+    graph = TableBuilder(number_type(function))
     updated = {port.updates for port in signature.results}
 
     ids: dict[SSAValue, Array] = {}
@@ -79,7 +79,7 @@ def build_table(
     )
 
 
-def _number_type(function: FuncOp) -> DType:
+def number_type(function: FuncOp) -> DType:
     """The narrowest of four types that holds every leaf and node."""
     ops = [op for op in function.body.ops if isinstance(op, TensorOp)]
     leaves = [argument for argument in function.args if argument.first_use]

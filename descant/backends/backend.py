@@ -1,0 +1,221 @@
+"""What a back end is. The built-in ones and the plug-ins are all subclasses of `Backend`."""
+
+from collections.abc import Hashable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import ClassVar
+from warnings import catch_warnings
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
+from xdsl.passes import ModulePass
+from xdsl.utils.arg_spec import ArgSpecConvertible
+
+from descant.backends.executable import Compiled, Kernel
+from descant.backends.guarding import guarded, guarded_kernel
+from descant.dialects import new_context
+from descant.ir.evaluate import Evaluator
+from descant.ir.origin import describe
+from descant.ir.signature import Signature, main_function
+from descant.ir.verification import verify_module
+from descant.passes.checking import Passes, pass_instances
+from descant.passes.partitioning.by_support import DeviceKind, needs_no_support
+from descant.passes.partitioning.outlining import partition_function, piece
+from descant.passes.partitioning.plan import backend_of
+from descant.passes.partitioning.strategies import Place
+from descant.passes.partitioning.units import ancestors, computing_ops, is_constant
+from descant.passes.pipelines import after_passes
+from descant.passes.pipelines.steps import inlining
+from descant.passes.rewriting.patterns import Refusal, check_legal
+from descant.passes.rewriting.pipeline import flattened
+from descant.support.errors import DescantError, DescantWarning, PlugInFailed, blaming
+
+
+@dataclass(frozen=True)
+class Backend(ArgSpecConvertible):
+    """A way to run a model, or to write it for a machine.
+
+    A subclass needs only a `name`, and overrides what differs from the defaults. As with a pass,
+    its dataclass fields are its options, so `--backend "npu{rows=16}"` sets `rows`.
+    """
+
+    name: ClassVar[str]
+    fallback: ClassVar[str | None] = None
+    """The back end for the ops that this one does not support. Without one they are errors."""
+    suffix: ClassVar[str] = ""
+    """Of what it writes for a partition, such as `.json`."""
+
+    def preparation(self) -> Passes:
+        """Passes for the whole model, before `supports` is asked. They must keep its ports."""
+        return ()
+
+    def supports(self, op: Operation) -> bool:
+        """Whether it can run this op, with these operands. Raise `Refusal` to say why not.
+
+        By default that is whether `pipeline` lowers the op alone, and `verify` accepts the result.
+        """
+        return self._trial(op) is None
+
+    def pipeline(self) -> Passes:
+        """The passes that lower a model, or the partition of one that this back end is given."""
+        return ()
+
+    def verify(self, lowered: ModuleOp) -> None:
+        """Raise `DescantError` for what `compile` would refuse, without the work of compiling."""
+
+    def compile(self, lowered: ModuleOp) -> Kernel:
+        """A function from an array for each argument to a list with an array for each result.
+
+        By default the lowered ops are interpreted. The function's `summary`, if it has one, is a
+        line for the user.
+        """
+        return Evaluator.of(main_function(lowered))
+
+    def write(self, lowered: ModuleOp, path: Path) -> str | None:
+        """Make a file or a folder at `path`, and perhaps files beside it. Returns a line to print.
+
+        The path is in a scratch folder, and what is written there is put in place once it is whole.
+        """
+        raise DescantError(f"the back end {self.name!r} runs models, and has nothing to write")
+
+    # The rest is how Descant drives a back end.
+
+    @property
+    def writes(self) -> bool:
+        return type(self).write is not Backend.write
+
+    def refusal(self, op: Operation) -> str | None:
+        """Why it does not support the op, or None if it does."""
+        with self.guard():
+            try:
+                if self.supports(op):
+                    return None
+            except Refusal as refusal:
+                return str(refusal) or f"it does not support {op.name}"
+        tried = self._trials.get(_kind_of(op)) if self._trials else None
+        return tried or f"it does not support {op.name}"
+
+    def kind(self, devices: Sequence[int]) -> DeviceKind:
+        return DeviceKind(self.name, tuple(devices), self.refusal)
+
+    def steps(self, module: ModuleOp) -> list[ModulePass]:
+        """All that is done to a module. A partition that was cut for it has had the first part."""
+        steps: list[ModulePass] = []
+        with self.guard():
+            if backend_of(main_function(module)) != self.name:
+                steps += [*inlining(module), *pass_instances(self.preparation())]
+                # By default it is the pipeline that refuses an op, and it need not run twice.
+                if type(self).supports is not Backend.supports:
+                    steps.append(_CheckSupport(self))
+            return [*steps, *pass_instances(self.pipeline())]
+
+    def lower(self, module: ModuleOp) -> ModuleOp:
+        """The module is left as it is."""
+        if not (steps := self.steps(module)):
+            return module
+        if self._is_built_in:
+            return after_passes(module, *steps)
+        lowered, context = module.clone(), new_context()
+        with self.guard(), blaming(None):
+            for step in flattened(steps, lowered):
+                step.apply(context, lowered)
+                try:
+                    verify_module(lowered)
+                except DescantError as error:
+                    raise PlugInFailed(f"{step.name} left bad IR: {error}") from None
+            self.verify(lowered)
+        return lowered
+
+    def build(self, module: ModuleOp) -> Compiled:
+        """Lower and compile. The ports are those of the lowered module."""
+        lowered = self.lower(module)
+        signature = Signature.of(main_function(lowered))
+        with self.guard():
+            kernel = self.compile(lowered)
+        summary = str(getattr(kernel, "summary", self.name))
+        if not self._is_built_in:
+            kernel = guarded_kernel(self._title, kernel, signature.results)
+        is_new = getattr(kernel, "makes_new_arrays", False)
+        return Compiled(signature, kernel, makes_new_arrays=is_new, summary=summary)
+
+    def save(self, lowered: ModuleOp, path: Path) -> str | None:
+        """`write`, and a check that it did."""
+        with self.guard():
+            line = self.write(lowered, path)
+        if not path.exists():
+            raise PlugInFailed(f"{self._title} did not write the file that it was asked for")
+        return line
+
+    def guard(self) -> AbstractContextManager[None]:
+        """Around a call of a plug-in's own code."""
+        return nullcontext() if self._is_built_in else guarded(self._title)
+
+    @property
+    def _is_built_in(self) -> bool:
+        return type(self).__module__.startswith("descant.")
+
+    @property
+    def _title(self) -> str:
+        return f"the back end {self.name!r}"
+
+    @cached_property
+    def _trials(self) -> dict[Hashable, str | None]:
+        return {}
+
+    def _trial(self, op: Operation) -> str | None:
+        """Why the op cannot be lowered as a partition of its own, with its constant operands."""
+        if (kind := _kind_of(op)) not in self._trials:
+            body, _ = piece([op], is_constant, op.results)
+            alone = ModuleOp([function := partition_function(Place("main", (0,), self.name), body)])
+            try:
+                with catch_warnings(action="ignore", category=DescantWarning):
+                    self.verify(lowered := self.lower(alone))
+                is_done = main_function(lowered).function_type == function.function_type
+                self._trials[kind] = None if is_done else f"it leaves {op.name} to its caller"
+            except PlugInFailed:
+                raise
+            except DescantError as error:
+                self._trials[kind] = _first_cause(str(error), describe(op))
+        return self._trials[kind]
+
+
+def _kind_of(op: Operation) -> Hashable:
+    """Equal for ops that lower alike. The user's names for them do not count."""
+    constants = [x for x in op.operands if is_constant(x)]
+    ops = [*ancestors(constants), op]
+    numbers = {x: n for n, x in enumerate(dict.fromkeys(x for each in ops for x in each.operands))}
+    return tuple(
+        (
+            type(each),
+            *((numbers[x], x.type) for x in each.operands),
+            *((numbers.get(x), x.type) for x in each.results),
+            *each.properties.items(),
+            *(item for item in each.attributes.items() if not item[0].startswith("descant.")),
+        )
+        for each in ops
+    )
+
+
+def _first_cause(message: str, subject: str) -> str:
+    """A legality check lists its causes under a heading, each after the name of an op."""
+    lines = message.splitlines() or ["it cannot be lowered"]
+    line = lines[1].strip() if len(lines) > 1 and lines[0].endswith(":") else lines[0]
+    if line.startswith(f"{subject}: "):
+        return line.removeprefix(f"{subject}: ")
+    return line.partition(": ")[2] if line.startswith("%") else line
+
+
+@dataclass(frozen=True)
+class _CheckSupport(ModulePass):
+    name = "check-support"
+
+    backend: Backend
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        asked = (each for each in computing_ops(main_function(op)) if not needs_no_support(each))
+        name = self.backend.name
+        refusals = {x: f"not on {name}: {why}" for x in asked if (why := self.backend.refusal(x))}
+        check_legal(op, f"the back end {name!r}", lambda each: each not in refusals, refusals)

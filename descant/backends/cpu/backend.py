@@ -1,0 +1,40 @@
+"""The back end `cpu`, which generates machine code for the host."""
+
+from dataclasses import dataclass
+
+from xdsl.dialects.builtin import ModuleOp
+
+from descant.backends.backend import Backend
+from descant.backends.cpu.jit import choose_target
+from descant.backends.cpu.program import Program
+from descant.ir.evaluate import Evaluator
+from descant.ir.signature import main_function
+from descant.passes.pipelines.lower_to_cpu import LowerToCpu
+from descant.support.errors import DescantError, warn
+
+
+@dataclass(frozen=True)
+class CpuBackend(Backend):
+    name = "cpu"
+
+    threads: int = 1
+    optimize: int = 1
+    target: str | None = None
+    """By default the best that the host has."""
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.threads <= 1024:
+            raise DescantError(f"threads must be from 1 to 1,024, not {self.threads}")
+
+    def pipeline(self) -> LowerToCpu:
+        return LowerToCpu(self.optimize, choose_target(self.target).name)
+
+    def verify(self, lowered: ModuleOp) -> None:
+        # An op that has no kernel is interpreted.
+        Evaluator.of(main_function(lowered))
+
+    def compile(self, lowered: ModuleOp) -> Program:
+        program = Program(lowered, choose_target(self.target), self.threads)
+        if program.fallbacks:
+            warn(program.fallback_note)
+        return program
