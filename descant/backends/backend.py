@@ -114,10 +114,9 @@ class Backend(ArgSpecConvertible):
 
     def lower(self, module: ModuleOp) -> ModuleOp:
         """The module is left as it is."""
-        if not (steps := self.steps(module)):
-            return module
+        steps = self.steps(module)
         if self._is_built_in:
-            return after_passes(module, *steps)
+            return after_passes(module, *steps) if steps else module
         lowered, context = module.clone(), new_context()
         with self.guard(), blaming(None):
             for step in flattened(steps, lowered):

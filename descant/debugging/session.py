@@ -125,7 +125,10 @@ def _search(trials: Trials, report: Report, most: int) -> None:
     culprits = [Culprit.of(finding, trials.layers) for finding in findings]
     report.culprits += [each for each in culprits if (each.name, each.kind) not in known]
     if findings and report.faulty_pass is None:
-        report.faulty_pass = blame_pass(trials, findings[0].trial)
+        # A back end may refuse a piece of a model that it runs whole, which says nothing of a pass.
+        failed = [each for each in (findings[0].trial, whole) if each.failure is not None]
+        ran = (each for each in failed if each.failure and not each.failure.cause)
+        report.faulty_pass = blame_pass(trials, next(ran, failed[0]))
     if report.first_not_finite is None:
         broken = (each for each in culprits if each.difference.not_finite)
         if (first := next(broken, None)) is not None:

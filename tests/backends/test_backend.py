@@ -19,6 +19,7 @@ from descant.backends.tabla.backend import TablaBackend
 from descant.builder import Graph
 from descant.ir.signature import main_function
 from descant.passes import Builder, graph, make_pass, pattern
+from descant.passes.registry import PASSES
 from descant.runtime import Device, Host
 
 X = {"x": np.random.default_rng(0).normal(size=(3, 8)).astype(np.float32)}
@@ -260,13 +261,16 @@ def test_the_debugger_blames_a_pass_of_a_plug_in(is_partial):
     assert ("of faulty in the partition part1" in str(report)) == is_partial
 
 
-def test_the_debugger_blames_the_hardwares_arithmetic(monkeypatch):
-    inputs = {"x": X["x"]}
-    text = "(float[3,8] x) => (float[3,8] y) { [fc] y = MatMul(x, w) }"
-    small = descant.quantize(descant.load(with_weights(text, w=np.eye(8) + 0.1)), inputs)
-    report = descant.debug(small, inputs, "tabla", atol=0, steps=0)
-    assert report.faulty_pass is None or report.faulty_pass.name == "convert-quant-to-machine"
-    print(report)
+def test_the_debugger_blames_a_pass_that_fits_a_quantized_model_to_tabla(monkeypatch):
+    @pattern
+    def subtract(op: graph.AddOp, builder: Builder):
+        return graph.SubOp(op.lhs, op.rhs)
+
+    text = "(float[3,8] x) => (float[3,8] y) { p = MatMul(x, w)  y = Add(p, x) }"
+    small = descant.quantize(descant.load(with_weights(text, w=np.eye(8) + 0.1)), X)
+    assert descant.debug(small, X, "tabla", atol=0.1).passed
+    monkeypatch.setitem(PASSES, "graph-fold-affine", lambda: make_pass("planted", subtract))
+    assert descant.debug(small, X, "tabla", atol=0.1).faulty_pass.name == "planted"
 
 
 def test_a_training_step_raises_no_alarm_on_tabla():

@@ -49,6 +49,10 @@ class PartitionBySupport(Partition):
 
     kinds: tuple[DeviceKind, ...] = ()
 
+    def table_limits(self) -> list[int]:
+        largest = {max(self.memory[device] for device in kind.devices) for kind in self.kinds}
+        return sorted(largest, reverse=True)
+
     def cut(self, module: ModuleOp, function: FuncOp) -> None:
         region_dce(function.body)
         units = Units(function)

@@ -1,7 +1,8 @@
 """Turn one function into an acyclic graph of functions, each of which fits on a device."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import product
 from typing import Literal, get_args
 
 from xdsl.context import Context
@@ -63,9 +64,9 @@ class Partition(ModulePass):
                     "only ops without effects or regions"
                 )
         refusals: list[DoesNotFit] = []
-        for share in (None, *_PIECE_SHARES):
+        for split in (None, *self._splits()):
             try:
-                done = self._attempt(ctx, op.clone(), share)
+                done = self._attempt(ctx, op.clone(), split)
             except DoesNotFit as refusal:
                 refusals.append(refusal)
             else:
@@ -74,12 +75,20 @@ class Partition(ModulePass):
                 return
         raise refusals[0]
 
-    def _attempt(self, ctx: Context, module: ModuleOp, share: float | None) -> ModuleOp:
-        if share is not None:
-            piece = int(share * max(self.memory))
+    def table_limits(self) -> list[int]:
+        """The memory of the largest device that may hold a table, or each candidate for that."""
+        return [max(self.memory)]
+
+    def _splits(self) -> Iterator[SplitTables]:
+        for limit, share in product(self.table_limits(), _PIECE_SHARES):
+            piece = int(share * limit)
             # Only a table that has no device of its own, until the pieces get small.
-            over = piece if share < _PIECE_SHARES[1] else int(_PIECE_SHARES[0] * max(self.memory))
-            SplitTables(over, piece).apply(ctx, module)
+            over = piece if share < _PIECE_SHARES[1] else int(_PIECE_SHARES[0] * limit)
+            yield SplitTables(over, piece)
+
+    def _attempt(self, ctx: Context, module: ModuleOp, split: SplitTables | None) -> ModuleOp:
+        if split is not None:
+            split.apply(ctx, module)
         self.cut(module, main_function(module))
         if cause := Plan(module, self.contexts).misfit(self.memory):
             raise DoesNotFit(cause)

@@ -47,7 +47,8 @@ def onnx_model(body):
         # Starting on the first device would take three.
         ("[b] b = Sin(x) [c] c = Relu(x) [y] y = Add(b, c)", [(1, "b"), (0, "c", "y")]),
         (
-            "[a] a = MatMul(x, w) [b] b = Sin(a) [c] c = Cos(a) [d] d = Add(b, c) [y] y = MatMul(d, w)",
+            "[a] a = MatMul(x, w) [b] b = Sin(a) [c] c = Cos(a) "
+            "[d] d = Add(b, c) [y] y = MatMul(d, w)",
             [(0, "a"), (1, "b", "c"), (0, "d", "y")],
         ),
     ],
@@ -162,7 +163,9 @@ def test_the_other_options_keep_to_what_devices_support():
     assert planned([*TABLA_CPU, *TABLA_CPU[::-1]], saturate=True) == [(0, 3, "a", "b"), (1, 2, "y")]
     both = [Device("cpu"), Device("interpreter")]
     assert planned(both, min_devices=2) == [(0, "a"), (1, "b", "y")]
-    with pytest.raises(DescantError, match="'y'.*assigned to device 0, and tabla does not support"):
+    with pytest.raises(
+        DescantError, match=r"'y'.*assigned to device 0, and tabla does not support"
+    ):
         planned(assign={"y": 0})
 
 
