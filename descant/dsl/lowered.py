@@ -116,7 +116,8 @@ class _NodeView(MutableMapping[str, Node]):
             if segment.operand is None:
                 entries |= outputs
                 outputs = {}
-            if (whole := self._graph.whole.get(segment.maker)) is not None:
+            maker = "" if segment.is_added else table.origin_of(segment.start).node
+            if (whole := self._graph.whole.get(maker)) is not None:
                 entries[whole.name] = whole
             elif segment.literals is None:
                 for id in range(segment.start, segment.stop):

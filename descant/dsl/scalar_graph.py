@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
-from descant.backends.tabla.graph.json_writer import VERSION
+from descant.backends.tabla.graph.header import VERSION
 from descant.backends.tabla.graph.node_list import NodeList
 from descant.backends.tabla.graph.raise_to_ir import raise_to_ir
 from descant.backends.tabla.graph.table import FIRST_ID, SINK, SOURCE

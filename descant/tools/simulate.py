@@ -6,8 +6,8 @@ import click
 import orjson
 
 from descant.backends.tabla.hardware.program_files import read_program
+from descant.backends.tabla.hardware.results import named_results
 from descant.backends.tabla.hardware.timing import PHASES
-from descant.backends.tabla.schedule.reading import named_results
 from descant.backends.tabla.simulate.reports import trace_of, utilisation
 from descant.backends.tabla.simulate.simulator import Simulator
 from descant.support.errors import blaming

@@ -41,10 +41,12 @@ def _contents(
         findings = None if report is None else read_findings(report, layers)
     levels, in_int8 = levels_of(module, profile)
     boxes = boxes_of(layers, levels)
-    with warnings.about(schedule):
-        timeline = program and timeline_of(program, boxes_of_nodes(program, module, in_int8, boxes))
     lowered = levels["tabla"].module
     scalars = None if lowered is None else scalars_of(lowered, boxes)
+    with warnings.about(schedule):
+        timeline = program and timeline_of(
+            program, boxes_of_nodes(program.dfg, module, in_int8, scalars, boxes)
+        )
     written = scalars and scalars.operations_by_box(len(boxes))
     layout = lay_out(len(boxes), ((x, n) for n, box in enumerate(boxes) for x in box.reads))
     found = findings.boxes if findings else {}

@@ -32,11 +32,12 @@ class Scalars:
 
 def _owners(table: NodeTable, boxes: Sequence[Box]) -> Array:
     numbers = {(box.kind, box.name): number for number, box in enumerate(boxes)}
-    owners = np.full(len(table), NO_BOX, np.int32)
+    layers = [numbers.get(("layer", origin.node), NO_BOX) for origin in table.origins]
+    owners = np.array(layers, np.int32)[table.origin_ids]
     for segment in table.segments:
-        key = ("input", segment.operand.name) if segment.operand else ("layer", segment.maker)
-        owners[segment.ids] = numbers.get(key, NO_BOX)
-    # The nodes that give a result its final form name no layer, so they go to the one it is from.
+        if segment.operand is not None:
+            owners[segment.ids] = numbers.get(("input", segment.operand.name), NO_BOX)
+    # A node that passes a leaf on as a result has no origin, so it goes to the result's layer.
     for port, ids in zip(table.results, table.result_ids, strict=True):
         output = numbers.get(("output", port.name), NO_BOX)
         sources = boxes[output].reads if output != NO_BOX else []

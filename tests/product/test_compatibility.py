@@ -36,7 +36,8 @@ def test_a_stored_model(name):
     np.testing.assert_allclose(descant.compile(model)({"x": x})["y"], layer(x), atol=tolerance)
 
 
-def test_a_stored_program(cli):
-    assert cli("simulate", SAMPLES / "program.v1", "-o", "y.npz").exit_code == 0
+@pytest.mark.parametrize("name", ["program.v1", "program.v2"])
+def test_a_stored_program(cli, name):
+    assert cli("simulate", SAMPLES / name, "-o", "y.npz").exit_code == 0
     with np.load("y.npz") as results:
         np.testing.assert_array_equal(results["y"], layer(np.array([1, 2, 3])))

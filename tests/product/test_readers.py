@@ -355,7 +355,7 @@ BAD = [
     ("m.srdfg", sub(rb"(?s)(descant_version.{2,6}?)\x01", b"\\1\x02"), "upgrade"),
     ("checkpoint.safetensors", sub(rb'(version\\": )1', rb"\g<1>2"), "upgrade"),
     ("profile.json", sub(rb'profile":1', b'profile":2'), "upgrade"),
-    ("program/program.json", sub(rb'"version":1', b'"version":2'), "upgrade"),
+    ("program/program.json", sub(rb'"version":2', b'"version":3'), "upgrade"),
     ("profile.yaml", lambda _: ALIASES, "aliases"),
     ("profile.yaml", lambda _: deep(500), "nested too deeply"),
     ("m.zip", zeros_in_zip("main/model", 2**40), "unpacks to"),

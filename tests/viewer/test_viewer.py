@@ -17,9 +17,11 @@ import pytest
 from support.digits import data, mlp
 from support.oracles import parse_onnx, read_nodes
 
+from descant.passes.pipelines import lower
 from descant.viewer.layout import BOX_HEIGHT, BOX_WIDTH, lay_out
 
 ROOT = Path(__file__).parents[2]
+SAMPLES = ROOT / "tests/samples"
 STEP = """(float[3] x, float y, float[3] w) => (float[3] new_w) {
     products = Mul(w, x)
     h = ReduceSum<keepdims = 0>(products)
@@ -274,6 +276,58 @@ def test_a_schedule_of_the_float_model_is_told_from_the_int8_levels(view, cli):
     cli("profile", "step.onnx", "--inputs", "sample.npz", "-o", "p.json")
     page = view("step.onnx", "--profile", "p.json", "--schedule", "program")
     assert "not of its int8 form" in page["warnings"][0]
+
+
+@pytest.fixture
+def lowerings(monkeypatch):
+    """The levels at which a model is lowered only to compare it with a schedule."""
+    levels = []
+
+    def counted(module, stage, optimize, divider):
+        levels.append(optimize)
+        return lower(module, stage, optimize, divider)
+
+    monkeypatch.setattr("descant.viewer.matching.lower", counted)
+    return levels
+
+
+@pytest.mark.parametrize(("options", "expected"), [("", []), ("--divider", [1])])
+def test_a_program_says_how_it_was_lowered(view, cli, lowerings, options, expected):
+    model = SAMPLES / "quantized.v1.mlir"
+    np.savez("x.npz", x=[1, 2, 3])
+    cli("schedule", model, "--inputs", "x.npz", "-o", "program", *options.split())
+    actions = set().union(*actions_by_box(view(model, "--schedule", "program")).values())
+    assert ("/" in actions, lowerings) == (bool(options), expected)
+    result = cli("view", "step.onnx", "--schedule", "program", "-o", "page.html")
+    assert (result.exit_code, lowerings) == (2, expected * 2)
+
+
+def test_the_level_of_a_json_file_is_searched_for(view, cli, lowerings):
+    text = """(float[1,1,3] x) => (float[1,1,3] y) <float[1,1,3] k = {2, 3, 4}> {
+        [conv] y = Conv<pads = [1, 1]>(x, k)
+    }"""
+    onnx.save(parse_onnx(text), "conv.onnx")
+    np.savez("x.npz", x=[[[1, 2, 3]]])
+    cli("compile", "conv.onnx", "-O0", "-o", "conv.json")
+    cli("schedule", "conv.json", "--inputs", "x.npz", "-o", "program")
+    assert actions_by_box(view("conv.onnx", "--schedule", "program")) == {"conv": {"*", "+"}}
+    assert lowerings == [0]
+
+
+@pytest.mark.parametrize("program", ["program.v1", "program.v2"])
+def test_a_stored_program(view, program):
+    page = view(SAMPLES / "dataflow.v1.mlir", "--schedule", SAMPLES / program)
+    assert set().union(*actions_by_box(page).values()) == {"*", "+"}
+    assert page["warnings"] == []
+
+
+def test_a_program_with_an_undefined_node_is_refused(view, cli):
+    schedule_step(cli)
+    whole = json.loads(Path("program/dfg.json").read_text())
+    whole["nodes"][-1]["args"][0] = 999
+    Path("program/dfg.json").write_text(json.dumps(whole))
+    result = cli("view", "step.onnx", "--schedule", "program", "-o", "page.html")
+    assert result.exit_code == 2 and "dfg.json uses 999" in result.stderr
 
 
 def test_the_programs_of_the_accelerators_own_compiler(view, corpus):

@@ -52,7 +52,6 @@ class AluOp(PointwiseOp, NodesOp, ABC):
     """
 
     OPCODE: ClassVar[Opcode]
-    IDENTITY: ClassVar[float | None] = None
 
     def infer_type(self) -> TensorType:
         reads = static_reads(self, self.OPCODE.arity)
@@ -72,10 +71,10 @@ class AluOp(PointwiseOp, NodesOp, ABC):
         return prod(self.shape)
 
     def _unchanged_operand(self) -> Read | None:
-        if self.IDENTITY is None:
+        if (identity := self.OPCODE.identity) is None:
             return None
-        # The machine's zero has no sign.
-        return self.other_of_identity(self.IDENTITY, self.OPCODE.commutes, signed_zero=False)
+        # TABLA's zero has no sign.
+        return self.other_of_identity(identity, self.OPCODE.commutes, signed_zero=False)
 
     def simplify(self) -> SSAValue | None:
         read = self._unchanged_operand()
@@ -91,28 +90,24 @@ class AluOp(PointwiseOp, NodesOp, ABC):
 class AddOp(AluOp):
     name = "tabla.add"
     OPCODE: ClassVar = Opcode.ADD
-    IDENTITY: ClassVar = 0
 
 
 @irdl_op_definition
 class SubOp(AluOp):
     name = "tabla.sub"
     OPCODE: ClassVar = Opcode.SUB
-    IDENTITY: ClassVar = 0
 
 
 @irdl_op_definition
 class MulOp(AluOp):
     name = "tabla.mul"
     OPCODE: ClassVar = Opcode.MUL
-    IDENTITY: ClassVar = 1
 
 
 @irdl_op_definition
 class DivOp(AluOp):
     name = "tabla.div"
     OPCODE: ClassVar = Opcode.DIV
-    IDENTITY: ClassVar = 1
 
 
 @irdl_op_definition

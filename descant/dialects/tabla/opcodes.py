@@ -59,6 +59,11 @@ class Opcode(Enum):
         return self.name in ("ADD", "MUL", "EQ", "NE")
 
     @property
+    def identity(self) -> int | None:
+        """The right operand that leaves the left one unchanged."""
+        return {"ADD": 0, "SUB": 0, "MUL": 1, "DIV": 1}.get(self.name)
+
+    @property
     def needs_reals(self) -> bool:
         return self.name in ("DIV", "SIGMOID", "GAUSSIAN", "SQRT", "SIGMOID_SYMMETRIC", "LOG")
 

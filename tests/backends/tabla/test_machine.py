@@ -13,15 +13,17 @@ from support import digits, oracles
 
 import descant
 from descant import DescantError, models
-from descant.api.scheduling import nodes_of, schedule
+from descant.api.scheduling import dfg_of, schedule
 from descant.backends.tabla.hardware.config import Config
 from descant.backends.tabla.hardware.dfg import Dfg, DfgNode
 from descant.backends.tabla.hardware.instructions import Instruction, Kind, Source, Widths
 from descant.backends.tabla.hardware.program import Program
 from descant.backends.tabla.hardware.program_files import read_program
-from descant.backends.tabla.schedule.reading import named_results, to_dfg
+from descant.backends.tabla.hardware.results import named_results
 from descant.backends.tabla.schedule.scheduler import Schedule
 from descant.backends.tabla.simulate.simulator import Simulator
+from descant.dialects.tabla.alu import compute
+from descant.dialects.tabla.opcodes import Opcode
 
 ROOT = Path(__file__).parents[3]
 RECORDED = ["linear_5", "linear_55", "logistic_54", "svm_54", "svm_wifi_10_5"]
@@ -157,6 +159,17 @@ def test_a_random_graph(seed):
     run = Simulator(plan.program(dfg)).worst_run()
     assert run.outputs == in_numpy(dfg)
     assert plan.lower_bound <= run.cycles
+
+
+@pytest.mark.parametrize("spelling", [*"+-*/<>", "<=", ">=", "==", "!="])
+def test_the_alu_on_arrays(spelling):
+    edges = np.int32([0, 1, -1, 7, 2**15 - 1, 2**15, -(2**15) - 1, 2**31 - 1, -(2**31)])
+    a, b = (each.ravel() for each in np.meshgrid(edges, edges))
+    with np.errstate(all="ignore"):
+        special = {"*": a.astype("i2") * b, "/": a.astype("u4") // b.astype("u4")}
+        expected = special[spelling] if spelling in special else oracles.OPERATORS[spelling](a, b)
+    opcode = next(each for each in Opcode if each.spelling == spelling)
+    np.testing.assert_array_equal(compute("divider", opcode, a, b), expected.astype("i4"))
 
 
 def small_integers(model, seed=0):
@@ -303,12 +316,12 @@ def test_the_manuals_digits_classify_as_on_the_tabla_back_end(cli):
         result = cli(*shlex.split(line)[1:])
         assert result.exit_code == 0, result.stderr
     model = descant.load("mlp.json")
-    run, nodes = descant.compile(model, "tabla"), nodes_of(model, False)
+    run = descant.compile(model, "tabla")
     with np.load("scores.npz") as scores:
         np.testing.assert_array_equal(scores["y"], run({"x": images[:1]})["y"])
-    plan, right = Schedule(to_dfg(nodes, {"x": images[:1]}), Config()), 0
+    plan, right = Schedule(dfg_of(model, {"x": images[:1]}), Config()), 0
     for image, label in zip(images[:6, None], labels, strict=False):
-        dfg = to_dfg(nodes, {"x": image})
+        dfg = dfg_of(model, {"x": image})
         scores = named_results(dfg, Simulator(plan.program(dfg)).run(0).outputs)["y"]
         np.testing.assert_array_equal(scores, run({"x": image})["y"])
         right += scores.argmax() == label

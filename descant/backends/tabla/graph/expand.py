@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import SSAValue
 
 from descant.backends.tabla.graph.table import NodeTable, Segment
 from descant.backends.tabla.graph.table_builder import TableBuilder
@@ -31,7 +31,8 @@ def build_table(
     """With `simplify`, single nodes that multiply by a literal 0 or 1, or add 0, are left out."""
     check_size(function, max_nodes)
     signature, ops = Signature.of(function), list(function.body.ops)[:-1]
-    graph = TableBuilder(number_type(function))
+    origins = [Origin(), *map(Origin.of, ops)]
+    graph = TableBuilder(number_type(function), len(origins))
     updated = {port.updates for port in signature.results}
 
     ids: dict[SSAValue, Array] = {}
@@ -42,9 +43,9 @@ def build_table(
     weight_ports = _weight_ports(weights, signature)
     for port in weight_ports:
         graph.add_leaves(port)
-    names = _Names([*signature.arguments, *weight_ports], ops)
+    names = _Names([*signature.arguments, *weight_ports], origins)
 
-    for op in ops:
+    for position, op in enumerate(ops, 1):
         operands = [ids[operand] for operand in op.operands]
         match op:
             case ConstantBase(weight=None):
@@ -54,9 +55,9 @@ def build_table(
             case MovesElements():
                 made = op.move(*operands)
             case NodesOp():
-                first = len(graph.segments)
+                first, graph.origin = len(graph.segments), position
                 made = op.expand(graph.add_simplified if simplify else graph.add_nodes, operands)
-                graph.segments[first:] = names.rename(graph.segments[first:], op)
+                graph.segments[first:] = names.rename(graph.segments[first:], op, origins[position])
             case _:
                 raise DescantError(f"{describe(op)}: {op.name} has no place in a TABLA graph")
         ids[op.results[0]] = np.asarray(made)
@@ -69,12 +70,11 @@ def build_table(
         graph.dtype,
         [*signature.arguments, *weight_ports],
         signature.results,
-        [
-            s if s.name or not s.opcode else replace(s, name=names.claim("result"))
-            for s in graph.segments
-        ],
+        [replace(s, name=names.claim("result")) if s.is_added else s for s in graph.segments],
         graph.parents(),
         graph.results,
+        origins,
+        graph.origin_ids(),
         alu_of(function),
     )
 
@@ -104,7 +104,7 @@ def number_type(function: FuncOp) -> DType:
 
 
 def _weight_ports(weights: Sequence[ConstantBase], signature: Signature) -> list[Port]:
-    """A single number goes to the machine's meta memory, and a tensor to its weight memory."""
+    """A single number is a `param`, held with the constants, and a tensor is a `state`."""
     ports: dict[str, Port] = {}
     arguments = {port.name for port in signature.arguments}
     for op in weights:
@@ -120,9 +120,9 @@ def _weight_ports(weights: Sequence[ConstantBase], signature: Signature) -> list
 class _Names:
     """Distinct names for segments. What leads up to `h` is called `h.1`, `h.2` and so on."""
 
-    def __init__(self, operands: Sequence[Port], ops: Sequence[Operation]):
+    def __init__(self, operands: Sequence[Port], origins: Sequence[Origin]):
         self.taken = {port.name for port in operands}
-        self.reserved = {Origin.of(op).tensor for op in ops}
+        self.reserved = {origin.tensor for origin in origins}
         self.suffixes = Counter[str]()
 
     def claim(self, base: str, *, is_owner: bool = False) -> str:
@@ -133,12 +133,11 @@ class _Names:
         self.taken.add(name)
         return name
 
-    def rename(self, segments: Sequence[Segment], op: NodesOp) -> list[Segment]:
-        origin = Origin.of(op)
+    def rename(self, segments: Sequence[Segment], op: NodesOp, origin: Origin) -> list[Segment]:
         base = origin.tensor or origin.node or op.result.name_hint or op.name.split(".")[1]
         last = self.claim(base, is_owner=bool(origin.tensor))
         if isinstance(op, TreeOp) and not op.shape and op.node_count() == op.terms - 1:
-            # As in PolyMath, the joints of a full sum go by their place in the queue.
+            # As in PolyMath, the additions of a full sum are numbered by their place in the queue.
             renamed, first = [], op.terms
             for segment in segments:
                 elements = segment.elements_of(segment.start, segment.stop) + first
@@ -147,4 +146,4 @@ class _Names:
         else:
             renamed = [replace(segment, name=self.claim(base)) for segment in segments[:-1]]
             renamed += [replace(segment, name=last) for segment in segments[-1:]]
-        return [replace(segment, maker=origin.node) for segment in renamed]
+        return renamed

@@ -12,17 +12,15 @@ from typing import Any
 
 import numpy as np
 
-from descant.backends.tabla.graph.json_writer import VERSION
+from descant.backends.tabla.graph.header import read_header
 from descant.backends.tabla.graph.names import has_bare_name, split_element
 from descant.backends.tabla.graph.node_list import Leaf, NodeList
 from descant.dialects.tabla.limits import LARGEST_ID, MAX_NODES
-from descant.ir.quantized import Uniform
 from descant.ir.signature import Port, Role
-from descant.ir.types import DTYPES, MAX_RANK
+from descant.ir.types import MAX_RANK
 from descant.support.arrays import FLOAT64, Array, DType, show_shape
-from descant.support.errors import DescantError, check_version
+from descant.support.errors import DescantError
 
-_NUMBER_TYPES = ("float32", "float64", "int32", "int64")
 _ROLES = {"state": Role.STATE, "model": Role.STATE, "param": Role.PARAM, "constant": Role.PARAM}
 
 
@@ -87,7 +85,7 @@ def _group(named: Iterable[tuple[int, str]], declared: Sequence[Port]) -> dict[s
 
 
 def find_interface(nodes: NodeList) -> Interface:
-    dtype, declared, results, defaults = _read_header(nodes.header)
+    dtype, declared, results, defaults = read_header(nodes.header)
     names = {port.name for port in declared}
     leaves: dict[int, Leaf] = {}
     literals: dict[int, float] = {}
@@ -108,37 +106,6 @@ def find_interface(nodes: NodeList) -> Interface:
     placed = _infer_results(nodes, operands) if nodes.header is None else _find(nodes, results)
     values = _numbers(list(literals.values()), dtype, "a literal")
     return Interface(dtype, operands, placed, np.array(list(literals), np.int64), values)
-
-
-def _read_header(header: Any) -> tuple[DType, list[Port], list[Port], set[str]]:
-    if header is None:
-        return FLOAT64, [], [], set()
-
-    def port(entry: Any) -> Port:
-        name, shape, updates = entry["name"], tuple(entry["shape"]), entry.get("updates")
-        if not (
-            isinstance(name, str)
-            and isinstance(updates, str | None)
-            and all(type(size) is int and size >= 0 for size in shape)
-            and len(shape) <= MAX_RANK
-            and math.prod(size or 1 for size in shape) <= LARGEST_ID
-        ):
-            raise ValueError
-        labels = tuple(map(str, entry["labels"])) if "labels" in entry else None
-        role, dtype = Role(entry["role"]), DTYPES[entry["type"]]
-        if (scaled := entry.get("quantized")) is not None:
-            numbers = scaled["scales"], scaled["zero_points"], scaled["axis"]
-            scaled = Uniform.of(DTYPES[scaled["storage"]], *numbers)
-        return Port(name, role, shape, dtype, updates=updates, labels=labels, quantized=scaled)
-
-    try:
-        check_version(header["version"], VERSION, "Descant's TABLA header")
-        dtype = DTYPES[_NUMBER_TYPES[_NUMBER_TYPES.index(header["type"])]]
-        operands, results = ([port(entry) for entry in header[k]] for k in ("operands", "results"))
-        defaults = {entry["name"] for entry in header["operands"] if entry.get("default")}
-    except (KeyError, TypeError, ValueError):
-        raise DescantError("the `descant` header on the source node is damaged") from None
-    return dtype, operands, results, defaults
 
 
 def _literal(leaf: Leaf) -> float | None:

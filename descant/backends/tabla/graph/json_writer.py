@@ -6,7 +6,12 @@ from typing import IO, Any, Literal, get_args
 import numpy as np
 import orjson
 
-from descant.backends.tabla.graph.names import has_bare_name, index_pieces, split_element
+from descant.backends.tabla.graph.header import header_of
+from descant.backends.tabla.graph.names import (
+    check_distinct,
+    index_pieces,
+    literal_text,
+)
 from descant.backends.tabla.graph.table import FIRST_ID, SINK, SOURCE, NodeTable, Segment
 from descant.backends.tabla.graph.text_columns import (
     Piece,
@@ -16,13 +21,11 @@ from descant.backends.tabla.graph.text_columns import (
     render,
     side_by_side,
 )
-from descant.ir.quantized import Uniform
+from descant.dialects.tabla.alu import WORDS
 from descant.ir.signature import Port, Role
 from descant.support import progress
 from descant.support.arrays import Array
 from descant.support.errors import DescantError, listing, warn
-
-VERSION = 1
 
 JsonDialect = Literal["current", "legacy"]
 DIALECTS: tuple[JsonDialect, ...] = get_args(JsonDialect)
@@ -37,20 +40,14 @@ LEGACY_ROLES = {
 # A block's text stays within the processor's second-level cache.
 _BLOCK_NODES = 4096
 _BLOCK_CELLS = 16 * _BLOCK_NODES
-_MEMORY = np.iinfo(np.int16)
 
 
 def _escape(name: str) -> bytes:
     return orjson.dumps(name)[1:-1]
 
 
-def _scales(uniform: Uniform) -> dict[str, Any]:
-    numbers = {"scales": uniform.scales, "zero_points": uniform.zero_points}
-    return {"storage": uniform.storage.name, **numbers, "axis": uniform.axis}
-
-
 def truncate(values: Array) -> Array:
-    """`computed`: the value cut toward zero, as the integer machine holds it."""
+    """`computed`: the value cut toward zero, as the integer hardware holds it."""
     if values.dtype.kind != "f":
         return values
     return np.clip(values, -(2.0**62), 2.0**62).astype(np.int64)
@@ -86,7 +83,7 @@ class JsonWriter:
             raise DescantError(fault)
         self.operand_names = {port.name for port in table.operands}
         for ports in (table.operands, table.results):
-            _check_distinct(ports, self.legacy)
+            check_distinct(ports, legacy=self.legacy)
         self.sink_position = np.full(len(table), -1, np.int32)
         self.sink_position[table.sink_parents] = np.arange(len(table.sink_parents))
         self.result_starts = np.cumsum([0, *map(len, table.result_ids)])
@@ -113,7 +110,7 @@ class JsonWriter:
         for segment in self.table.segments:
             if segment.opcode is None and segment in self.has_values:
                 values = self.values[segment.ids]
-                changed = values[np.clip(truncate(values), _MEMORY.min, _MEMORY.max) != values]
+                changed = values[np.clip(truncate(values), WORDS[0], WORDS[-1]) != values]
                 if len(changed):
                     lost[segment.name or f"{changed[0]:g}"] = changed[0].item()
         if lost and not self.legacy:
@@ -123,28 +120,6 @@ class JsonWriter:
                 "the hardware reads `computed`, which is cut toward zero: scale the model to "
                 "integers before running it there"
             )
-
-    def _header(self) -> dict[str, Any]:
-        def entry(port: Port) -> dict[str, Any]:
-            return {
-                "name": port.name,
-                "role": port.role.value,
-                "shape": port.shape,
-                "type": port.dtype.name,
-                **({} if port.default is None else {"default": True}),
-                **({} if port.updates is None else {"updates": port.updates}),
-                **({} if port.labels is None else {"labels": port.labels}),
-                **({} if port.quantized is None else {"quantized": _scales(port.quantized)}),
-            }
-
-        return {
-            "version": VERSION,
-            "arithmetic": "real" if self.table.dtype.kind == "f" else "integer",
-            **({} if self.table.alu is None else {"machine": self.table.alu}),
-            "type": self.table.dtype.name,
-            "operands": [entry(port) for port in self.table.operands],
-            "results": [entry(port) for port in self.table.results],
-        }
 
     def _end_node(self, id: int, parents: Array | list[int], children: Array | list[int]) -> bytes:
         node: dict[str, Any] = {
@@ -156,14 +131,17 @@ class JsonWriter:
             "operation": "source" if id == SOURCE else "sink",
         }
         if id == SOURCE:
-            node["descant"] = self._header()
+            node["descant"] = header_of(self.table)
         if self.distances is not None:
             del node["dfg_node_name"]
             node = dict(sorted({**node, "dist2sink": int(self.distances[id])}.items()))
         return orjson.dumps(node, option=orjson.OPT_SERIALIZE_NUMPY)
 
     def blocks(self, segment: Segment) -> Iterator[tuple[int, int]]:
-        """Ranges of ids. Every line is padded to the longest, so hubs get blocks of their own."""
+        """Ranges of ids.
+
+        Every line is padded to the longest, so a node with many children gets its own.
+        """
         offsets, start = self.table.children.offsets, segment.start
         while start < segment.stop:
             stop = min(start + _BLOCK_NODES, segment.stop)
@@ -183,7 +161,8 @@ class JsonWriter:
             "children": [b"[", lists(children.offsets[start : stop + 1], children.ids), b"]"],
         }
         if segment.literals is not None:
-            text = np.array([self._literal_text(number) for number in self.values[ids].tolist()])
+            literals = self.values[ids].tolist()
+            text = np.array([literal_text(x, self.operand_names).encode() for x in literals])
             fields["dataType"] = [b'"constant"']
             fields["dfg_node_name"] = [text]
             fields["computed"] = []
@@ -217,13 +196,6 @@ class JsonWriter:
     def _role(self, port: Port) -> bytes:
         return orjson.dumps(LEGACY_ROLES[port.role] if self.legacy else port.role.value)
 
-    def _literal_text(self, number: float) -> bytes:
-        text = str(int(number)) if number == int(number) and abs(number) < 2**53 else repr(number)
-        # An ONNX tensor may well be called "1", and the older dialect gives both one role.
-        while text in self.operand_names and "e" not in text:
-            text += "0" if "." in text else ".0"
-        return text.encode()
-
     def _results(self, positions: Array) -> tuple[list[Piece], list[Piece]]:
         """The role and the `result` key of nodes at these places in the sink's list, or at -1."""
         which = np.searchsorted(self.result_starts, positions, "right") - 1
@@ -242,11 +214,3 @@ class JsonWriter:
         for rows, text in keys:
             column[rows] = text
         return [roles], [column]
-
-
-def _check_distinct(ports: Sequence[Port], legacy: bool) -> None:
-    tensors = {port.name for port in ports if not has_bare_name(port.shape)}
-    for port in ports:
-        name, index = split_element(port.name)
-        if index and (legacy or has_bare_name(port.shape)) and name in tensors:
-            raise DescantError(f"in TABLA's JSON, {port.name!r} would be an element of {name!r}")

@@ -11,6 +11,7 @@ import numpy as np
 
 from descant.dialects.tabla.alu import as_word, compute
 from descant.dialects.tabla.opcodes import Opcode
+from descant.ir.origin import Origin
 from descant.ir.signature import Port
 from descant.support.arrays import Array, DType, Shape, widen
 
@@ -34,8 +35,8 @@ class Segment:
     literals: Array | None = None
     elements: Array | None = None
     """Which elements of `shape` are left, if some were dropped as unused."""
-    maker: str = ""
-    """The user's name for the node of the model that they come from."""
+    is_added: bool = False
+    """Whether they exist only to give a result the form that VeriGOOD's back end needs."""
 
     @property
     def ids(self) -> slice:
@@ -87,6 +88,10 @@ class NodeTable:
     """Two rows: each node's left and right operand, or `SOURCE` where it has none."""
     result_ids: Sequence[Array]
     """For each result, its nodes in row-major order."""
+    origins: Sequence[Origin]
+    """The user's nodes, one for each op. The first is empty."""
+    origin_ids: Array
+    """For each node, its position in `origins`. Leaves have 0."""
     alu: str | None = None
     """The variant of the ALU whose integer arithmetic it follows, if it was made for one."""
 
@@ -100,6 +105,9 @@ class NodeTable:
     @cached_property
     def children(self) -> Adjacency:
         return Adjacency.of_children(self.parents, self.sink_parents)
+
+    def origin_of(self, id: int) -> Origin:
+        return self.origins[self.origin_ids[id]]
 
     def leaf_values(self, segment: Segment, arrays: Sequence[Array | None]) -> Array | None:
         """The values of a segment of leaves, if they are known, given the arguments' arrays."""
@@ -135,7 +143,7 @@ class NodeTable:
         return values
 
     def first_not_finite(self, values: Array) -> str | None:
-        """Name the first node whose value the machine could not hold."""
+        """Name the first node whose value the hardware could not hold."""
         if (finite := np.isfinite(values)).all():
             return None
         node = int(finite.argmin())

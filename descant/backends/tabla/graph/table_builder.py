@@ -1,4 +1,4 @@
-"""A node table under construction, and the form that TABLA's back end wants its results in."""
+"""Builds a node table, and gives its results the form that VeriGOOD's back end needs."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 
 from descant.backends.tabla.graph.table import FIRST_ID, SINK, SOURCE, Segment
-from descant.dialects.tabla.nodes import ALU_OPS
 from descant.dialects.tabla.opcodes import OPCODES, Opcode
 from descant.ir.signature import Port
 from descant.support.arrays import Array, DType, Shape, widen, without_repeats
@@ -16,13 +15,17 @@ from descant.support.errors import warn
 class TableBuilder:
     """Each `add_` method returns the ids of its nodes, in the shape of their tensor."""
 
-    def __init__(self, dtype: DType):
+    def __init__(self, dtype: DType, origin_count: int):
         self.dtype = dtype
+        self.origin: int | Array = 0
+        """The origin of the next nodes, as in `NodeTable.origin_ids`: one for all, or one each."""
         self.count = FIRST_ID
         self.segments: list[Segment] = []
         self.leaves: dict[str, Array] = {}
         self.results: list[Array] = []
         self._parents = [np.zeros((2, FIRST_ID), np.int32)]
+        self._origin_dtype = np.min_scalar_type(origin_count)
+        self._origin_ids = [np.zeros(FIRST_ID, self._origin_dtype)]
         self._literals: dict[float | None, int] = {}
 
     def _append(self, segment: Segment, *operands: Array) -> Array:
@@ -32,6 +35,8 @@ class TableBuilder:
             for row, operand in enumerate(operands):
                 parents[row] = operand
             self._parents.append(parents.reshape(2, size))
+            origin = 0 if segment.opcode is None else self.origin
+            self._origin_ids.append(np.full(size, origin, self._origin_dtype))
             self.segments.append(segment)
             self.count = segment.stop
         return np.arange(segment.start, segment.stop, dtype=np.int32).reshape(segment.shape)
@@ -49,8 +54,11 @@ class TableBuilder:
         return self._append(segment, *operands)
 
     def add_simplified(self, opcode: Opcode, /, *operands: Array) -> Array:
-        """This reaches what no array op can, such as the products with a convolution's padding."""
-        identity = self._literals.get(ALU_OPS[opcode].IDENTITY)
+        """Leave out single nodes that add a literal 0, or multiply by a literal 0 or 1.
+
+        Canonicalization does that only for whole arrays, and so misses a convolution's padding.
+        """
+        identity = self._literals.get(opcode.identity)
         zero = self._literals.get(0) if opcode is Opcode.MUL else None
         if identity is None and zero is None:
             return self.add_nodes(opcode, *operands)
@@ -83,6 +91,17 @@ class TableBuilder:
             self._parents = [np.concatenate(self._parents, axis=1)]
         return self._parents[0]
 
+    def origin_ids(self) -> Array:
+        if len(self._origin_ids) > 1:
+            self._origin_ids = [np.concatenate(self._origin_ids)]
+        return self._origin_ids[0]
+
+    def _add_in_place_of(self, originals: Array, opcode: Opcode, /, *operands: Array) -> Array:
+        """Nodes that give the values of `originals` another form, and so have their origins."""
+        self.origin = self.origin_ids()[originals]
+        segment = replace(self._segment("", originals.shape), opcode=opcode, is_added=True)
+        return self._append(segment, *operands)
+
     def finish_results(self, ports: Sequence[Port]) -> None:
         """Give each result element a node that only the sink reads, as the back end needs."""
         self._prune([self.leaves[port.updates] for port in ports if port.updates is not None])
@@ -107,7 +126,9 @@ class TableBuilder:
                 chosen = again & (wanted == code)
                 opcode = Opcode.PASS if code < 0 else OPCODES[code]
                 sources = [originals[chosen]] if code < 0 else parents[:, originals[chosen]]
-                ids[chosen] = self.add_nodes(opcode, *sources[: opcode.arity])
+                ids[chosen] = self._add_in_place_of(
+                    originals[chosen], opcode, *sources[: opcode.arity]
+                )
         if self.count > before:
             self._prune([])
 
@@ -118,11 +139,11 @@ class TableBuilder:
         wrong = (lhs != weights) & (ids != weights)
         if not wrong.any():
             return
-        add, codes = self.add_nodes, self._codes()[ids]
+        add, codes = self._add_in_place_of, self._codes()[ids]
         for code, opcode in enumerate(OPCODES):
             if opcode.commutes:
                 swap = wrong & (rhs == weights) & (codes == code)
-                ids[swap] = add(opcode, rhs[swap], lhs[swap])
+                ids[swap] = add(ids[swap], opcode, rhs[swap], lhs[swap])
                 wrong &= ~swap
         if wrong.any() and self.dtype.kind == "f":
             warn(
@@ -130,7 +151,8 @@ class TableBuilder:
                 f"{port.updates!r} is stored as w - (w - v), which loses a v much smaller than w; "
                 "write the update as w - step, or make it a plain output"
             )
-        ids[wrong] = add(Opcode.SUB, weights[wrong], add(Opcode.SUB, weights[wrong], ids[wrong]))
+        values, weights = ids[wrong], weights[wrong]
+        ids[wrong] = add(values, Opcode.SUB, weights, add(values, Opcode.SUB, weights, values))
 
     def _codes(self) -> Array:
         """Each node's place in `OPCODES`, or -1."""
@@ -154,6 +176,7 @@ class TableBuilder:
             return
         new_id = np.cumsum(live, dtype=np.int32) - 1
         self._parents = [new_id[parents[:, live]]]
+        self._origin_ids = [self.origin_ids()[live]]
         self.results = [new_id[ids] for ids in self.results]
         self.leaves = {name: new_id[ids] for name, ids in self.leaves.items()}
         segments, self.segments, self.count = self.segments, [], FIRST_ID

@@ -1,22 +1,34 @@
-"""The shape and sizes of a TABLA build."""
+"""The shape and sizes of a TABLA build. `timing.py` has its latencies.
+
+Processing engines (PEs) are grouped in processing units (PUs). The PEs of a PU form a ring with a
+bus, and so do the first PEs of all PUs, which are called heads.
+"""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, fields
 from typing import Any
 
+from descant.backends.tabla.hardware.timing import Link
+from descant.dialects.tabla.alu import ARITHMETIC, RESULT_BITS, WORD_BITS
+from descant.dialects.tabla.opcodes import Opcode
 from descant.support.errors import DescantError, listing
 
 LANES, PORTS = 16, 4
-"""Of the memory interface. Its instruction word has room for just these."""
+"""The memory interface has 16 lanes on four AXI ports. Its instructions have room for no more."""
 NM_WORDS = 16
+"""The size of a PE's memory for constants."""
+MOST_MEMORY_INSTRUCTIONS = 1 << 13
+"""The width of their address is fixed in mem_interface.v."""
+LEAST_BUILT_PES = 2 * LANES
+"""With fewer, VeriGOOD's Verilog never finishes loading."""
 
 _FIXED = {
     "num_axi": PORTS,
     "num_lanes": LANES,
-    "input_bitwidth": 16,
-    "interim_bitwidth": 32,
-    "bus_bitwidth": 32,
+    "input_bitwidth": WORD_BITS,
+    "interim_bitwidth": RESULT_BITS,
+    "bus_bitwidth": RESULT_BITS,
 }
 _UNUSED = ("pes_per_lane", "op_bit", "ns_bit", "index_bit", "nn_nb_bit", "hex")
 
@@ -69,6 +81,27 @@ class Config:
         """A head has the links to other PUs, and no memory but NI."""
         return pe % self.pes_per_pu == 0
 
+    def head_of(self, pe: int) -> int:
+        return pe - pe % self.pes_per_pu
+
+    def place_on(self, link: Link, pe: int) -> int:
+        """A PE's position on the ring and the bus that a link belongs to."""
+        return pe // self.pes_per_pu if link.joins_pus else pe % self.pes_per_pu
+
+    @property
+    def bus_fields(self) -> tuple[int, int]:
+        """The bits of an instruction for its target on the PEs' bus, and on the PUs' bus."""
+        return self.pes_per_pu.bit_length(), self.num_pus.bit_length()
+
+    @property
+    def pes_per_lane(self) -> int:
+        return max(1, self.num_pes // LANES)
+
+    def has(self, opcode: Opcode, pe: int = 0) -> bool:
+        """Whether a PE implements an operation. Only PE 0 can have a divider."""
+        return opcode in ARITHMETIC and (opcode is not Opcode.DIV or (self.divider and pe == 0))
+
     @property
     def data_pes(self) -> list[int]:
+        """The PEs that have memories for inputs, weights and constants."""
         return [pe for pe in range(self.num_pes) if not self.is_head(pe)]

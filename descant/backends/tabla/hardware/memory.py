@@ -1,4 +1,4 @@
-"""The memory interface: rows of 16 lanes, and the instructions that deal a sample out of them."""
+"""The memory interface: it reads rows of 16 words, and its instructions send them to the PEs."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from enum import IntEnum
@@ -25,8 +25,8 @@ class MemoryInstruction(NamedTuple):
     slots: Mapping[int, int] = {}
     """For each lane that a shift writes, which of its PEs: number `lane + 16 * slot`."""
 
-    def encode(self) -> int:
-        lanes = sum((slot << 1 | 1) << 3 * lane for lane, slot in self.slots.items())
+    def encode(self, lane_bits: int = 3) -> int:
+        lanes = sum((slot << 1 | 1) << lane_bits * lane for lane, slot in self.slots.items())
         return (
             lanes << 8 | _ND * (self.action != Action.READ) << 6 | self.action << 4 | self.argument
         )

@@ -13,10 +13,13 @@ from descant.backends.tabla.hardware.dfg import Dfg, DfgNode
 from descant.backends.tabla.hardware.instructions import Widths
 from descant.backends.tabla.hardware.memory import MEMORY_WORD_BITS, MemoryInstruction
 from descant.backends.tabla.hardware.program import Output, Program
+from descant.dialects.tabla.alu import WORDS
+from descant.ir.origin import Origin
 from descant.support.errors import DescantError, blaming, check_version
 from descant.support.files import read_json_file
 
-VERSION = 1
+VERSION = 2
+"""Version 1 lacks `origins` and `optimize` in `dfg.json`."""
 _MOST_INDEX_BITS = 24
 
 
@@ -25,6 +28,10 @@ def write_program(program: Program, folder: Path) -> None:
     nodes = [
         {"id": id, "op": op, "type": type, "args": args} | ({} if args else {"value": value})
         for id, (op, type, args, value) in program.dfg.nodes.items()
+    ]
+    origins = [
+        {"first": id} | {key: x for key, x in asdict(origin).items() if x}
+        for id, origin in program.dfg.origins
     ]
     total = program.widths.total
     files: dict[str, dict[str, Any]] = {
@@ -44,6 +51,7 @@ def write_program(program: Program, folder: Path) -> None:
             ],
         },
         "dfg.json": {"nodes": nodes, "outputs": [each._asdict() for each in program.outputs]}
+        | {"origins": origins, "optimize": program.dfg.optimize}
         | ({} if program.dfg.header is None else {"descant": program.dfg.header}),
     }
     for name, entries in files.items():
@@ -80,6 +88,17 @@ def _lists(entries: Any, key: str, count: int) -> list[Any]:
     return entries[key]
 
 
+def _origins(entries: Any) -> list[tuple[int, Origin]]:
+    defaults, runs = asdict(Origin()), dict[int, Origin]()
+    for entry in entries:
+        values = {key: entry.get(key, default) for key, default in defaults.items()}
+        if any(type(values[key]) is not type(default) for key, default in defaults.items()):
+            raise ValueError(f"{entry!r:.60} is not an origin")
+        (first,) = _integers([entry["first"]], 0, 1 << 63)
+        runs[first] = Origin(**values)
+    return sorted(runs.items())
+
+
 def read_program(folder: Path) -> Program:
     if not folder.is_dir():
         raise DescantError(f"{folder}: a TABLA program is a folder, with a program.json")
@@ -94,7 +113,7 @@ def read_program(folder: Path) -> Program:
         config = (
             Config(len(entries["streams"]), per_pu) if own is None else Config.of(own["config"])
         )
-        if (per_pu, 1 << widths.pugb_field - 1) != (config.pes_per_pu, config.num_pus):
+        if (widths.pegb_field, widths.pugb_field) != config.bus_fields:
             raise ValueError("the widths of the bus fields do not suit the number of PEs")
         streams = [
             _bits(stream, widths.total) for stream in _lists(entries, "streams", config.num_pes)
@@ -113,7 +132,7 @@ def read_program(folder: Path) -> Program:
             "axi_streams": PORTS,
         }
         nd, nw, nm, axi = (
-            [_integers(x, -(1 << 15), 1 << 15) for x in _lists(entries, *each)]
+            [_integers(x, WORDS.start, WORDS.stop) for x in _lists(entries, *each)]
             for each in counts.items()
         )
         loads = [
@@ -133,5 +152,8 @@ def read_program(folder: Path) -> Program:
         for _, pe, index in outputs:
             if pe not in config.data_pes or index >> widths.nw_index:
                 raise ValueError(f"PE {pe} has no NW word {index}")
-        dfg = Dfg(nodes, [each.node for each in outputs], entries.get("descant"))
+        if (optimize := entries.get("optimize")) is not None:
+            _integers([optimize], 0, 3)
+        origins = _origins(entries.get("origins", []))
+        dfg = Dfg(nodes, [each.node for each in outputs], entries.get("descant"), origins, optimize)
     return Program(config, widths, streams, nodes_of, nd, nw, nm, axi, loads, dfg, outputs)

@@ -1,4 +1,4 @@
-"""What the Verilog asks of a PE's instructions, and does not check."""
+"""The rules that a PE's instructions must follow. The Verilog itself does not check them."""
 
 from collections.abc import Iterator, Sequence
 
@@ -6,16 +6,16 @@ from descant.backends.tabla.hardware.config import NM_WORDS
 from descant.backends.tabla.hardware.instructions import OPCODES, Instruction, Kind, Source
 from descant.backends.tabla.hardware.program import Program
 from descant.backends.tabla.hardware.timing import NW_DISTANCE
-from descant.dialects.tabla.alu import ARITHMETIC
-from descant.dialects.tabla.opcodes import Opcode
 from descant.support.errors import DescantError
 
 _MEMORIES = (Kind.ND, Kind.NW, Kind.NM)
 _LINKS = (Kind.NEIGHBOUR, Kind.BUS)
 
 
-def fault_at(pe: int, number: int, cause: str) -> DescantError:
-    return DescantError(f"PE {pe}, instruction {number}: {cause}")
+def fault_at(program: Program, pe: int, number: int, cause: str) -> DescantError:
+    node = program.node_of_instruction[pe][number]
+    owner = f"; the instruction is for {program.dfg.describe(node)}" * (node in program.dfg.nodes)
+    return DescantError(f"PE {pe}, instruction {number}: {cause}{owner}")
 
 
 def sources_of(instruction: Instruction) -> Sequence[Source]:
@@ -25,7 +25,7 @@ def sources_of(instruction: Instruction) -> Sequence[Source]:
 def _broken_wiring(program: Program, pe: int, instruction: Instruction) -> Iterator[str]:
     config, opcode = program.config, OPCODES[instruction.code]
     (pu, position), sources = divmod(pe, config.pes_per_pu), sources_of(instruction)
-    if opcode not in ARITHMETIC or (opcode is Opcode.DIV and not (config.divider and pe == 0)):
+    if not config.has(opcode, pe):
         yield f"the PE has no {opcode.name.lower()}"
     if position == 0 and (instruction.nw is not None or any(x.kind in _MEMORIES for x in sources)):
         yield "a head has no ND, NW or NM"
@@ -57,7 +57,7 @@ def check_stream(program: Program, pe: int, instructions: Sequence[Instruction])
     nodes = program.node_of_instruction[pe]
     for number, instruction in enumerate(instructions):
         if instruction.code not in OPCODES:
-            raise fault_at(pe, number, f"there is no operation {instruction.code}")
+            raise fault_at(program, pe, number, f"there is no operation {instruction.code}")
         causes = [*_broken_wiring(program, pe, instruction)]
         for kind, place in sources_of(instruction):
             if kind is Kind.ALU and number == 0:
@@ -73,7 +73,7 @@ def check_stream(program: Program, pe: int, instructions: Sequence[Instruction])
                 if node is not None and nodes[writer] not in (nodes[number], *node.args):
                     causes.append(f"NW word {place} is overwritten before this read of its weight")
         if causes:
-            raise fault_at(pe, number, causes[0])
+            raise fault_at(program, pe, number, causes[0])
         if instruction.ni is not None:
             ni_writers[instruction.ni] = number
         if instruction.nw is not None:

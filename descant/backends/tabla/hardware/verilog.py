@@ -6,14 +6,20 @@ The names of modules, ports and macros are those that VeriGOOD's TABLA sources r
 from collections.abc import Sequence
 from dataclasses import replace
 
-from descant.backends.tabla.hardware.config import LANES, NM_WORDS, PORTS, Config
+from descant.backends.tabla.hardware.config import (
+    LANES,
+    LEAST_BUILT_PES,
+    MOST_MEMORY_INSTRUCTIONS,
+    NM_WORDS,
+    PORTS,
+)
 from descant.backends.tabla.hardware.instructions import Widths
 from descant.backends.tabla.hardware.memory import MEMORY_WORD_BITS, Action, MemoryInstruction
 from descant.backends.tabla.hardware.program import Images, Program
+from descant.backends.tabla.hardware.timing import PIPELINE_STAGES
+from descant.dialects.tabla.alu import RESULT_BITS, WORD_BITS
 from descant.support.errors import DescantError
 
-_MOST_MEMORY_INSTRUCTIONS = 1 << 13
-"""The width of their address is fixed in mem_interface.v."""
 _NM_ADDRESS_BITS = (NM_WORDS - 1).bit_length()
 
 # VeriGOOD's simulator reads this file too. It takes each line with `rdata = ` for a word, from
@@ -120,29 +126,21 @@ def instruction_memory(program: Program) -> str:
 
 
 def constant_memory(program: Program) -> str:
-    return _CONSTANT_MEMORY % _table_for_each_pe("rd_addr", program.nm, 16)
-
-
-def _slots(config: Config) -> int:
-    return max(1, config.num_pes // LANES)
+    return _CONSTANT_MEMORY % _table_for_each_pe("rd_addr", program.nm, WORD_BITS)
 
 
 def memory_rom(program: Program) -> str:
-    if (count := len(program.memory_instructions)) > _MOST_MEMORY_INSTRUCTIONS:
+    if (count := len(program.memory_instructions)) > MOST_MEMORY_INSTRUCTIONS:
         raise DescantError(
             f"loading the inputs takes {count} memory instructions, "
-            f"and the machine has room for {_MOST_MEMORY_INSTRUCTIONS}"
+            f"and the machine has room for {MOST_MEMORY_INSTRUCTIONS}"
         )
     # With fewer than four PEs on a lane, the Verilog gives the slot one bit and not two.
-    lane_bits = 3 if _slots(program.config) == 4 else 2
-
-    def word(instruction: MemoryInstruction) -> int:
-        lanes = sum((slot << 1 | 1) << lane_bits * n for n, slot in instruction.slots.items())
-        return lanes << 8 | instruction.encode() & 0xFF
-
-    words = [*map(word, program.memory_instructions)]
+    lane_bits = 3 if program.config.pes_per_lane == 4 else 2
+    words = [each.encode(lane_bits) for each in program.memory_instructions]
+    loop = MemoryInstruction(Action.LOOP).encode(lane_bits)
     width = MEMORY_WORD_BITS - (3 - lane_bits) * LANES
-    return _MEMORY_ROM % _table("ADDRESS", words, width, word(MemoryInstruction(Action.LOOP)))
+    return _MEMORY_ROM % _table("ADDRESS", words, width, loop)
 
 
 def weight_counts(program: Program) -> str:
@@ -169,8 +167,8 @@ def build_parameters(program: Program) -> str:
             "LOG_NUM_PU": widths.pugb_field - 1,
             "LOG_NUM_PE": widths.pegb_field - 1,
             "NUM_AXI": PORTS,
-            "BIT_WIDTH": 16,
-            "INTERNAL_BIT_WIDTH": 32,
+            "BIT_WIDTH": WORD_BITS,
+            "INTERNAL_BIT_WIDTH": RESULT_BITS,
             "SIGMOID": "",
             **({"DIV": ""} if config.divider else {}),
         },
@@ -193,23 +191,16 @@ def build_parameters(program: Program) -> str:
             ),
             depth,
         ),
-        "Pipeline registers. The cycle counts hold for these numbers": {
-            "AXI_PIPELINE_STAGES": 0,
-            "MEM_PIPELINE_STAGES": 1,
-            "MEM_PIPELINE_STAGES_COMMON": 1,
-            "MEM_PIPELINE_STAGES_OUTPUTS": 2,
-            "BUS_PIPELINE_STAGES_PE": 0,
-            "BUS_PIPELINE_STAGES_PU": 2,
-            "NEIGH_PIPELINE_STAGES_PE": 0,
-            "NEIGH_PIPELINE_STAGES_PU": 0,
-        },
+        "Pipeline registers. The cycle counts hold for these numbers": {**PIPELINE_STAGES},
         "Read only by a build that loads its ROM from a file": dict.fromkeys(
             ("MEM_INST_INIT", "MEM_INST_INIT_FPGA"), '"mem-inst/meminst.txt"'
         ),
     }
     lines = ["`timescale 1ns/1ps"]
-    if _slots(config) < 2:
-        lines.append(f"// With {PORTS} ports, the Verilog cannot load fewer than {2 * LANES} PEs.")
+    if config.num_pes < LEAST_BUILT_PES:
+        lines.append(
+            f"// With {PORTS} ports, the Verilog cannot load fewer than {LEAST_BUILT_PES} PEs."
+        )
     for title, macros in groups.items():
         lines += ["", f"// {title}", *(f"`define {k} {v}".rstrip() for k, v in macros.items())]
     return "\n".join(lines) + "\n"

@@ -20,16 +20,13 @@ def encode_slots(slots: Sequence[Slot], config: Config) -> list[Instruction]:
     held: dict[Value, int] = {}
     free: list[int] = []
 
-    def seat(link: Link, pe: int) -> int:
-        return pe // config.pes_per_pu if link.joins_pus else pe % config.pes_per_pu
-
     def source_of(x: Value | Word | None) -> Source:
         if x is None:
             return Source(Kind.ALU)
         if isinstance(x, Value):
             return Source(x.kind, held[x] if x.kind is Kind.NI else x.place)
         if x.link.is_bus:
-            return Source(Kind.BUS, seat(x.link, x.sender) << 1 | x.link.joins_pus)
+            return Source(Kind.BUS, config.place_on(x.link, x.sender) << 1 | x.link.joins_pus)
         return Source(Kind.NEIGHBOUR, int(x.link.joins_pus))
 
     instructions: list[Instruction] = []
@@ -41,7 +38,7 @@ def encode_slots(slots: Sequence[Slot], config: Config) -> list[Instruction]:
                 heapq.heappush(free, held.pop(x))
         if is_new and last_reads.get(slot.result, 0) > number:
             ni = held[slot.result] = heapq.heappop(free) if free else len(held)
-        targets = {link: seat(link, pe) for link, pe in slot.sends}
+        targets = {link: config.place_on(link, pe) for link, pe in slot.sends}
         instructions.append(
             Instruction(
                 CODES[slot.opcode],

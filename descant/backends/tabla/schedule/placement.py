@@ -165,7 +165,7 @@ class Placement:
 
     def _cycles(self, bundles: Sequence[Bundle], choice: dict[Op, int]) -> float:
         """An estimate, from the busiest PE and the words that pass between PEs."""
-        loads, per_pu = Counter[int](), self.config.pes_per_pu
+        loads = Counter[int]()
         words: dict[object, set[int]] = defaultdict(set)
         for number, bundle in enumerate(bundles):
             for op, size in bundle:
@@ -175,7 +175,7 @@ class Placement:
                     words[self._anchors[op]].update((choice[op], self.pe[self._anchors[op]]))
         moving = [pes for pes in words.values() if len(pes) > 1]
         for pes in moving:
-            heads = {pe - pe % per_pu for pe in pes}
+            heads = set(map(self.config.head_of, pes))
             for pe in pes | (heads if len(heads) > 1 else set()):
                 loads[pe] += _WORD_CYCLES
         is_spread = any(len(pes) > 1 for key, pes in words.items() if isinstance(key, Op))
@@ -212,7 +212,7 @@ class Placement:
 
     def _root(self, pes: Sequence[int], turn: int) -> int:
         """The end of the ring. Sums over all PUs take turns among the heads."""
-        heads = sorted({pe - pe % self.config.pes_per_pu for pe in pes})
+        heads = sorted(set(map(self.config.head_of, pes)))
         if len(heads) == 1:
             return max(pes)
         return heads[-1 - turn % len(heads) * (len(heads) == self.config.num_pus)]

@@ -1,6 +1,8 @@
-"""A graph in the form that is easiest to spread: sums of many terms, and shared factors taken out.
+"""Regroups a graph so that it is easier to spread over the processing engines (PEs).
 
-Both change no bit. Sums wrap, and a product is regrouped only where just its low half is used.
+Chains of additions become sums of many terms, and factors that products share are multiplied once.
+Neither changes a bit of the results: addition wraps around, and a product is regrouped only if no
+more than its low 16 bits are used.
 """
 
 from __future__ import annotations
@@ -9,7 +11,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from itertools import combinations
 
-from descant.backends.tabla.hardware.dfg import Dfg, opcode_of
+from descant.backends.tabla.hardware.dfg import Dfg, ValueNumbering, opcode_of
 from descant.backends.tabla.hardware.instructions import Kind
 from descant.dialects.tabla.opcodes import Opcode
 
@@ -40,17 +42,24 @@ class Result:
     """The leaf that it overwrites."""
 
 
+def _distinct_ops(dfg: Dfg) -> dict[int, Op]:
+    """The op of each node. Nodes that compute the same value share one."""
+    ops, by_number = dict[int, Op](), dict[int, Op]()
+    for id, number in ValueNumbering(commute=False).of(dfg, lambda id, _: id).items():
+        if number not in by_number:
+            if args := (node := dfg.nodes[id]).args:
+                opcode = opcode_of(node)
+                by_number[number] = Op(id, opcode, [ops[args[0]], ops[args[-1]]][: opcode.arity])
+            else:
+                by_number[number] = Op(id, namespace=_NAMESPACES.get(node.type or "", Kind.NM))
+        ops[id] = by_number[number]
+    return ops
+
+
 class RegroupedGraph:
     def __init__(self, dfg: Dfg):
-        self._known: dict[tuple[Opcode, Op, Op], Op] = {}
-        ops: dict[int, Op] = {}
-        for id, node in dfg.nodes.items():
-            if not node.args:
-                ops[id] = Op(id, namespace=_NAMESPACES.get(node.type or "", Kind.NM))
-            elif (opcode := opcode_of(node)) is Opcode.PASS:
-                ops[id] = ops[node.args[0]]
-            else:
-                ops[id] = self._make(id, opcode, ops[node.args[0]], ops[node.args[-1]])
+        self._shared_products: dict[tuple[Op, Op], Op] = {}
+        ops = _distinct_ops(dfg)
         self.results: list[Result] = []
         for id in dfg.results:
             leaves = (ops[n] for n in dfg.nodes[id].args if not dfg.nodes[n].args)
@@ -67,11 +76,6 @@ class RegroupedGraph:
         self.ops = self._in_order()
         self._gather_sums()
         self.ops = self._in_order()
-
-    def _make(self, node: int, opcode: Opcode, first: Op, last: Op) -> Op:
-        if (op := self._known.get(key := (opcode, first, last))) is None:
-            op = self._known[key] = Op(node, opcode, [first, last][: opcode.arity])
-        return op
 
     def _in_order(self) -> list[Op]:
         """Depth first from the results, so that what is used together lies together."""
@@ -133,9 +137,9 @@ class RegroupedGraph:
                     op.args = long.pop(op)
 
     def _shared(self, node: int, first: Op, second: Op) -> Op:
-        # Apart from the graph's own products, whose arguments are being changed.
-        if (op := self._known.get(key := (Opcode.SQUARE, first, second))) is None:
-            op = self._known[key] = Op(node, Opcode.MUL, [first, second])
+        # The graph's own multiplications cannot be reused, since their arguments are changing.
+        if (op := self._shared_products.get((first, second))) is None:
+            op = self._shared_products[first, second] = Op(node, Opcode.MUL, [first, second])
         return op
 
     def _gather_sums(self) -> None:

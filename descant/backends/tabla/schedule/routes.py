@@ -81,8 +81,8 @@ def tree(config: Config, root: int, members: frozenset[int], outward: bool) -> l
     """Each hop comes after the one that reaches its near end."""
     size, by_head = config.pes_per_pu, defaultdict[int, set[int]](set)
     for pe in sorted(members):
-        by_head[pe - pe % size].add(pe)
-    head, within = root - root % size, (Link.PENB, Link.PEGB)
+        by_head[config.head_of(pe)].add(pe)
+    head, within = config.head_of(root), (Link.PENB, Link.PEGB)
     own, others = by_head.pop(head, set()), set(by_head)
     urgent = head if others and head != root else None
     hops = [

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
+from descant.backends.tabla.graph.names import split_element
 from descant.backends.tabla.hardware import timing
 from descant.backends.tabla.hardware.config import LANES, NM_WORDS, Config
 from descant.backends.tabla.hardware.dfg import Dfg, opcode_of
@@ -16,7 +17,6 @@ from descant.backends.tabla.schedule.ordering import Ordering
 from descant.backends.tabla.schedule.placement import Placement
 from descant.backends.tabla.schedule.regrouping import Op, RegroupedGraph
 from descant.backends.tabla.schedule.tasks import Tasks, Value
-from descant.dialects.tabla.alu import ARITHMETIC
 from descant.dialects.tabla.opcodes import Opcode
 from descant.support import progress
 from descant.support.errors import DescantError, counted
@@ -27,33 +27,45 @@ def _bits_for(count: int) -> int:
 
 
 def _check_operations(dfg: Dfg, config: Config) -> None:
-    have = ARITHMETIC.keys() - (() if config.divider else {Opcode.DIV})
-    lacking = Counter(
-        node.op for node in dfg.nodes.values() if node.args and opcode_of(node) not in have
-    )
+    have = {opcode for opcode in Opcode if config.has(opcode)}
+    lacking = [id for id, node in dfg.nodes.items() if node.args and opcode_of(node) not in have]
     if lacking:
-        counts = ", ".join(f"{counted(count, 'node')} of {op!r}" for op, count in lacking.items())
-        advice = "; give --divider if it has one" if "/" in lacking else ""
-        raise DescantError(f"the graph has {counts}, which the machine lacks{advice}")
+        counts = Counter(dfg.nodes[id].op for id in lacking)
+        listed = ", ".join(f"{counted(count, 'node')} of {op!r}" for op, count in counts.items())
+        advice = "; give --divider if it has one" if "/" in counts else ""
+        raise DescantError(
+            f"{dfg.describe(lacking[0])}: the graph has {listed}, which the machine lacks{advice}"
+        )
 
 
-def _check_room(graph: RegroupedGraph, config: Config) -> None:
-    """Before any time is spent on a graph that is plainly too large."""
-    outputs, pes = sum(each.weight is None for each in graph.results), len(config.data_pes)
-    constants = max(len(graph.leaves(Kind.NM)) - NM_WORDS * pes, 0)
-    for name, words in (
-        ("ND", len(graph.leaves(Kind.ND))),
-        ("NW", len(graph.leaves(Kind.NW)) + outputs + constants),
-    ):
-        if words > config.namespace_size * pes:
+def _largest_share(dfg: Dfg, ids: Iterable[int]) -> str:
+    """For a message: the tensor, or the user's node, to which most of these nodes belong."""
+    owners = Counter(
+        dfg.describe(id) if node.args else repr(split_element(node.op)[0])
+        for id in ids
+        if (node := dfg.nodes.get(id)) is not None
+    )
+    return "".join(f"; the largest share is for {name}" for name, _ in owners.most_common(1))
+
+
+def _check_room(dfg: Dfg, graph: RegroupedGraph, config: Config) -> None:
+    """Refuse a graph that is plainly too large, before any time is spent on it."""
+    pes = len(config.data_pes)
+    inputs, weights, constants = (
+        [op.node for op in graph.leaves(kind)] for kind in (Kind.ND, Kind.NW, Kind.NM)
+    )
+    outputs = [each.node for each in graph.results if each.weight is None]
+    # Constants for which NM has no room go to NW.
+    for name, words in ("ND", inputs), ("NW", [*weights, *outputs, *constants[NM_WORDS * pes :]]):
+        if len(words) > config.namespace_size * pes:
             raise DescantError(
-                f"the graph does not fit: it needs {words:,} words of {name}, "
-                f"and there are {pes} x {config.namespace_size:,}"
+                f"the graph does not fit: it needs {len(words):,} words of {name}, "
+                f"and there are {pes} x {config.namespace_size:,}{_largest_share(dfg, words)}"
             )
 
 
 def lower_bound(graph: RegroupedGraph, config: Config) -> int:
-    """No order of these operations takes less: by their number, their depth, or their load."""
+    """A bound on the cycles, from the operations' number and depth, and the inputs' loading."""
     depths: dict[Op, int] = {}
     for op in graph.ops:
         deepest = max((depths[x] for x in op.args), default=0)
@@ -89,31 +101,45 @@ class _Attempt:
             "NW": config.namespace_size,
             "NI": config.namespace_interim_size,
         }
-        self.excess = [
-            f"{self.words[name]:,} words of {name}, of {most:,}"
-            for name, most in limits.items()
-            if self.words[name] > most
-        ]
+        self.excess = {name: most for name, most in limits.items() if self.words[name] > most}
+        """The size of each memory that is too small."""
+
+    def _nodes_stored(self, name: str, pe: int) -> list[int]:
+        if name == "NI":
+            pairs = zip(self.ordering.slots[pe], self.instructions[pe], strict=True)
+            return [slot.result.node for slot, each in pairs if each.ni is not None]
+        nodes = [word.node for word in self.tasks.memories[Kind[name]][pe]]
+        if name == "NW":
+            nodes += [x.result.node for x in self.ordering.slots[pe] if x.store is not None]
+        return nodes
+
+    def check_fits(self, dfg: Dfg) -> None:
+        if not self.excess:
+            return
+        needs = (f"{self.words[x]:,} words of {x}, of {most:,}" for x, most in self.excess.items())
+        first, pes = next(iter(self.excess)), range(self.tasks.config.num_pes)
+        fullest = max((self._nodes_stored(first, pe) for pe in pes), key=len)
+        raise DescantError(
+            f"the graph does not fit: one PE needs {' and '.join(needs)}"
+            + _largest_share(dfg, fullest)
+        )
 
 
 class Schedule:
-    """It depends on the graph alone, and not on the values of its leaves."""
+    """The fastest schedule found. It depends on the graph, and not on its leaves' values."""
 
     def __init__(self, dfg: Dfg, config: Config):
         _check_operations(dfg, config)
         graph, self.config = RegroupedGraph(dfg), config
-        _check_room(graph, config)
+        _check_room(dfg, graph, config)
         self.lower_bound = lower_bound(graph, config)
         self._best = min(
             self._attempts(graph), key=lambda each: (bool(each.excess), each.ordering.cycles)
         )
-        if self._best.excess:
-            raise DescantError(
-                f"the graph does not fit: one PE needs {' and '.join(self._best.excess)}"
-            )
+        self._best.check_fits(dfg)
 
     def _attempts(self, graph: RegroupedGraph) -> Iterator[_Attempt]:
-        """On all PEs, and then on fewer, whose words have less far to go, while that may pay."""
+        """Try all PEs and then fewer, which communicate less, while that could be faster."""
         pes, fewest = self.config.data_pes, float("inf")
         while pes and graph.operations / len(pes) + timing.DRAIN < 0.8 * fewest:
             progress.report("Scheduling", len(self.config.data_pes) - len(pes), None)
@@ -123,7 +149,7 @@ class Schedule:
             fewest, pes = min(fewest, attempt.ordering.cycles), pes[: len(pes) // 2]
 
     def program(self, dfg: Dfg) -> Program:
-        """With the values of this graph, which has the nodes of the one that was scheduled."""
+        """The program with the values of `dfg`, which must have the scheduled graph's nodes."""
         best, config = self._best, self.config
 
         def number(node: int | None) -> int:
@@ -132,7 +158,7 @@ class Schedule:
         def images(words: Iterable[Iterable[Value]]) -> list[list[int]]:
             return [[number(word.node) for word in each] for each in words]
 
-        buses = 1 + _bits_for(config.pes_per_pu), 1 + _bits_for(config.num_pus)
+        buses = config.bus_fields
         operand = max(*buses, _bits_for(max(best.words.values())))
         widths = Widths(
             operand,

@@ -59,7 +59,7 @@ def queue_read_by(config: Config, pe: int, source: Source) -> Queue:
 
 
 def _queues_written_by(config: Config, pe: int, instruction: Instruction) -> list[Queue]:
-    size, first = config.pes_per_pu, pe - pe % config.pes_per_pu
+    size, first = config.pes_per_pu, config.head_of(pe)
     receivers = {
         Link.PENB: first + (pe + 1) % size if instruction.penb else None,
         Link.PUNB: (pe + size) % config.num_pes if instruction.punb else None,
@@ -90,7 +90,7 @@ class _Pe:
 
 
 class Simulator:
-    """Making one checks all that does not depend on timing."""
+    """The constructor checks every rule that does not depend on timing."""
 
     def __init__(self, program: Program):
         self.program = program
@@ -140,13 +140,15 @@ class Simulator:
         return _Execution(self.program, self._steps, phase).run()
 
     def worst_run(self) -> Run:
-        """The arbiters' phase depends on the time since reset. It matters only where buses are."""
+        """The slowest run over the arbiters' phases, which matter only if a bus is used."""
         runs = [self.run(0)]
         runs += [self.run(phase) for phase in range(1, timing.PHASES) if runs[0].grants]
         return max(runs, key=lambda each: each.cycles)
 
 
 class _Execution:
+    """The state of the hardware during one run."""
+
     def __init__(self, program: Program, steps: Sequence[Sequence[_Step]], phase: int):
         self.program, self.phase = program, phase
         images = {Kind.ND: program.nd, Kind.NW: program.nw, Kind.NM: program.nm}
@@ -182,7 +184,7 @@ class _Execution:
             cause = (
                 f"deadlock: it waits for a word from PE {sender} on {link.name} that never comes"
             )
-            raise fault_at(pe.number, len(pe.issue), cause)
+            raise fault_at(self.program, pe.number, len(pe.issue), cause)
         nw = [
             [pe.memories[Kind.NW].get(n, 0) for n in range(len(image))]
             for pe, image in zip(self.pes, self.program.loaded_nw, strict=True)
@@ -223,12 +225,15 @@ class _Execution:
             if not (link := queue[0]).is_bus:
                 self._deliver(queue, cycle, result, number)
                 continue
-            first = 0 if link.joins_pus else pe.number - pe.number % self.program.config.pes_per_pu
+            first = 0 if link.joins_pus else self.program.config.head_of(pe.number)
             waiting = self.unsent[link, first].setdefault(pe.number, deque())
             waiting.append((cycle + link.request, result, queue, number))
             if len(waiting) > self.limit:
                 raise fault_at(
-                    pe.number, number, f"its queue for {link.name} overflows, at {self.limit} words"
+                    self.program,
+                    pe.number,
+                    number,
+                    f"its queue for {link.name} overflows, at {self.limit} words",
                 )
 
     def _deliver(self, queue: Queue, cycle: int, word: int, instruction: int) -> None:
@@ -236,7 +241,7 @@ class _Execution:
         self.received[queue].append((cycle + link.delivery, word))
         if len(self.received[queue]) > self.limit:
             cause = f"the {link.name} queue of PE {receiver} overflows, at {self.limit} words"
-            raise fault_at(sender, instruction, cause)
+            raise fault_at(self.program, sender, instruction, cause)
         if queue in self.blocked:
             self._plan(self.blocked.pop(queue))
 
@@ -249,10 +254,8 @@ class _Execution:
         ]
         if not ready:
             return
-        stride, size = (
-            (config.pes_per_pu, config.num_pus) if link.joins_pus else (1, config.pes_per_pu)
-        )
-        sender = min(ready, key=lambda pe: (pe // stride - cycle - self.phase) % size)
+        size = config.num_pus if link.joins_pus else config.pes_per_pu
+        sender = min(ready, key=lambda pe: (config.place_on(link, pe) - cycle - self.phase) % size)
         _, word, queue, instruction = senders[sender].popleft()
         self.free_from[link, sender] = cycle + link.interval
         self.grants[bus].append(Grant(cycle, sender, queue[2]))
