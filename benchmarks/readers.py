@@ -23,8 +23,7 @@ from descant.backends.tabla.hardware.config import Config
 from descant.backends.tabla.hardware.program_files import read_program, write_program
 from descant.frontends import glow
 from descant.passes.quantization.histogram import Histogram
-from descant.passes.quantization.profile import Profile
-from descant.passes.quantization.profile_files import read_profile, write_profile
+from descant.passes.quantization.profile import Profile, read_profile
 from descant.support.tensor_files import read_tensors, write_tensors
 
 ROUNDS = 2
@@ -58,7 +57,7 @@ def write_scheduled(path: Path, count: int) -> None:
 
 def write_histograms(path: Path, count: int) -> None:
     histogram = Histogram(0.0, 1.0, np.arange(2048.0))
-    write_profile(Profile({f"t{n}": histogram for n in range(count)}, None), path)
+    Profile({f"t{n}": histogram for n in range(count)}).save(path)
 
 
 def write_arrays(path: Path, count: int) -> None:

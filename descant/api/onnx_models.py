@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from copy import copy
 from dataclasses import replace
 from pathlib import Path
 from threading import Lock
@@ -35,8 +36,8 @@ class _Specializer:
         finish: Callable[[ModuleOp], None],
         source: str | None,
     ):
-        self.imported = imported
-        self.ports = imported.inputs = imported.inputs_for(shapes)
+        self.as_declared, self.imported = imported, copy(imported)
+        self.ports = self.imported.inputs = imported.inputs_for(shapes)
         self.finish = finish
         self.source = source
         self._cache: list[tuple[dict[str, Shape], dict[str, bytes], Model]] = []
@@ -62,7 +63,7 @@ class _Specializer:
             self.finish(module)
             model = Model(module, self.source)
             model.fixed_inputs = tuple(fixed)
-            model.original = Original(self.imported, {name: values[name].copy() for name in fixed})
+            model.original = Original(self.as_declared, {n: values[n].copy() for n in fixed})
             self._cache.append((shapes, {name: _digest(values[name]) for name in fixed}, model))
             del self._cache[:-CACHED_SPECIALISATIONS]
             return model
@@ -92,7 +93,7 @@ def load_onnx(
     except NeedsInputs as need:
         missing = str(need)
         if any(node.domain == "ai.onnx.ml" for node in imported.nodes):
-            _try_one_sample(imported)
+            _try_one_sample(specializer.imported)
     declared = Signature(tuple(specializer.ports), tuple(imported.outputs))
     return OpenModel(default, missing, declared, specializer, name)
 

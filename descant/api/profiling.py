@@ -1,11 +1,14 @@
 """`descant.profile`."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sized
+from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp
 
+from descant.api.fingerprints import fingerprint_of
 from descant.api.model import (
     CACHED_SPECIALISATIONS,
     Inputs,
@@ -19,15 +22,21 @@ from descant.ir.signature import main_function
 from descant.passes.optimization.graph_fold_affine import GraphFoldAffine, expand_batch_norms
 from descant.passes.partitioning.inline_partitions import in_one_piece
 from descant.passes.quantization.histogram import BINS
-from descant.passes.quantization.profile import Profile, Recorder, fingerprint
+from descant.passes.quantization.profile import Profile
+from descant.passes.quantization.profile_keys import TensorKeys
+from descant.passes.quantization.recorder import Recorder
 from descant.support import progress
 from descant.support.arrays import Array, Shape
 from descant.support.errors import DescantError, blaming
 
 
-def graph_copy(module: ModuleOp) -> ModuleOp:
+def expect_graph(module: ModuleOp) -> None:
     if lowered := {op.dialect_name() for op in module.walk()} & {"dataflow", "tabla"}:
         raise DescantError(f"only graph IR can change its precision, and this is {min(lowered)}")
+
+
+def graph_copy(module: ModuleOp) -> ModuleOp:
+    expect_graph(module)
     expand_batch_norms(module := in_one_piece(module).clone())
     return module
 
@@ -74,22 +83,34 @@ def profile(model: Model, batches: Iterable[Inputs] | Inputs, *, bins: int = BIN
     expect_model(model)
     if bins not in range(1, 2**20 + 1) or isinstance(bins, float):
         raise DescantError(f"a histogram has from 1 to {2**20:,} bins, not {bins}")
-    every = as_batches(batches)
-    prepared = lru_cache(CACHED_SPECIALISATIONS)(lambda concrete: folded(concrete.module))
-    recorder, concrete = Recorder(bins), None
+    recorded, concrete, inputs = record(model, batches, bins)
+    with blaming(model.source):
+        return replace(recorded, fingerprint=fingerprint_of(concrete, inputs))
+
+
+def record(
+    model: Model, batches: Iterable[Inputs] | Inputs, bins: int = BINS
+) -> tuple[Profile, Model, Inputs]:
+    """A profile without a fingerprint, and the last specialisation that ran, with its inputs."""
+
+    @lru_cache(CACHED_SPECIALISATIONS)
+    def prepared(concrete: Model) -> tuple[FuncOp, TensorKeys]:
+        function = main_function(folded(concrete.module))
+        return function, TensorKeys(function)
+
+    every, recorder, last = as_batches(batches), Recorder(bins), None
     with blaming(model.source):
         for number, batch in enumerate(every, 1):
             try:
                 for piece in pieces(model, batch):
-                    concrete = model.specialize(piece)
-                    recorder.record(main_function(prepared(concrete)), arrays_for(concrete, piece))
+                    last = (concrete := model.specialize(piece)), piece
+                    recorder.record(*prepared(concrete), arrays_for(concrete, piece))
             except DescantError as error:
                 cause = str(error).removeprefix(f"{model.source}: ")
                 raise DescantError(f"batch {number}: {cause}") from None
             progress.report("Profiling", number, len(every) if isinstance(every, Sized) else None)
-        if concrete is None:
+        if last is None:
             raise DescantError("there is no data to profile with")
         if not recorder.tensors:
             raise DescantError("there is no data to profile: no float32 tensor has any elements")
-    digest = fingerprint(main_function(graph_copy(concrete.module)))
-    return Profile(recorder.tensors, digest, recorder.glow_keys)
+    return Profile(recorder.tensors, None, recorder.glow_keys), *last

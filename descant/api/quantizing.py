@@ -8,6 +8,7 @@ from typing import Literal
 from xdsl.dialects.builtin import ModuleOp
 
 from descant.api import profiling
+from descant.api.fingerprints import checked
 from descant.api.model import Inputs, Model, OpenModel, as_names, expect_model
 from descant.dialects import new_context
 from descant.ir.evaluate import Evaluator
@@ -15,8 +16,7 @@ from descant.ir.op import TensorOp
 from descant.ir.origin import Origin, describe
 from descant.passes.quantization.convert_graph_to_quant import Quantizer, profiled
 from descant.passes.quantization.convert_to_fp16 import ConvertToFp16
-from descant.passes.quantization.profile import Profile
-from descant.passes.quantization.profile_files import read_profile
+from descant.passes.quantization.profile import Profile, read_profile
 from descant.passes.quantization.report import Layer, Report, signal_to_noise
 from descant.passes.quantization.representations import NOT_PROFILED
 from descant.passes.quantization.settings import Calibration, Precision, Schema, Settings, Tables
@@ -55,11 +55,17 @@ def quantize(
     rest = iter(every)
     first = list(islice(rest, 1))
     if profile is None:
-        profile = profiling.profile(model, chain(first, rest) if rest is every else every)
-    known = profile if isinstance(profile, Profile) else read_profile(profile)
+        known, *_ = profiling.record(model, chain(first, rest) if rest is every else every)
+    else:
+        known = profile if isinstance(profile, Profile) else read_profile(profile)
+        with blaming(model.source):
+            if not isinstance(model, OpenModel):
+                profiling.expect_graph(model.module)
+            known = checked(known, model)
 
     def transform(module: ModuleOp) -> ModuleOp:
-        (quantizer := profiled(module := profiling.graph_copy(module), known, settings)).run()
+        profiling.expect_graph(module)
+        (quantizer := profiled(module := module.clone(), known, settings)).run()
         if missing := [op for op, outcome in quantizer.outcomes.items() if outcome == NOT_PROFILED]:
             names = dict.fromkeys(Origin.of(op).node or op.name for op in missing)
             warn(f"the profile lacks a range for {listing(names)}, which stay float")
@@ -71,7 +77,7 @@ def quantize(
         if sample is not None or not isinstance(model, OpenModel):
             concrete = model if sample is None else model.specialize(sample)
             arrays = None if sample is None else profiling.arrays_for(concrete, sample)
-            quantizer = profiled(profiling.graph_copy(concrete.module), known, settings)
+            quantizer = profiled(concrete.whole().module.clone(), known, settings)
             result.report = _report(quantizer, arrays)
             for last in result.report.layers[-1:]:
                 if last.snr is not None and not last.snr >= _LEAST_SNR:

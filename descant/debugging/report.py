@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from descant.api.model import Model
+from descant.api.fingerprints import fingerprint_of
+from descant.api.model import Inputs, Model
 from descant.api.saving import save
 from descant.debugging.comparators import Finding, Kind
 from descant.debugging.comparing import Difference
@@ -22,7 +23,7 @@ from descant.support.folders import writing_folder
 from descant.support.tables import tabulate
 from descant.support.tensor_files import write_tensors
 
-VERSION = 1
+VERSION = 2
 _MOST_SHOWN = 15
 _MOST_IR_LINES = 30
 _KINDS = {
@@ -97,6 +98,8 @@ class Report:
     kept: Sequence[str] | None = None
     model: Model | None = None
     """In the lower precision, but for the layers that are `kept`."""
+    subject: tuple[Model, Inputs] | None = field(default=None, repr=False)
+    """The model that was debugged, and the inputs that it was specialised for."""
 
     @property
     def passed(self) -> bool:
@@ -107,6 +110,7 @@ class Report:
         return _plain(
             {
                 "version": VERSION,
+                "fingerprint": self.subject and fingerprint_of(*self.subject).as_json(),
                 "passed": self.passed,
                 "backend": self.backend,
                 "reference": self.reference,

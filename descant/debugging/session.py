@@ -72,6 +72,7 @@ def debug(
     report = Report(label, name_of(reference), comparator)
     with blaming(model.source):
         for concrete, feeds in groups.items():
+            report.subject = report.subject or (concrete, next(iter(feeds.values())))
             if keep_within is not None and not any(
                 kind_of(p.dtype) == "f" for p in concrete.outputs
             ):

@@ -13,7 +13,7 @@ from descant.api.adapters import OnnxAdapter
 from descant.api.compiling import compile
 from descant.api.loading import load
 from descant.api.model import Inputs, Model, as_names, without_fixed_inputs
-from descant.api.profiling import arrays_for, profile
+from descant.api.profiling import arrays_for, record
 from descant.api.quantizing import quantize, to_fp16
 from descant.backends.backend import Backend
 from descant.backends.guarding import guarded
@@ -61,7 +61,7 @@ class Side:
         types = (x.type for op in model.module.walk() for x in op.operands)
         has_floats = any(dtype_of(x) == FLOAT32 and size_of(x) for x in types)
         if self.quantization is not None and has_floats:
-            model = quantize(model, profile=profile(model, samples), **self.quantization)
+            model = quantize(model, profile=record(model, samples)[0], **self.quantization)
         return model if self.fp16 is None else to_fp16(model, **self.fp16)
 
     def compile(self, model: Model, samples: Sequence[Inputs]) -> Callable[[Inputs], Arrays]:

@@ -5,8 +5,11 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any
 
+from descant.api.fingerprints import compare
+from descant.api.model import Model
 from descant.debugging.layers import Layers
 from descant.debugging.report import VERSION
+from descant.passes.analysis.fingerprint import Fingerprint, Match
 from descant.support.errors import DescantError, check_version, listing, warn
 from descant.support.files import PathLike, read_json_file
 
@@ -63,8 +66,11 @@ def _findings(report: Any) -> Findings:
     return Findings(f"{report['backend']} {relation} {report['reference']}", dict(boxes))
 
 
-def _check(report: Any, found: Findings, layers: Layers) -> None:
-    """A report has no fingerprint, so all that it does say of its model must hold."""
+def _check(report: Any, found: Findings, layers: Layers, match: Match | None) -> None:
+    """Refuse a report that cannot be drawn on the model, and warn of one that may not be its own.
+
+    Another fingerprint is only a warning: a report still helps with a retrained or quantized model.
+    """
     model, operators = layers.model, {layer.name: layer.operator for layer in layers}
     sizes = {port.name: port.size for port in model.outputs}
     places = {("layer", name) for name in operators} | {("output", name) for name in sizes}
@@ -76,6 +82,10 @@ def _check(report: Any, found: Findings, layers: Layers) -> None:
     for each in (*report["culprits"], *(report["ranking"] or ())):
         if _place_of(each)[0] == "layer" and (own := operators[each["name"]]) != each["op"]:
             raise DescantError(f"{another}: its {each['name']!r} is {each['op']}, not {own}")
+    if match is Match.DIFFERENT:
+        warn(f"{another}: its ops, wiring or constants differ")
+    elif match is Match.ALIKE:
+        warn("the report may be of another model: it was made for other inputs")
     totals = {(x["result"], x["total"]) for x in report["outputs"] if not x["cause"]}
     if resized := sorted((name, n) for name, n in totals if (name, sizes[name]) not in totals):
         name, total = resized[0]
@@ -83,6 +93,8 @@ def _check(report: Any, found: Findings, layers: Layers) -> None:
             f"the report is of another batch size or another model: its {name!r} has "
             f"{total:,} elements, not {sizes[name]:,}"
         )
+    if match is Match.SAME:
+        return
     ranked = {each["name"] for each in report["ranking"] or ()}
     lacking = [name for name in operators if ranked and name not in ranked]
     # A run that fails names only one output, and `--keep-within` only the floats.
@@ -94,11 +106,13 @@ def _check(report: Any, found: Findings, layers: Layers) -> None:
         warn("the report may be of another model: it names no layer, so only outputs were compared")
 
 
-def read_findings(path: PathLike, layers: Layers) -> Findings:
+def read_findings(path: PathLike, model: Model, layers: Layers) -> Findings:
     report = read_json_file(path)
     try:
         check_version(report["version"], VERSION, "the debugger's report")
-        _check(report, found := _findings(report), layers)
+        stored = None if report["version"] == 1 else report["fingerprint"]
+        match = None if stored is None else compare(Fingerprint.from_json(stored), model)
+        _check(report, found := _findings(report), layers, match)
     except (KeyError, OverflowError, TypeError, ValueError):
         raise DescantError("this is not a whole report of `descant debug --report`") from None
     return found

@@ -3,22 +3,20 @@
 from dataclasses import dataclass
 
 import numpy as np
-from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 
-from descant.api.profiling import folded, graph_copy
+from descant.api.fingerprints import checked
+from descant.api.model import Model
+from descant.api.profiling import folded
 from descant.debugging.layers import Layers
 from descant.dialects import is_quantized
 from descant.ir.op import ConstantBase, TensorOp
 from descant.ir.origin import Origin
 from descant.ir.signature import main_function, returned_values
 from descant.passes.quantization.histogram import Histogram
-from descant.passes.quantization.profile import (
-    Profile,
-    check_fingerprint,
-    find_histograms,
-    tensor_names,
-)
+from descant.passes.quantization.profile import Profile
+from descant.passes.quantization.profile_keys import TensorKeys
+from descant.passes.quantization.profile_lookup import find_histograms
 from descant.support.errors import DescantError, listing, warn
 
 _MOST_BARS = 64
@@ -38,23 +36,24 @@ class Bars:
         return Bars(histogram.low, histogram.high, counts.tolist())
 
 
-def fitted_profile(profile: Profile, given: ModuleOp, layers: Layers) -> Profile:
-    """Check a profile of the module as it was given, and name its tensors as the layers do."""
+def fitted_profile(profile: Profile, model: Model, layers: Layers) -> Profile:
+    """Check a profile of the model as it was given, and name its tensors as the layers do."""
+    given = model.module
     if {op.dialect_name() for op in given.walk()} & {"dataflow", "tabla"}:
         raise DescantError("a profile is of graph IR, and this model is already lowered")
     # Quantizing changed the weights, so only the names can tell whether such a model fits.
     if not (quantized := is_quantized(given)):
-        check_fingerprint(main_function(graph_copy(given)), profile)
+        checked(profile, model)
     found = find_histograms(function := main_function(folded(given)), profile)
     if quantized or profile.fingerprint is None:
         cause = "the model is already quantized" if quantized else "it records no fingerprint"
         warn(f"the profile may be of another model: {cause}, so only names were compared")
-    names = tensor_names(function)
-    if not quantized and (lacking := [name for x, (name, _) in names.items() if x not in found]):
+    names = TensorKeys(function)
+    if not quantized and (lacking := [key.current for x, key in names.items() if x not in found]):
         warn(f"the profile may be of another model: it lacks {listing(lacking, 3)}")
-    renamed = tensor_names(main_function(folded(layers.model.module))).values()
+    renamed = TensorKeys(main_function(folded(layers.model.module))).values()
     pairs = zip(names, renamed, strict=True)
-    return Profile({name: found[x] for x, (name, _) in pairs if x in found})
+    return Profile({key.current: found[x] for x, key in pairs if x in found})
 
 
 def _weights_read_by(op: TensorOp) -> list[object]:

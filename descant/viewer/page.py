@@ -11,7 +11,7 @@ from typing import Any
 from descant.api.model import Model
 from descant.backends.tabla.hardware.program_files import read_program
 from descant.debugging.layers import Layers
-from descant.passes.quantization.profile_files import read_profile
+from descant.passes.quantization.profile import read_profile
 from descant.support.files import PathLike, writing
 from descant.viewer.boxes import boxes_of
 from descant.viewer.findings import read_findings
@@ -30,15 +30,16 @@ def _contents(
     model: Model, profile_file: PathLike | None, report: PathLike | None, schedule: Path | None
 ) -> dict[str, Any]:
     layers = Layers(whole := model.whole())
+    concrete = whole.default_specialization or whole
     module = layers.model.module
     profile = None if profile_file is None else read_profile(profile_file)
     program = None if schedule is None else read_program(schedule)
     warnings = PageWarnings()
     with warnings.about(profile_file):
-        profile = profile and fitted_profile(profile, whole.module, layers)
+        profile = profile and fitted_profile(profile, concrete, layers)
         histograms = {} if profile is None else histograms_of(layers, profile)
     with warnings.about(report):
-        findings = None if report is None else read_findings(report, layers)
+        findings = None if report is None else read_findings(report, concrete, layers)
     levels, in_int8 = levels_of(module, profile)
     boxes = boxes_of(layers, levels)
     lowered = levels["tabla"].module

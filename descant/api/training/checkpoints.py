@@ -7,12 +7,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from descant.passes.analysis.fingerprint import Fingerprint
 from descant.support.arrays import Array
 from descant.support.errors import DescantError, blaming, check_version
 from descant.support.files import PathLike, writing
 from descant.support.safetensors_file import encode_safetensors, read_safetensors
 
-VERSION = 1
+VERSION = 2
 _KEY = "descant.checkpoint"
 
 
@@ -23,9 +24,16 @@ class Checkpoint:
     state: Mapping[str, Array]
     settings: Mapping[str, Any]
     """All else that decides what the next steps do."""
+    fingerprint: Fingerprint | None = None
+    """Of the model without the weights that are trained. Version 1 has none."""
 
     def save(self, path: PathLike) -> None:
-        header = {"version": VERSION, "step": self.step, "settings": self.settings}
+        header = {
+            "version": VERSION,
+            "step": self.step,
+            "settings": self.settings,
+            "fingerprint": self.fingerprint and self.fingerprint.as_json(),
+        }
         with writing(path) as stream:
             stream.write(encode_safetensors(self.state, {_KEY: json.dumps(header)}))
 
@@ -41,6 +49,9 @@ class Checkpoint:
                 step, settings = header["step"], dict(header["settings"])
                 if type(step) is not int or not 0 <= step < 2**48:
                     raise ValueError
+                stored = None if header["version"] == 1 else header["fingerprint"]
+                fingerprint = None if stored is None else Fingerprint.from_json(stored)
             except (ValueError, KeyError, TypeError, RecursionError):
                 raise DescantError("the checkpoint's header is damaged") from None
-        return Checkpoint(step, {name: array.copy() for name, array in arrays.items()}, settings)
+        state = {name: array.copy() for name, array in arrays.items()}
+        return Checkpoint(step, state, settings, fingerprint)

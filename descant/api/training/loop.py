@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -9,15 +10,17 @@ import numpy as np
 
 from descant.api.compiling import compile
 from descant.api.differentiating import differentiate, replace_weights
+from descant.api.fingerprints import fingerprint_of
 from descant.api.model import Model
 from descant.api.saving import save
 from descant.api.training.checkpoints import Checkpoint
 from descant.api.training.samples import Samples
 from descant.backends.binding import convert_input
+from descant.ir.digests import Digester, digest_of
 from descant.ir.signature import Role, main_function
+from descant.passes.analysis.fingerprint import Fingerprint, Match, outline_of
 from descant.passes.autodiff.differentiate import chosen_output
 from descant.passes.autodiff.optimizers import STATE_PREFIX, Optimizer
-from descant.passes.quantization.profile import fingerprint
 from descant.support import progress
 from descant.support.arrays import Array, show_shape, widen
 from descant.support.errors import DescantError, blaming, counted, listing, warn
@@ -34,6 +37,10 @@ class Recipe:
     output: str | None
 
 
+def _digest(weights: Mapping[str, Array]) -> str:
+    return digest_of(sorted((name, Digester().of_array(x)) for name, x in weights.items()))
+
+
 class Trainer:
     def __init__(self, model: Model, samples: Samples, recipe: Recipe, backend: str, threads: int):
         self.model, self.samples, self.recipe = model, samples, recipe
@@ -47,7 +54,7 @@ class Trainer:
         )
         self.example = samples.settings | samples.batch(0, recipe.batch)
         step = whole.specialize(self.example)
-        self._fixed_inputs = step.fixed_inputs
+        self._step_model = step
         self._run = compile(step, backend, threads)
         self._states = {port.name: port for port in step.inputs if port.role is Role.STATE}
         self.step = 0
@@ -64,12 +71,30 @@ class Trainer:
                     f"give first values for {listing(sorted(missing))} with --inputs"
                 )
             self._check_labels(step)
+        self._first_weights = self.weights
         self._settings: dict[str, Any] = {
-            "model": fingerprint(main_function(step.module)),
             "data": samples.digest(),
             **{key: getattr(recipe, key) for key in ("loss", "batch", "shuffle", "output")},
             **asdict(recipe.optimizer),
         }
+
+    @cached_property
+    def _forward(self) -> Model:
+        names = {port.name for port in self.model.declared} & self.example.keys()
+        return self.model.specialize({name: self.example[name] for name in names})
+
+    def _untrained(self) -> Model:
+        """The model with zeros for the weights that are trained, as those may have changed."""
+        zeros = {name: np.zeros_like(array) for name, array in self._first_weights.items()}
+        return replace_weights(self._forward, zeros, is_strict=False)
+
+    @cached_property
+    def _fingerprint(self) -> Fingerprint:
+        return fingerprint_of(self._untrained(), self.example)
+
+    @cached_property
+    def _start(self) -> str:
+        return _digest(self._first_weights)
 
     def _check_labels(self, step: Model) -> None:
         """Now, and not hours into the run."""
@@ -110,18 +135,27 @@ class Trainer:
                         f"it is of another model or optimizer: {name!r} is {there} in it, "
                         f"and {here} in this run"
                     )
-        if changed := [key for key, x in self._settings.items() if found.settings.get(key) != x]:
+        changed = [] if self._is_this_model(found) else ["model"]
+        changed += [key for key, x in self._settings.items() if found.settings.get(key) != x]
+        if changed:
             warn(f"{path} was made with another {listing(changed)}, so this is not the same run")
         self.step, self.state = found.step, dict(found.state)
+
+    def _is_this_model(self, found: Checkpoint) -> bool:
+        if found.fingerprint is None:
+            return found.settings.get("model") == outline_of(main_function(self._step_model.module))
+        # Other shapes show as another batch size or other data.
+        if found.fingerprint.compare(self._untrained().module) is Match.DIFFERENT:
+            return False
+        # The model is the one that the run started from, or the one that it wrote at that step.
+        trained = {name: found.state[name] for name in self._first_weights}
+        return found.settings.get("start") == self._start or _digest(trained) == self._start
 
     def train(self, until: int, checkpoint: Path | None, every: int) -> list[float]:
         """Run up to a step, and return each loss. A state is saved once its loss is known."""
         losses: list[float] = []
-        fixed = {
-            n: x
-            for n, x in self.samples.settings.items()
-            if n not in (*self.state, *self._fixed_inputs)
-        }
+        others = (*self.state, *self._step_model.fixed_inputs)
+        fixed = {n: x for n, x in self.samples.settings.items() if n not in others}
         if self.step > until:
             warn(f"the checkpoint is at step {self.step:,} already, which is past {until:,}")
         while True:
@@ -144,7 +178,8 @@ class Trainer:
         if bad := [name for name, x in self.state.items() if not np.isfinite(widen(x)).all()]:
             raise self._diverged(f"{listing(bad, 3)} is not finite", checkpoint)
         if checkpoint is not None:
-            Checkpoint(self.step, self.state, self._settings).save(checkpoint)
+            settings = {**self._settings, "start": self._start}
+            Checkpoint(self.step, self.state, settings, self._fingerprint).save(checkpoint)
 
     def _diverged(self, what: str, checkpoint: Path | None) -> DescantError:
         if self.step == 0:
@@ -173,10 +208,7 @@ class Trainer:
 
             if write_with_weights(source, self.weights, path):
                 return
-        given = {
-            p.name: self.example[p.name] for p in self.model.declared if p.name in self.example
-        }
-        concrete = self.model.specialize(given)
+        concrete = self._forward
         if any(isinstance(size, str) for port in self.model.inputs for size in port.shape):
             shapes = (f"{port.name}={show_shape(port.shape)}" for port in concrete.inputs)
             warn(f"{path} is only for the shapes that were trained on, {listing(shapes)}")

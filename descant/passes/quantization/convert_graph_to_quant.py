@@ -26,8 +26,8 @@ from descant.passes.optimization.graph_fold_affine import GraphFoldAffine, expan
 from descant.passes.quantization.elementwise_chains import Curve, find_curves
 from descant.passes.quantization.hazards import find_hazards
 from descant.passes.quantization.histogram import Histogram
-from descant.passes.quantization.profile import Profile, check_fingerprint, find_histograms
-from descant.passes.quantization.profile_files import read_profile
+from descant.passes.quantization.profile import Profile, read_profile
+from descant.passes.quantization.profile_lookup import check_fingerprint, find_histograms
 from descant.passes.quantization.representations import Forms
 from descant.passes.quantization.settings import Calibration, Precision, Schema, Settings, Tables
 from descant.passes.rewriting.patterns import Refusal
@@ -228,9 +228,10 @@ class Quantizer(Forms):
 
 def profiled(module: ModuleOp, profile: Profile, settings: Settings) -> Quantizer:
     """Fold the module as it was folded for the profile, and get ready to quantize it."""
+    check_fingerprint(module, profile)
     expand_batch_norms(module)
-    check_fingerprint(function := main_function(module), profile)
     GraphFoldAffine().apply(new_context(), module)
+    function = main_function(module)
     return Quantizer(function, find_histograms(function, profile), settings)
 
 

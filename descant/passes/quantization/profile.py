@@ -1,25 +1,20 @@
-"""What a model's tensors held on sample data, by the model's own names."""
+"""What a model's tensors held on sample data, and the files that keep it."""
 
-import hashlib
-import re
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
 
 import numpy as np
-from xdsl.dialects.func import FuncOp
-from xdsl.ir import SSAValue
+import orjson
 
-from descant.dialects.graph import CompositeOp, FloatFunctionOp
-from descant.ir.evaluate import Evaluator
-from descant.ir.op import ConstantBase, TensorOp, is_rearrangement, known_value
-from descant.ir.origin import Origin
-from descant.ir.signature import Signature
-from descant.ir.types import dtype_of, quantization_of, size_of
+from descant.passes.analysis.fingerprint import Fingerprint
+from descant.passes.quantization.glow_profile import from_yaml, to_yaml
 from descant.passes.quantization.histogram import Histogram
-from descant.support.arrays import FLOAT32, Array
-from descant.support.errors import DescantError, counted
-from descant.support.files import PathLike
+from descant.support.errors import DescantError, blaming, check_version, counted
+from descant.support.files import PathLike, reading_text, writing
+
+VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -27,113 +22,78 @@ class Profile:
     """The range and histogram of each tensor of a model."""
 
     tensors: Mapping[str, Histogram]
-    fingerprint: str | None = None
-    """Of the model, whatever its batch size. A profile that Glow wrote has none."""
+    fingerprint: Fingerprint | str | None = None
+    """Version 1 has only the model's outline, and a profile that Glow wrote has nothing."""
     glow_keys: Mapping[str, str] = field(default_factory=dict[str, str])
+    version: int = VERSION
+    """Decides what its keys mean, so an old profile is saved in its own version again."""
 
     def save(self, path: PathLike) -> None:
         """Write `.json`, or Glow's `.yaml`."""
-        from descant.passes.quantization.profile_files import write_profile
-
-        write_profile(self, path)
+        with blaming(path):
+            is_yaml = _is_yaml(path)
+        stored = _as_json(self)
+        text = to_yaml(stored).encode() if is_yaml else orjson.dumps(stored) + b"\n"
+        with writing(path) as stream:
+            stream.write(text)
 
     def __repr__(self) -> str:
         return f"<Profile of {counted(len(self.tensors), 'tensor')}>"
 
 
-def tensor_names(function: FuncOp) -> dict[SSAValue, tuple[str, str]]:
-    """Our name and Glow's for each float that is computed.
+def read_profile(path: PathLike) -> Profile:
+    with reading_text(path) as stream:
+        parse, text = from_yaml if _is_yaml(path) else orjson.loads, stream.read()
+        try:
+            return _from_json(parse(text))
+        except KeyError as error:
+            cause = f"the key {error} is missing"
+        except orjson.JSONDecodeError as error:
+            cause = f"the JSON is damaged at line {error.lineno}"
+        except (AttributeError, OverflowError, RecursionError, TypeError, ValueError):
+            cause = "a part is missing, or of the wrong kind"
+        raise DescantError(f"this is not a whole profile: {cause}")
 
-    What the model does not name is called after its node. Rearrangements are not, since some of
-    them vanish at a batch size of 1.
-    """
-    ports = Signature.of(function).arguments
-    named: dict[SSAValue, tuple[str, str]] = {
-        argument: (port.name, port.name)
-        for argument, port in zip(function.args, ports, strict=True)
+
+def _is_yaml(path: PathLike) -> bool:
+    if (suffix := Path(path).suffix.lower()) not in (".json", ".yaml", ".yml"):
+        raise DescantError("a profile's name must end in .json, or in .yaml for Glow's format")
+    return suffix != ".json"
+
+
+def _as_json(profile: Profile) -> dict[str, Any]:
+    tensors = {
+        name: {
+            "min": each.low,
+            "max": each.high,
+            "glow_key": profile.glow_keys.get(name, name),
+            "histogram": [int(n) if n.is_integer() else n for n in each.counts.tolist()],
+        }
+        for name, each in profile.tensors.items()
     }
-    for op in function.body.ops:
-        if isinstance(op, TensorOp) and known_value(op.result) is None:
-            origin = Origin.of(op)
-            if origin.tensor:
-                named[op.result] = origin.tensor, origin.node or origin.tensor
-            elif not is_rearrangement(op):
-                inner = f"{origin.node}/{op.name.partition('.')[2]}"
-                named[op.result] = inner, inner
-    names: dict[SSAValue, tuple[str, str]] = {}
-    ours, theirs = Counter[str](), Counter[str]()
-    for value, (name, node) in named.items():
-        if dtype_of(value) == FLOAT32 and quantization_of(value) is None and size_of(value):
-            node = re.sub(r"^(?=\d|$)", "A", re.sub(r"[^A-Za-z0-9_]", "_", node))
-            names[value] = (
-                f"{name}#{ours[name]}" if ours[name] else name,
-                f"{node}__{theirs[node]}:0" if theirs[node] else f"{node}:0",
-            )
-            ours[name] += 1
-            theirs[node] += 1
-    return names
+    recorded = profile.fingerprint
+    fingerprint = recorded.as_json() if isinstance(recorded, Fingerprint) else recorded
+    return {"descant_profile": profile.version, "fingerprint": fingerprint, "tensors": tensors}
 
 
-def fingerprint(function: FuncOp) -> str:
-    """A digest of the ports' names, the weights, and the functions that are not linear."""
-    signature = Signature.of(function)
-    parts = {port.name.encode() for port in (*signature.arguments, *signature.results)}
-    for op in function.body.ops:
-        if isinstance(op, ConstantBase) and op.weight is not None and op.dtype.kind == "f":
-            digest = hashlib.sha256(np.ascontiguousarray(op.value.array).data).digest()
-            parts.add(f"{op.weight.data}{op.shape}".encode() + digest)
-        elif isinstance(op, FloatFunctionOp | CompositeOp):
-            parts.add(op.name.encode())
-    return hashlib.sha256(b"\0".join(sorted(parts))).hexdigest()[:32]
+def _from_json(stored: Any) -> Profile:
+    check_version(version := stored["descant_profile"], VERSION, "Descant's profile")
+    entries = stored["tensors"].items()
+    tensors = {name: _histogram(name, e["min"], e["max"], e["histogram"]) for name, e in entries}
+    if (fingerprint := stored["fingerprint"]) is not None:
+        fingerprint = str(fingerprint) if version == 1 else Fingerprint.from_json(fingerprint)
+    return Profile(tensors, fingerprint, {name: str(e["glow_key"]) for name, e in entries}, version)
 
 
-def check_fingerprint(function: FuncOp, profile: Profile) -> None:
-    if profile.fingerprint not in (None, fingerprint(function)):
-        raise DescantError("the profile is of another model: its weights, names or layers differ")
-
-
-def find_histograms(function: FuncOp, profile: Profile) -> dict[SSAValue, Histogram]:
-    found: dict[SSAValue, Histogram] = {}
-    names = tensor_names(function)
-    for value, (name, glow_key) in names.items():
-        if (histogram := profile.tensors.get(name) or profile.tensors.get(glow_key)) is not None:
-            found[value] = histogram
-    if names and not found:
-        raise DescantError("the profile is of another model: it names none of this one's tensors")
-    # A rearrangement has the same numbers on both sides, whichever of them was named.
-    moves = [op for op in function.body.ops if is_rearrangement(op)]
-    forward = [(op.operands[0], op.result) for op in moves]
-    backward = [(b, a) for a, b in reversed(forward) if size_of(a) == size_of(b)]
-    for known, other in backward + forward:
-        if known in found:
-            found.setdefault(other, found[known])
+def _histogram(name: object, low: Any, high: Any, counts: Any) -> Histogram:
+    try:
+        found = Histogram(float(low), float(high), np.array([float(count) for count in counts]))
+    except (TypeError, ValueError):
+        raise DescantError(f"the entry for {name!r} holds something other than numbers") from None
+    if not (isinstance(name, str) and isinstance(counts, list)):
+        raise TypeError
+    if not -np.inf < found.low <= found.high < np.inf:
+        raise DescantError(f"the range of {name!r}, from {low} to {high}, is not a finite range")
+    if not (np.isfinite(found.counts) & (found.counts >= 0)).all():
+        raise DescantError(f"the histogram of {name!r} holds something other than counts")
     return found
-
-
-class Recorder:
-    """Runs batches, and keeps only their histograms."""
-
-    def __init__(self, bins: int):
-        self.bins = bins
-        self.tensors: dict[str, Histogram] = {}
-        self.glow_keys: dict[str, str] = {}
-
-    def record(self, function: FuncOp, arrays: Sequence[Array]) -> None:
-        names = tensor_names(function)
-
-        def observe(value: SSAValue, array: Array) -> None:
-            if value not in names:
-                return
-            name, self.glow_keys[names[value][0]] = names[value]
-            if np.isnan(array).any():
-                raise DescantError(f"{name!r} holds NaN, which no scale can cover")
-            if value in function.args and np.isinf(array).any():
-                raise DescantError(f"{name!r} holds an infinity, which no scale can cover")
-            # A mask may make infinities on purpose. Such a tensor is too wide to be quantized.
-            array = np.clip(array, np.finfo(FLOAT32).min, np.finfo(FLOAT32).max)
-            seen = self.tensors.get(name)
-            self.tensors[name] = seen.extended(array) if seen else Histogram.of(array, self.bins)
-
-        for argument, array in zip(function.args, arrays, strict=True):
-            observe(argument, array)
-        Evaluator.of(function)(*arrays, observe=observe)

@@ -261,8 +261,8 @@ def test_a_profile_from_glow(tmp_path):
 
 
 def test_a_newer_profile_is_refused(tmp_path):
-    (tmp_path / "p.json").write_text(json.dumps({"descant_profile": 2}))
-    with pytest.raises(DescantError, match=r"p\.json: this is version 2"):
+    (tmp_path / "p.json").write_text(json.dumps({"descant_profile": 3}))
+    with pytest.raises(DescantError, match=r"p\.json: this is version 3"):
         descant.quantize(descant.load(small("y = Relu(x)")), profile=tmp_path / "p.json")
 
 
