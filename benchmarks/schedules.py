@@ -12,8 +12,8 @@ from descant import models
 from descant.api.scheduling import schedule
 from descant.backends.tabla.hardware.config import Config
 
-# Each has VeriGOOD's cycles, and a target if that is not a third of them. Its own graph is used
-# where the corpus has it.
+# Each has VeriGOOD's cycles, and our target if that is not a third of them. VeriGOOD's own file is
+# scheduled wherever the corpus has it, and our model of the same name and sizes otherwise.
 CASES = [
     ("linear 55", "linear_55.json", 553, 140),
     ("linear 784", models.linear(784), 5990, 300),
@@ -22,7 +22,7 @@ CASES = [
     ("svm 54", "svm_54.json", 623, None),
     ("svm 200", models.svm(200), 1677, None),
     ("svm_wifi 10 x 5", "svm_wifi_10_5.json", 742, None),
-    ("svm_wifi 30 x 20", models.svm_wifi(30, 20), 3556, None),
+    ("svm_wifi 30 x 20", "svm_wifi_30_20.json", 3556, None),
     ("backprop 16 x 32 x 3", models.backprop(16, 32, 3), 3681, None),
     ("reco 138 x 130 x 10", models.reco(138, 130, 10), 14122, None),
 ]

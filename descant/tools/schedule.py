@@ -32,7 +32,7 @@ from descant.tools.options import divider_option, inputs_option, model_argument
     "config_file",
     type=paths.INPUT,
     metavar="FILE.json",
-    help="The machine; 8 x 8 by default.",
+    help="The hardware's sizes; by default, 8 units of 8 engines.",
 )
 @divider_option
 def command(

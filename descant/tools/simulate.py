@@ -20,7 +20,9 @@ from descant.tools.console import show_arrays
 @click.command("simulate")
 @click.argument("folder", type=paths.PROGRAM, metavar="DIR")
 @click.option(
-    "--phase", type=click.IntRange(0, PHASES - 1), help="Of the arbiters; the worst by default."
+    "--phase",
+    type=click.IntRange(0, PHASES - 1),
+    help="The phase of the bus arbiters; the slowest by default.",
 )
 @click.option(
     "-o",

@@ -39,7 +39,7 @@ def _show_scale(found: Uniform | None) -> str | None:
 
 
 def _last_scale(values: Iterable[SSAValue]) -> Uniform | None:
-    """Sums are rounded by the layer that reads them, but the user looks for that scale here."""
+    """A 32-bit accumulator is rescaled by the next layer, but users look for that scale here."""
     stored = (x.owner.input if isinstance(x.owner, quant.DequantizeOp) else x for x in values)
     if not (quantized := [x for x in stored if isinstance(quantization_of(x), Uniform)]):
         return None

@@ -1,4 +1,4 @@
-"""Warnings that the page repeats, since its reader may not be the one who wrote it."""
+"""Collects warnings to show on the page too, since its reader may not have seen the command."""
 
 import warnings
 from collections.abc import Generator

@@ -1,4 +1,4 @@
-"""The `tabla` dialect: only what the accelerator's graph format can say.
+"""The `tabla` dialect: the operations of the TABLA accelerator's graph format.
 
 It keeps the index notation of `dataflow`, so one op stands for a whole array of scalar nodes.
 """

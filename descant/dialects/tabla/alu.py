@@ -1,9 +1,10 @@
 """The integer arithmetic of TABLA's arithmetic logic unit (ALU).
 
 Memories hold words of 16 bits, and intermediate results have 32. The rules are written once, for
-Python's integers and for arrays of int64, so that the simulator and the node table agree.
+Python's integers and for numpy's arrays, so that the simulator and the node table agree.
 """
 
+import operator
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -11,7 +12,7 @@ from xdsl.dialects.builtin import StringAttr
 from xdsl.dialects.func import FuncOp
 
 from descant.dialects.tabla.opcodes import Opcode
-from descant.support.arrays import INT64, Array
+from descant.support.arrays import INT32, INT64, Array
 from descant.support.errors import DescantError, listing
 
 WORD_BITS, RESULT_BITS = 16, 32
@@ -51,36 +52,41 @@ def as_word(value: _Integers) -> _Integers:
     return (value + _WORD_SIGN & _WORD_MASK) - _WORD_SIGN
 
 
-def _wrapped(value: Any) -> Any:
-    return (value + _RESULT_SIGN & _RESULT_MASK) - _RESULT_SIGN
-
-
 def _divide(a: Any, b: Any) -> Any:
     """The divider is unsigned, and gives 0 for a divisor of 0."""
-    return _wrapped((a & _RESULT_MASK) // (b & _RESULT_MASK | (b == 0)) * (b != 0))
+    return (a & _RESULT_MASK) // (b & _RESULT_MASK | (b == 0)) * (b != 0)
 
 
-ARITHMETIC: dict[Opcode, Callable[[Any, Any], Any]] = {
-    Opcode.ADD: lambda a, b: _wrapped(a + b),
-    Opcode.SUB: lambda a, b: _wrapped(a - b),
-    Opcode.MUL: lambda a, b: _wrapped(as_word(a) * b),
+_RULES: dict[Opcode, Callable[[Any, Any], Any]] = {
+    Opcode.ADD: operator.add,
+    Opcode.SUB: operator.sub,
+    Opcode.MUL: lambda a, b: as_word(a) * b,
     Opcode.DIV: _divide,
-    Opcode.LT: lambda a, b: (a < b) * 1,
-    Opcode.LE: lambda a, b: (a <= b) * 1,
-    Opcode.GT: lambda a, b: (a > b) * 1,
-    Opcode.GE: lambda a, b: (a >= b) * 1,
-    Opcode.EQ: lambda a, b: (a == b) * 1,
-    Opcode.NE: lambda a, b: (a != b) * 1,
-    Opcode.SIGMOID: lambda a, _: (as_word(a) >= _SIGMOID_EDGE) * 1,
+    Opcode.LT: operator.lt,
+    Opcode.LE: operator.le,
+    Opcode.GT: operator.gt,
+    Opcode.GE: operator.ge,
+    Opcode.EQ: operator.eq,
+    Opcode.NE: operator.ne,
+    Opcode.SIGMOID: lambda a, _: as_word(a) >= _SIGMOID_EDGE,
     Opcode.PASS: lambda a, _: a,
 }
-"""The operations that the Verilog implements. Those of one operand ignore the second."""
+"""The operations that the Verilog implements, before their results wrap around at 32 bits."""
+
+
+def _wrapping(rule: Callable[[int, int], int]) -> Callable[[int, int], int]:
+    return lambda a, b: (rule(a, b) + _RESULT_SIGN & _RESULT_MASK) - _RESULT_SIGN
+
+
+ARITHMETIC = {opcode: _wrapping(rule) for opcode, rule in _RULES.items()}
+"""For single numbers. An operation of one operand ignores the second."""
 
 
 def compute(alu: str, opcode: Opcode, *operands: Array) -> Array:
-    """An operation of a function that is marked for an ALU, on arrays."""
-    divides = opcode is Opcode.DIV and alu == "divider"
+    """For arrays of int32, which wrap around by themselves."""
+    if opcode is Opcode.DIV and alu == "divider":
+        return _divide(*(each.astype(INT64) for each in operands)).astype(INT32)
     # The hardware's sigmoid is a step, which does not compute what `tabla.sigmoid` means.
-    if opcode not in ARITHMETIC or (opcode.needs_reals and not divides):
+    if (rule := _RULES.get(opcode)) is None or opcode.needs_reals:
         raise DescantError(f"the {alu} machine has no {opcode.name.lower()}")
-    return ARITHMETIC[opcode](operands[0].astype(INT64), operands[-1].astype(INT64))
+    return rule(operands[0], operands[-1])

@@ -14,7 +14,7 @@ from xdsl.irdl import irdl_op_definition, prop_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 
-from descant.dialects.tabla.opcodes import NODES_PER_JOINT, Emit, Opcode, join
+from descant.dialects.tabla.opcodes import NODES_PER_STEP, Emit, Opcode, join
 from descant.dialects.tabla.wiring import PointwiseOp, WireOp, keeps_values, static_reads
 from descant.ir.builder import Builder, Replacement
 from descant.ir.index_syntax import IndexParser, print_reads_and_types, print_reduction
@@ -26,7 +26,7 @@ from descant.support.errors import require
 
 
 class NodesOp(IndexedOp, ABC):
-    """An op that costs nodes. The interpreter and the node table both follow its `expand`."""
+    """An op that makes nodes. The interpreter and the node table both follow its `expand`."""
 
     @abstractmethod
     def expand(self, emit: Emit[Array], arrays: Sequence[Array]) -> Array:
@@ -88,102 +88,136 @@ class AluOp(PointwiseOp, NodesOp, ABC):
 
 @irdl_op_definition
 class AddOp(AluOp):
+    """The sum of two operands."""
+
     name = "tabla.add"
     OPCODE: ClassVar = Opcode.ADD
 
 
 @irdl_op_definition
 class SubOp(AluOp):
+    """The first operand minus the second."""
+
     name = "tabla.sub"
     OPCODE: ClassVar = Opcode.SUB
 
 
 @irdl_op_definition
 class MulOp(AluOp):
+    """The product of two operands. The hardware reads only the low 16 bits of the first."""
+
     name = "tabla.mul"
     OPCODE: ClassVar = Opcode.MUL
 
 
 @irdl_op_definition
 class DivOp(AluOp):
+    """The quotient of two operands. The hardware has it only if built with a divider."""
+
     name = "tabla.div"
     OPCODE: ClassVar = Opcode.DIV
 
 
 @irdl_op_definition
 class LessOp(AluOp):
+    """1 where the first operand is less than the second, and else 0."""
+
     name = "tabla.lt"
     OPCODE: ClassVar = Opcode.LT
 
 
 @irdl_op_definition
 class LessEqualOp(AluOp):
+    """1 where the first operand is at most the second, and else 0."""
+
     name = "tabla.le"
     OPCODE: ClassVar = Opcode.LE
 
 
 @irdl_op_definition
 class GreaterOp(AluOp):
+    """1 where the first operand is greater than the second, and else 0."""
+
     name = "tabla.gt"
     OPCODE: ClassVar = Opcode.GT
 
 
 @irdl_op_definition
 class GreaterEqualOp(AluOp):
+    """1 where the first operand is at least the second, and else 0."""
+
     name = "tabla.ge"
     OPCODE: ClassVar = Opcode.GE
 
 
 @irdl_op_definition
 class EqualOp(AluOp):
+    """1 where the operands are equal, and else 0."""
+
     name = "tabla.eq"
     OPCODE: ClassVar = Opcode.EQ
 
 
 @irdl_op_definition
 class NotEqualOp(AluOp):
+    """1 where the operands differ, and else 0."""
+
     name = "tabla.ne"
     OPCODE: ClassVar = Opcode.NE
 
 
 @irdl_op_definition
 class SigmoidOp(AluOp):
+    """The logistic function, `1 / (1 + exp(-x))`."""
+
     name = "tabla.sigmoid"
     OPCODE: ClassVar = Opcode.SIGMOID
 
 
 @irdl_op_definition
 class GaussianOp(AluOp):
+    """The density of the standard normal distribution."""
+
     name = "tabla.gaussian"
     OPCODE: ClassVar = Opcode.GAUSSIAN
 
 
 @irdl_op_definition
 class SqrtOp(AluOp):
+    """The square root."""
+
     name = "tabla.sqrt"
     OPCODE: ClassVar = Opcode.SQRT
 
 
 @irdl_op_definition
 class SigmoidSymmetricOp(AluOp):
+    """The logistic function scaled to the range from -1 to 1, `2 sigmoid(x) - 1`."""
+
     name = "tabla.sigmoid_symmetric"
     OPCODE: ClassVar = Opcode.SIGMOID_SYMMETRIC
 
 
 @irdl_op_definition
 class LogOp(AluOp):
+    """The natural logarithm."""
+
     name = "tabla.log"
     OPCODE: ClassVar = Opcode.LOG
 
 
 @irdl_op_definition
 class SquareOp(AluOp):
+    """The operand times itself."""
+
     name = "tabla.square"
     OPCODE: ClassVar = Opcode.SQUARE
 
 
 @irdl_op_definition
 class PassOp(AluOp):
+    """A copy of the operand, which takes a node of its own, unlike `tabla.wire`."""
+
     name = "tabla.pass"
     OPCODE: ClassVar = Opcode.PASS
 
@@ -196,7 +230,7 @@ class TreeOp(NodesOp):
     """A reduction tree: `tabla.tree (i < 4) sum (j < 54) %products[i, j]`.
 
     The terms enter a queue in index order. The first two are combined and the result is appended,
-    until one is left. That takes n - 1 joints, at a depth of ceil(log2 n).
+    until one is left. That takes n - 1 steps, at a depth of ceil(log2 n).
     """
 
     name = "tabla.tree"
@@ -214,7 +248,7 @@ class TreeOp(NodesOp):
     def infer_type(self) -> TensorType:
         (read,) = static_reads(self, 1)
         combiner, dtype = self.combiner.data, dtype_of(read.tensor)
-        require(combiner in NODES_PER_JOINT, f"'{combiner}' is not one of sum, prod, max, min")
+        require(combiner in NODES_PER_STEP, f"'{combiner}' is not one of sum, prod, max, min")
         require(combiner != "sum" or kind_of(dtype) != "b", "a sum takes numbers, not bool")
         require(self.terms, "a tree needs at least one term")
         return tensor_type(self.domain[: len(self.shape)], dtype)
@@ -229,7 +263,7 @@ class TreeOp(NodesOp):
         return queue[..., 0]
 
     def node_count(self) -> int:
-        return prod(self.shape) * (self.terms - 1) * NODES_PER_JOINT[self.combiner.data]
+        return prod(self.shape) * (self.terms - 1) * NODES_PER_STEP[self.combiner.data]
 
     def print(self, printer: Printer) -> None:
         print_reduction(printer, self.domain, self.combiner.data, len(self.shape))

@@ -80,7 +80,7 @@ class Emit(Protocol[T]):
 
 def blend(emit: Emit[T], chosen: T, on_true: T, not_chosen: T, on_false: T) -> T:
     """Choose by two opposite flags. It is exact, because one of the products is zero."""
-    # The flags go on the left, of which the machine's multiplier reads only 16 bits.
+    # The flags go on the left, of which the hardware's multiplier reads only 16 bits.
     return emit(
         Opcode.ADD, emit(Opcode.MUL, chosen, on_true), emit(Opcode.MUL, not_chosen, on_false)
     )
@@ -95,13 +95,13 @@ def minimum(emit: Emit[T], lhs: T, rhs: T) -> T:
 
 
 def join(emit: Emit[T], combiner: str, lhs: T, rhs: T) -> T:
-    """One joint of a reduction tree."""
+    """Combine two values, as one step of a reduction tree does."""
     if combiner in ("sum", "prod"):
         return emit(Opcode.ADD if combiner == "sum" else Opcode.MUL, lhs, rhs)
     return (maximum if combiner == "max" else minimum)(emit, lhs, rhs)
 
 
-NODES_PER_JOINT = {"sum": 1, "prod": 1, "max": 5, "min": 5}
+NODES_PER_STEP = {"sum": 1, "prod": 1, "max": 5, "min": 5}
 
 
 OPCODES = list(Opcode)

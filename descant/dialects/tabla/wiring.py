@@ -1,4 +1,4 @@
-"""The ops that only say which node is which element, and cost nothing on the machine."""
+"""The ops that only say which node is which element, and cost nothing on the hardware."""
 
 from abc import ABC
 from collections.abc import Sequence
@@ -46,12 +46,16 @@ class ConstantOp(ConstantBase):
 
 @irdl_op_definition
 class ReshapeOp(ReshapeBase):
+    """The same nodes, in row-major order, with another shape."""
+
     name = "tabla.reshape"
     assembly_format = FUNCTIONAL_FORMAT
 
 
 @irdl_op_definition
 class WriteOp(WriteBase):
+    """A tensor with some elements replaced by other nodes, at positions that are fixed."""
+
     name = "tabla.write"
 
     def infer_type(self) -> TensorType:

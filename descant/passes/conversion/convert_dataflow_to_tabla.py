@@ -1,6 +1,6 @@
 """Lower index notation to TABLA's opcodes.
 
-What the machine lacks is rewritten where that is exact for finite numbers, and else refused.
+An operation that TABLA lacks is rewritten if that is exact for finite numbers, and else refused.
 """
 
 from collections.abc import Callable
@@ -211,7 +211,7 @@ def lower_reduce(op: dataflow.ReduceOp, builder: Builder) -> Replacement:
     emit = Emitter(builder, op.domain, op.term_dtype)
     if combiner in ("argmax", "argmin") and prod(op.over) <= MAX_NODES:
         return _lower_position(emit, op, _lower_term(emit, op))
-    if combiner not in opcodes.NODES_PER_JOINT:
+    if combiner not in opcodes.NODES_PER_STEP:
         raise Refusal(f"TABLA has no {combiner}")
     if 0 in op.over:
         if combiner not in ("sum", "prod"):

@@ -1,4 +1,4 @@
-"""A PE's instruction, and its bits."""
+"""The instruction of a processing engine (PE), and its bits."""
 
 from __future__ import annotations
 
@@ -31,6 +31,12 @@ OPCODES = {code: opcode for opcode, code in CODES.items()}
 
 
 class Kind(IntEnum):
+    """Where an operand comes from: the previous result, one of the PE's memories, or a link.
+
+    VeriGOOD calls the memories namespaces: NW holds weights and results, ND the input data, NM
+    constants, and NI intermediate values.
+    """
+
     NONE = 0
     ALU = 1
     NW = 2

@@ -1,4 +1,4 @@
-"""All that the machine needs to run a graph."""
+"""A program: the instructions and memory images with which the hardware runs a graph."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

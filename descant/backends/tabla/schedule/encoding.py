@@ -1,4 +1,4 @@
-"""From a PE's ordered slots to its instructions: allocating NI, and naming each source."""
+"""From a PE's ordered slots to its instructions: allocates NI words, and encodes sources."""
 
 import heapq
 from collections.abc import Sequence

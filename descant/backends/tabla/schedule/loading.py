@@ -9,7 +9,7 @@ from descant.backends.tabla.hardware.memory import PORT_LANES, Action, MemoryIns
 from descant.backends.tabla.schedule.tasks import Value
 
 _LOOKAHEAD = 16
-"""How far down a PE's wishes a word may be, to be taken early because it is in the row."""
+"""How many of a PE's next words may be loaded early, if they are in the current row."""
 
 
 @dataclass
@@ -22,21 +22,24 @@ class Loading:
 
 
 class _Planner:
-    """Reads a row with a word for each lane, and turns it for as long as that beats a new row."""
+    """Reads a row with a word for each lane, and rotates it across the lanes.
+
+    It goes on rotating for as long as that reaches more PEs than reading the next row would.
+    """
 
     def __init__(self, needs: Sequence[Sequence[Value]]):
         self.plan = Loading(images=[[] for _ in needs])
-        # The next word is the last.
-        self.wishes = [sorted(words, key=lambda word: -word.rank)[::-1] for words in needs]
+        # For each PE, the words that it still needs, with the most urgent last.
+        self.pending = [sorted(words, key=lambda word: -word.rank)[::-1] for words in needs]
         self.spare_work = [sum(word.unread - 1 for word in words) for words in needs]
         self.lanes = [range(lane, len(needs), LANES) for lane in range(LANES)]
 
     def _urgency(self, pe: int) -> int:
-        return self.wishes[pe][-1].rank + self.spare_work[pe]
+        return self.pending[pe][-1].rank + self.spare_work[pe]
 
     def _waiting(self, lane: int) -> list[int]:
         return sorted(
-            (pe for pe in self.lanes[lane] if self.wishes[pe]), key=self._urgency, reverse=True
+            (pe for pe in self.lanes[lane] if self.pending[pe]), key=self._urgency, reverse=True
         )
 
     def _deliver(self, shift: int, words: Sequence[Value]) -> None:
@@ -44,8 +47,8 @@ class _Planner:
         slots = {word.pe % LANES: word.pe // LANES for word in words}
         self.plan.instructions.append(MemoryInstruction(Action.SHIFT, shift, slots))
         for word in words:
-            wishes = self.wishes[word.pe]
-            del wishes[next(n for n in range(len(wishes) - 1, -1, -1) if wishes[n] is word)]
+            pending = self.pending[word.pe]
+            del pending[next(n for n in range(len(pending) - 1, -1, -1) if pending[n] is word)]
             self.spare_work[word.pe] -= word.unread - 1
             word.place = len(self.plan.images[word.pe])
             self.plan.images[word.pe].append(word)
@@ -57,7 +60,7 @@ class _Planner:
             for pe in self._waiting(lane)[:1]:
                 taken, soon = (
                     {x.node for x in row.values()},
-                    self.wishes[pe][: -_LOOKAHEAD - 1 : -1],
+                    self.pending[pe][: -_LOOKAHEAD - 1 : -1],
                 )
                 row[lane] = next(
                     (x for x in soon if x.node not in taken and x.rank == soon[0].rank), soon[0]
@@ -71,23 +74,23 @@ class _Planner:
         self._deliver(0, [*row.values()])
         return row
 
-    def _best_turn(self, lanes_of: dict[int, list[int]]) -> tuple[int, list[Value]]:
-        turns: list[dict[int, Value]] = [{} for _ in range(LANES)]
+    def _best_rotation(self, lanes_of: dict[int, list[int]]) -> tuple[int, list[Value]]:
+        rotations: list[dict[int, Value]] = [{} for _ in range(LANES)]
         for lane in range(LANES):
             for pe in self._waiting(lane):
-                for word in self.wishes[pe][: -_LOOKAHEAD - 1 : -1]:
+                for word in self.pending[pe][: -_LOOKAHEAD - 1 : -1]:
                     for source in lanes_of.get(word.node, ()):
-                        turns[(source - lane) % LANES].setdefault(lane, word)
-        shift = max(range(LANES), key=lambda n: len(turns[n]))
-        return shift, [*turns[shift].values()]
+                        rotations[(source - lane) % LANES].setdefault(lane, word)
+        shift = max(range(LANES), key=lambda n: len(rotations[n]))
+        return shift, [*rotations[shift].values()]
 
     def run(self) -> Loading:
-        while any(self.wishes):
+        while any(self.pending):
             lanes_of: dict[int, list[int]] = {}
             for lane, word in (row := self._read_row()).items():
                 lanes_of.setdefault(word.node, []).append(lane)
-            while len((turn := self._best_turn(lanes_of))[1]) > len(row) / 2:
-                self._deliver(*turn)
+            while len((rotation := self._best_rotation(lanes_of))[1]) > len(row) / 2:
+                self._deliver(*rotation)
         self.plan.instructions += [MemoryInstruction(Action.WAIT), MemoryInstruction(Action.LOOP)]
         return self.plan
 

@@ -1,7 +1,7 @@
-"""Putting each PE's tasks in order, by running the machine's clock and taking the most urgent.
+"""Orders each PE's tasks by list scheduling: in each cycle, a PE issues its most urgent one.
 
-A word is read from its link as it comes, so no order can deadlock. A word is sent only while its
-queue is well short of full.
+A word is read from its link when it arrives, so no order can deadlock. A word is sent only while
+its queue is well short of full.
 """
 
 import heapq
@@ -79,7 +79,7 @@ class Ordering:
                 self._wake(number, self._act(pe, cycle))
         self.slots = [pe.slots for pe in self._pes]
         self.cycles = max(pe.issued for pe in self._pes) + timing.DRAIN
-        """As planned. The arbiters' phase may add a few."""
+        """The planned length. The phase of the bus arbiters may add a few cycles."""
 
     def _wake(self, number: int, cycle: int) -> None:
         pe = self._pes[number]
@@ -208,7 +208,7 @@ class Ordering:
     def _emit(
         self, pe: _Pe, cycle: int, opcode: Opcode, sources: Sequence[Value | Word], result: Value
     ) -> None:
-        """With as many of the result's sends and stores as one instruction can make."""
+        """Issue an instruction, with as many of the result's sends and stores as it can make."""
         is_new = not result.is_ready
         pe.slots.append(
             slot := Slot(opcode, [None if x is pe.last else x for x in sources], result)

@@ -1,8 +1,9 @@
-"""Choosing the PE of each operation.
+"""Chooses the processing engine (PE) of each operation.
 
-Work goes to its data: an operation on a weight runs where that is kept, and one that carries on a
-value runs where that was made. What nothing ties down floats, until a sum or a result deals it out.
-Inputs, constants and weights that never change are simply loaded wherever they are needed.
+An operation on a weight runs on the PE that holds the weight. One whose operand has few other users
+runs where that operand was computed. Any other is deferred: it is placed with the sum or the result
+that it leads to, and those are spread evenly. Inputs, constants and weights that never change are
+loaded on every PE that needs them.
 """
 
 from collections import Counter, defaultdict
@@ -14,18 +15,18 @@ from descant.backends.tabla.schedule.regrouping import Op, RegroupedGraph
 from descant.dialects.tabla.opcodes import Opcode
 
 _FEW_USES = 4
-"""A value with more is spread, and ties nothing to its PE."""
+"""A value with more users is broadcast, so they need not be on its PE."""
 _LEAVES_ON_A_HEAD = 6
 """A head has no memory, so each leaf that it uses must be sent to it."""
 _WORD_CYCLES, _SPREAD_CYCLES = 3, 40
-"""About what a word takes of each PE that it passes, and what it takes to reach them all."""
+"""Estimates of the cycles that a word costs each PE on its way, and that a broadcast takes."""
 
 Bundle = list[tuple[Op, int]]
-"""Floating operations that belong together, and the work in each."""
+"""The deferred terms of one sum, each with its number of operations."""
 
 
 def is_replicated(op: Op) -> bool:
-    """A leaf that any PE may have a copy of, or one operation on such, which each PE repeats."""
+    """Whether each PE makes its own copy: of a read-only leaf, or of one operation on such."""
     if not op.args:
         return not op.is_updated
     is_simple = op.uses > 1 and op.signs is None and op.opcode is not Opcode.DIV
@@ -69,16 +70,17 @@ def _kept_together(
 
 class Placement:
     def __init__(self, graph: RegroupedGraph, config: Config, pes: Sequence[int]):
-        """`pes` are those that get data."""
+        """Only `pes` are given inputs and weights."""
         self.config, self._pes = config, pes
         self._groups = [[*group] for _, group in groupby(pes, lambda pe: pe // config.pes_per_pu)]
         self.pe: dict[Op, int] = {}
-        """Of each operation, and each weight that is updated. A sum has its last addition's."""
+        """The PE of each operation and updated weight. For a sum, that of its last addition."""
         self.terms: dict[Op, list[int]] = {}
         """For each sum, where each of its terms is added in."""
-        self._floating: dict[Op, int] = {}
+        self._deferred: dict[Op, int] = {}
+        """For each deferred op, the number of operations that will be placed with it."""
         self._anchors: dict[Op, Op] = {}
-        """For what floats, a value that it needs."""
+        """For each deferred op, a value that it depends on and that is placed already."""
         self._load = Counter[int]()
         self._head_leaves = Counter[int]()
 
@@ -94,7 +96,7 @@ class Placement:
                 if op.signs is None:
                     self._place(op)
         left = [op for op in dict.fromkeys(x.op for x in graph.results) if op not in self.pe]
-        for op, pe in _evenly([(op, self._floating.get(op, 1)) for op in left], pes):
+        for op, pe in _evenly([(op, self._deferred.get(op, 1)) for op in left], pes):
             self._assign(op, pe)
         self.result_pes = [self._result_pe(each.op, each.weight) for each in graph.results]
 
@@ -121,7 +123,7 @@ class Placement:
         elif close:
             self._assign(op, min(close, key=lambda pe: (self.config.is_head(pe), self._load[pe])))
         elif op.uses == 1:
-            self._floating[op] = 1 + sum(self._floating.get(x, 0) for x in op.args)
+            self._deferred[op] = 1 + sum(self._deferred.get(x, 0) for x in op.args)
             if anchor is not None:
                 self._anchors[op] = anchor
         elif anchor is not None and anchor.uses < len(self._pes):
@@ -130,7 +132,7 @@ class Placement:
             self._assign(op, min(self._pes, key=self._load.__getitem__))
 
     def _assign(self, root: Op, pe: int) -> None:
-        """Place an operation, and with it all that floats behind it."""
+        """Place an operation, and with it the deferred ones that it depends on."""
         pending = [(root, pe)]
         while pending:
             op, pe = pending.pop()
@@ -144,7 +146,7 @@ class Placement:
                     self._head_leaves[pe] += 1
                     pe += (
                         self._head_leaves[pe] > _LEAVES_ON_A_HEAD
-                        or op in self._floating
+                        or op in self._deferred
                         or any(x.is_updated for x in op.args)
                     )
             if not is_replicated(op):
@@ -152,8 +154,8 @@ class Placement:
             self._load[pe] += 1
             pending += [(x, self._with_memory(pe)) for x in op.args]
 
-    def _deal_out(self, bundles: Sequence[Bundle]) -> dict[Op, int]:
-        """By rows: each sum on few PEs that lie together, unless that leaves many idle."""
+    def _spread_by_rows(self, bundles: Sequence[Bundle]) -> dict[Op, int]:
+        """Put each sum on a few neighbouring PEs, unless that leaves many idle."""
         sizes = {op: size for bundle in bundles for op, size in bundle}
         together = dict(_kept_together(bundles, self._groups))
         loads = Counter[int]()
@@ -185,9 +187,9 @@ class Placement:
         def is_free(x: Op) -> bool:
             return x not in self.pe and not is_replicated(x)
 
-        bundles = [[(x, self._floating.get(x, 1)) for x in op.args if is_free(x)] for op in sums]
+        bundles = [[(x, self._deferred.get(x, 1)) for x in op.args if is_free(x)] for op in sums]
         if bundles := [each for each in bundles if each]:
-            rows = self._deal_out(bundles)
+            rows = self._spread_by_rows(bundles)
             columns = rows | {
                 op: self._with_memory(self.pe[self._anchors[op]])
                 for op in rows
@@ -211,7 +213,7 @@ class Placement:
             self.pe[op] = self._root(self.terms[op], number)
 
     def _root(self, pes: Sequence[int], turn: int) -> int:
-        """The end of the ring. Sums over all PUs take turns among the heads."""
+        """The PE that finishes a sum: the last on the ring. Sums over all PUs rotate the heads."""
         heads = sorted(set(map(self.config.head_of, pes)))
         if len(heads) == 1:
             return max(pes)

@@ -1,4 +1,4 @@
-"""Trees over the rings and buses, to spread one value or to gather a sum."""
+"""Trees over the rings and buses, to broadcast one value or to gather a sum."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -10,9 +10,9 @@ from descant.backends.tabla.hardware.config import Config
 from descant.backends.tabla.hardware.timing import LINK_ISSUE, Link
 
 _FORWARDER_CYCLES, _BUS_CYCLES = 1.5, 0.5
-"""What it is worth to spare a PE that only passes a word on, and a turn on a bus."""
+"""The cost, in cycles, of a PE that only forwards a word, and of using a bus once."""
 _HEAD_START = 40
-"""Of a head that has other PUs to reach."""
+"""How many cycles earlier a head should get a word that it must send on to other PUs."""
 
 
 class Hop(NamedTuple):

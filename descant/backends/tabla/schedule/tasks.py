@@ -1,4 +1,4 @@
-"""Placed work as what each PE must do, in no order yet, and the words that pass between them."""
+"""The tasks of each PE, in no order yet, and the words that pass between the PEs."""
 
 from __future__ import annotations
 
@@ -44,7 +44,7 @@ class Task:
     args: Sequence[Value]
     result: Value
     left: int
-    """Arguments that are not ready, or terms that are not yet one."""
+    """The number of arguments that are not ready or, for a sum, of terms left to add."""
     terms: list[tuple[Value, int]] = field(default_factory=list[tuple[Value, int]])
     rank: int = 0
     is_queued: bool = False
@@ -146,7 +146,7 @@ class Tasks:
                 reached[far] = self._copies[op, far] = self._send(reached[near], link, far)
 
     def _sum(self, op: Op, signs: Sequence[int], root: int) -> Value:
-        """A part has the sign of its terms if those agree, and is else positive."""
+        """A partial sum has the sign of its terms if those agree, and is positive otherwise."""
         terms: dict[int, list[tuple[Value, int]]] = defaultdict(list)
         for x, sign, pe in zip(op.args, signs, self._placement.terms[op], strict=True):
             terms[pe].append((self._at(x, pe), sign))

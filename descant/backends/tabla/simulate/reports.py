@@ -1,4 +1,4 @@
-"""How busy a run kept the machine: as a table, and as a Chrome trace."""
+"""How busy a run kept the hardware: as a table, and as a Chrome trace."""
 
 from descant.backends.tabla.hardware import timing
 from descant.backends.tabla.hardware.instructions import OPCODES, Kind
