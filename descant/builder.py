@@ -9,11 +9,10 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from descant.api.model import Model
 from descant.dialects.graph.base import ConstantOp
-from descant.dialects.graph.tensor import Tensor, concat
-from descant.ir.builder import Builder
-from descant.ir.op import TensorOp
+from descant.ir.builder import Builder, OpT
 from descant.ir.origin import Origin, hint_name
 from descant.ir.signature import Port, Role, Signature, make_module
+from descant.ir.tensor import Tensor, concat
 from descant.ir.types import tensor_type
 from descant.support.arrays import Array
 from descant.support.callers import first_outside
@@ -25,10 +24,10 @@ __all__ = ["Graph", "Tensor", "concat"]
 class _LineBuilder(Builder):
     """Gives each op the file and line of the call that made it."""
 
-    def emit(self, op: TensorOp) -> SSAValue:
+    def insert(self, op: OpT) -> OpT:
         frame, _ = first_outside()
-        self.location = Origin(file=frame.f_code.co_filename, line=frame.f_lineno).location()
-        return super().emit(op)
+        self.set_origin(Origin(file=frame.f_code.co_filename, line=frame.f_lineno))
+        return super().insert(op)
 
 
 def _array(value: ArrayLike, dtype: DTypeLike | None) -> Array:

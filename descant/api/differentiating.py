@@ -19,13 +19,8 @@ from descant.api.model import (
 )
 from descant.backends.binding import convert_input
 from descant.ir.signature import Port, Role, Signature, main_function
-from descant.passes.autodiff.differentiate import (
-    OWN_LOSS,
-    add_gradients,
-    add_training,
-    chosen_output,
-    usual_target,
-)
+from descant.passes.autodiff.differentiate import add_gradients, add_training
+from descant.passes.autodiff.gradient_builder import OWN_LOSS, chosen_output, usual_target
 from descant.passes.autodiff.optimizers import SGD, STATE_PREFIX, Optimizer
 from descant.passes.autodiff.weights import named_tensors, separate_statistics, set_weights
 from descant.support.arrays import Shape

@@ -3,7 +3,8 @@
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import SSAValue
 
-from descant.ir.op import ConstantBase, TensorOp
+from descant.ir.constants import ConstantBase
+from descant.ir.op import TensorOp
 from descant.ir.origin import Origin
 from descant.ir.signature import Signature
 from descant.ir.types import shape_of, storage_of

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
 from xdsl.rewriter import Rewriter
 
 from descant.api.differentiating import differentiate
@@ -13,12 +14,13 @@ from descant.api.finite_differences import Comparison, compare
 from descant.api.model import Inputs, Model, as_names, expect_model, without_fixed_inputs
 from descant.backends.binding import bind_inputs
 from descant.dialects.graph.elementwise import BitcastOp
-from descant.dialects.graph.tensor import Tensor
 from descant.ir.array_attr import ArrayData
+from descant.ir.constants import ConstantBase
 from descant.ir.evaluate import Evaluator
-from descant.ir.op import ConstantBase, TensorOp
+from descant.ir.op import takes_or_gives_quantized
 from descant.ir.origin import describe
 from descant.ir.signature import Port, Role, main_function, returned_values
+from descant.ir.tensor import Tensor
 from descant.ir.types import dtype_of, shape_of, tensor_type
 from descant.passes.autodiff.backward import backpropagate
 from descant.passes.autodiff.weights import named_tensors
@@ -81,17 +83,20 @@ class _InDoubles(Rebuilder):
                 self.copies[op.result] = self.arguments[-1]
                 self.weights.append(op.value.array)
             else:
-                self.copies[op.result] = self._widened(op)
+                self._copy_widened(op)
         self.sources = {named[x].name: self.copies[x].value for x in sources}
 
-    def _widened(self, op: TensorOp) -> Tensor:
-        if op.is_quantized() or isinstance(op, BitcastOp) or op.dialect_name() == "tabla":
+    def _copy_widened(self, op: Operation) -> None:
+        is_exact = isinstance(op, BitcastOp) or op.dialect_name() == "tabla"
+        if is_exact or takes_or_gives_quantized(op):
             raise DescantError(f"{describe(op)}: {op.name} has no gradient")
-        copy = self.copy(op, [self.copies[operand] for operand in op.operands])
-        if isinstance(made := copy.value.owner, ConstantBase):
-            made.value = ArrayData.of(_widen(made.value.array))
-        type = tensor_type(shape_of(op.result), _wide(dtype_of(op.result)))
-        return Tensor(self.builder, Rewriter.replace_value_with_new_type(copy.value, type))
+        copies = self.copy(op, [self.copies[operand] for operand in op.operands])
+        for old, copy in zip(op.results, copies, strict=True):
+            if isinstance(made := copy.value.owner, ConstantBase):
+                made.value = ArrayData.of(_widen(made.value.array))
+            type = tensor_type(shape_of(old), _wide(dtype_of(old)))
+            widened = Rewriter.replace_value_with_new_type(copy.value, type)
+            self.copies[old] = Tensor(self.builder, widened)
 
 
 def gradcheck(
@@ -160,7 +165,8 @@ def _check(
     total = results[0].like(0)
     for y, mix in zip(results, mixes, strict=True):
         total += (y * y.like(mix)).sum()
-    gradients = backpropagate(list(ops), total.value, total.like(1), [*copy.sources.values()])
+    forward_ops, seeds = list(ops), [(total.value, total.like(1))]
+    gradients = backpropagate(forward_ops, seeds, [*copy.sources.values()], copy.builder)
     values = Evaluator(arguments, ops, [each.value for each in gradients.values()])(*arrays)
     derived = dict(zip(gradients, values, strict=True))
 

@@ -17,11 +17,12 @@ from descant.api.model import (
     without_fixed_inputs,
 )
 from descant.backends.binding import bind_inputs
-from descant.dialects import new_context
+from descant.ir.context import new_context
 from descant.ir.signature import main_function
-from descant.passes.optimization.graph_fold_affine import GraphFoldAffine, expand_batch_norms
+from descant.passes.optimization.graph_fold_affine import GraphFoldAffine
 from descant.passes.partitioning.inline_partitions import in_one_piece
 from descant.passes.quantization.histogram import BINS
+from descant.passes.quantization.preparation import prepare
 from descant.passes.quantization.profile import Profile
 from descant.passes.quantization.profile_keys import TensorKeys
 from descant.passes.quantization.recorder import Recorder
@@ -30,14 +31,8 @@ from descant.support.arrays import Array, Shape
 from descant.support.errors import DescantError, blaming
 
 
-def expect_graph(module: ModuleOp) -> None:
-    if lowered := {op.dialect_name() for op in module.walk()} & {"dataflow", "tabla"}:
-        raise DescantError(f"only graph IR can change its precision, and this is {min(lowered)}")
-
-
 def graph_copy(module: ModuleOp) -> ModuleOp:
-    expect_graph(module)
-    expand_batch_norms(module := in_one_piece(module).clone())
+    prepare(module := in_one_piece(module).clone(), "profile")
     return module
 
 

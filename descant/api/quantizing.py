@@ -6,22 +6,21 @@ from itertools import chain, islice
 from typing import Literal
 
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
 
 from descant.api import profiling
 from descant.api.fingerprints import checked
 from descant.api.model import Inputs, Model, OpenModel, as_names, expect_model
-from descant.dialects import new_context
+from descant.ir.context import new_context
 from descant.ir.evaluate import Evaluator
-from descant.ir.op import TensorOp
 from descant.ir.origin import Origin, describe
 from descant.passes.quantization.convert_graph_to_quant import Quantizer, profiled
 from descant.passes.quantization.convert_to_fp16 import ConvertToFp16
 from descant.passes.quantization.profile import Profile, read_profile
 from descant.passes.quantization.report import Layer, Report, signal_to_noise
-from descant.passes.quantization.representations import NOT_PROFILED
 from descant.passes.quantization.settings import Calibration, Precision, Schema, Settings, Tables
 from descant.support.arrays import Array
-from descant.support.errors import DescantError, blaming, listing, warn
+from descant.support.errors import DescantError, blaming, warn
 from descant.support.files import PathLike
 
 _LEAST_SNR = 10
@@ -64,11 +63,8 @@ def quantize(
             known = checked(known, model)
 
     def transform(module: ModuleOp) -> ModuleOp:
-        profiling.expect_graph(module)
         (quantizer := profiled(module := module.clone(), known, settings)).run()
-        if missing := [op for op, outcome in quantizer.outcomes.items() if outcome == NOT_PROFILED]:
-            names = dict.fromkeys(Origin.of(op).node or op.name for op in missing)
-            warn(f"the profile lacks a range for {listing(names)}, which stay float")
+        quantizer.warn_of_missing_ranges()
         return module
 
     result = model.transformed(transform)
@@ -87,10 +83,10 @@ def quantize(
 
 def _report(quantizer: Quantizer, arrays: Sequence[Array] | None) -> Report:
     quantizer.build()
-    nodes: dict[object, list[TensorOp]] = {}
-    for op in quantizer.outcomes:
+    nodes: dict[object, list[Operation]] = {}
+    for op in (op for op in quantizer.outcomes if op.results):
         nodes.setdefault(Origin.of(op).node or op, []).append(op)
-    old = [ops[-1].result for ops in nodes.values()]
+    old = [ops[-1].results[0] for ops in nodes.values()]
     ratios: Sequence[float | None] = [None] * len(old)
     if arrays is not None:
         new = [quantizer.as_it_was(value).value for value in old]

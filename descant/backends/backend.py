@@ -16,7 +16,7 @@ from xdsl.utils.arg_spec import ArgSpecConvertible
 
 from descant.backends.executable import Compiled, Kernel
 from descant.backends.guarding import guarded, guarded_kernel
-from descant.dialects import new_context
+from descant.ir.context import new_context
 from descant.ir.evaluate import Evaluator
 from descant.ir.origin import describe
 from descant.ir.signature import Signature, main_function

@@ -8,8 +8,8 @@ from typing import Protocol, runtime_checkable
 from xdsl.ir import Operation, SSAValue
 
 from descant.backends.executable import Kernel
+from descant.ir.constants import ConstantBase
 from descant.ir.evaluate import Evaluator
-from descant.ir.op import ConstantBase
 from descant.ir.origin import Origin
 from descant.support.arrays import Array
 

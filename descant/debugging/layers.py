@@ -80,7 +80,7 @@ class Layers(list[Layer]):
                 origin.node or last.results[0].name_hint or str(origin) or last.name, taken
             )
             for op in members:
-                op.location = replace(Origin.of(op), node=name).location()
+                op.attributes |= replace(Origin.of(op), node=name).node_attributes()
             self.append(Layer(name, origin.operator or last.name, members))
         self.maker: dict[SSAValue, Layer] = {x: layer for layer in self for x in layer.values}
 

@@ -16,7 +16,7 @@ from descant.backends.partitioned import PartitionedBackend
 from descant.debugging.comparing import Difference, Scale, Tolerance, compare
 from descant.debugging.layers import step_of
 from descant.debugging.trials import Trial, Trials
-from descant.dialects import new_context
+from descant.ir.context import new_context
 from descant.ir.evaluate import Evaluator
 from descant.ir.signature import main_function, returned_values
 from descant.ir.verification import verify_module

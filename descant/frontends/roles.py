@@ -9,7 +9,7 @@ from xdsl.ir import SSAValue
 
 from descant.dialects import dataflow, tabla
 from descant.dialects.graph.elementwise import SubOp
-from descant.ir.op import ConstantBase
+from descant.ir.constants import ConstantBase
 from descant.ir.signature import Port, Role, Signature, main_function, returned_values
 from descant.support.errors import DescantError, listing, warn
 

@@ -1,18 +1,26 @@
 """Creating ops that remember where they came from, and putting them in another's place."""
 
-from collections.abc import Callable
-from dataclasses import replace
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
 from typing import Protocol, TypeVar
 
 from xdsl.dialects.builtin import UNKNOWN_LOC, LocationAttr
-from xdsl.ir import Operation, SSAValue
-from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
+from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.pattern_rewriter import PatternRewriter
 
-from descant.ir.op import TensorOp
-from descant.ir.origin import Origin, describe
-from descant.support.errors import DescantError
+from descant.ir.origin import (
+    NAME_ATTRIBUTES,
+    Origin,
+    describe,
+    inherited_attributes,
+    is_declared,
+    name_tensor,
+    tensor_name,
+)
+from descant.support.errors import DescantError, counted
 
-OpT = TypeVar("OpT", bound=TensorOp)
+OpT = TypeVar("OpT", bound=Operation)
 
 
 class HoldsValue(Protocol):
@@ -20,37 +28,65 @@ class HoldsValue(Protocol):
     def value(self) -> SSAValue: ...
 
 
-Replacement = SSAValue | TensorOp | HoldsValue | None
-"""What a rule returns: a value, a new op, a `graph.Tensor`, or None to change nothing."""
+Replacement = SSAValue | Operation | HoldsValue | Sequence[SSAValue | Operation | HoldsValue] | None
+"""What a rule returns: a value, a new op, a `Tensor`, a list of those, or None for no change."""
 
 
 class Builder:
-    """Collects new ops in order, and gives each the current location."""
+    """Collects new ops in order, and gives each the current location and attributes."""
 
     def __init__(self, location: LocationAttr = UNKNOWN_LOC):
         self.location = location
-        self.ops: list[TensorOp] = []
-        self._known: set[TensorOp] = set()
+        self.attributes: Mapping[str, Attribute] = {}
+        self.ops: list[Operation] = []
+        self._known: set[Operation] = set()
 
-    def emit(self, op: TensorOp) -> SSAValue:
-        """Add an op, and return its result."""
+    @staticmethod
+    def in_place_of(op: Operation) -> Builder:
+        builder = Builder()
+        builder.inherit_from(op)
+        return builder
+
+    def inherit_from(self, op: Operation) -> None:
+        """From now on, ops are built on behalf of this one."""
+        self.location, self.attributes = op.location, inherited_attributes(op)
+
+    def set_origin(self, origin: Origin) -> None:
+        """From now on, ops are built for this part of the user's model."""
+        self.location, self.attributes = origin.location(), origin.node_attributes()
+
+    def insert(self, op: OpT) -> OpT:
+        """Add an op, after any new ops that make its operands."""
         if op not in self._known:
             for operand in op.operands:
                 self._adopt(operand)
             op.location = self.location
+            for key, value in self.attributes.items():
+                if key in NAME_ATTRIBUTES or not is_declared(op, key):
+                    op.attributes.setdefault(key, value)
             self.ops.append(op)
             self._known.add(op)
-        return op.result
+        return op
+
+    def emit(self, op: Operation) -> SSAValue:
+        """Add an op that has one result, and return that."""
+        if len(op.results) != 1:
+            raise DescantError(f"{op.name} has {len(op.results)} results; add it with insert()")
+        return self.insert(op).results[0]
 
     def discard(self) -> None:
         for op in reversed(self.ops):
             op.drop_all_references()
         self.ops.clear()
 
-    def value_of(self, replacement: SSAValue | TensorOp | HoldsValue) -> SSAValue:
-        """The value, once the ops that make it are emitted, if their author did not do so."""
-        if isinstance(replacement, TensorOp):
-            replacement = replacement.result
+    def values_of(self, replacement: Replacement) -> list[SSAValue]:
+        """The values, once the ops that make them are added, if their author did not do so."""
+        if isinstance(replacement, list | tuple):
+            return [value for each in replacement for value in self.values_of(each)]
+        if isinstance(replacement, Operation):
+            return [
+                *(self.insert(replacement) if replacement.parent is None else replacement).results
+            ]
         value = (
             replacement
             if isinstance(replacement, SSAValue)
@@ -59,38 +95,42 @@ class Builder:
         if not isinstance(value, SSAValue):
             raise DescantError(f"a pattern must return a value, an op or None, not {replacement!r}")
         self._adopt(value)
+        return [value]
+
+    def value_of(self, replacement: Replacement) -> SSAValue:
+        (value,) = self.values_of(replacement)
         return value
 
     def _adopt(self, value: SSAValue) -> None:
-        if isinstance(op := value.owner, TensorOp) and op.parent is None and op not in self._known:
-            self.emit(op)
+        if isinstance(op := value.owner, Operation) and op.parent is None and op not in self._known:
+            self.insert(op)
 
 
 def apply_rule(
     rule: Callable[[OpT, Builder], Replacement], op: OpT, rewriter: PatternRewriter
 ) -> bool:
     """Replace an op with what a rule builds. A rule that gives up leaves nothing behind."""
-    # Only the op that takes over the result keeps the name of the user's tensor.
-    origin = Origin.of(op)
-    builder = Builder(replace(origin, tensor="").location() if origin.tensor else op.location)
+    builder = Builder.in_place_of(op)
     try:
-        replacement = rule(op, builder)
-        if replacement is None or (value := builder.value_of(replacement)) is op.result:
+        if (replacement := rule(op, builder)) is None or replacement is op:
             return False
-        if value.type != op.result.type:
-            raise DescantError(
-                f"{describe(op)}: a rewrite turned its {op.result.type} into a {value.type}"
-            )
-        if isinstance(value.owner, Operation) and value.owner.parent is None:
-            value.owner.location = op.location
+        if (values := builder.values_of(replacement)) and values == [*op.results]:
+            return False
+        _check_types(op, values)
+        for old, new in zip(op.results, values, strict=True):
+            if isinstance(new.owner, Operation) and new.owner.parent is None:
+                name_tensor(new, tensor_name(old))
         new_ops, builder.ops = builder.ops, []
-        rewriter.replace(op, new_ops, [value])
+        rewriter.replace(op, new_ops, values)
         return True
     finally:
         builder.discard()
 
 
-class Canonicalize(RewritePattern):
-    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
-        if isinstance(op, TensorOp):
-            apply_rule(type(op).canonicalize, op, rewriter)
+def _check_types(op: Operation, values: Sequence[SSAValue]) -> None:
+    if len(values) != len(op.results):
+        given, wanted = counted(len(values), "value"), counted(len(op.results), "result")
+        raise DescantError(f"{describe(op)}: a rewrite gave {given} for its {wanted}")
+    for old, new in zip(op.results, values, strict=True):
+        if new.type != old.type:
+            raise DescantError(f"{describe(op)}: a rewrite turned its {old.type} into a {new.type}")

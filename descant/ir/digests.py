@@ -17,7 +17,7 @@ from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.traits import Commutative, Pure
 
 from descant.ir.array_attr import ArrayData, StoringPrinter
-from descant.ir.op import ConstantBase
+from descant.ir.constants import ConstantBase
 from descant.ir.signature import Signature
 from descant.support.arrays import Array, as_bits, splat_value, widen
 

@@ -24,6 +24,7 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 
 from descant.ir.builder import Builder, Replacement
+from descant.ir.constants import is_filled_with
 from descant.ir.index_syntax import (
     IndexParser,
     ParsedRead,
@@ -32,7 +33,9 @@ from descant.ir.index_syntax import (
     print_types,
     spell,
 )
-from descant.ir.op import MovesElements, Property, TensorOp, is_filled_with
+from descant.ir.movement import MovesElements
+from descant.ir.op import TensorOp
+from descant.ir.properties import Property
 from descant.ir.subscripts import UPDATES, Read, linear_form, scatter, value_range
 from descant.ir.types import MAX_RANK, dtype_of, shape_of, type_of
 from descant.support.arrays import Array, Shape, kind_of

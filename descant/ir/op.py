@@ -1,38 +1,28 @@
-"""The base of every op in Descant, and the two ops that each dialect has."""
+"""The bases of Descant's ops: pure functions of tensors."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from functools import lru_cache
+from collections.abc import Callable, Hashable, Sequence
 from types import ModuleType
-from typing import TYPE_CHECKING, Self, TypeGuard
+from typing import Any, ClassVar, Self
 
 import numpy as np
-from xdsl.dialect_interfaces.constant_materialization import ConstantMaterializationInterface
-from xdsl.dialects.builtin import (
-    BoolAttr,
-    DenseArrayBase,
-    FloatAttr,
-    IntegerAttr,
-    NoneType,
-    StringAttr,
-    TensorType,
-    f64,
-    i64,
-)
+from xdsl.dialects.builtin import NoneType, TensorType
 from xdsl.interfaces import HasCanonicalizationPatternsInterface, HasFolderInterface
 from xdsl.ir import Attribute, Operation, SSAValue
-from xdsl.irdl import IRDLOperation, operand_def, opt_prop_def, prop_def, result_def, traits_def
-from xdsl.parser import Parser
-from xdsl.pattern_rewriter import RewritePattern
-from xdsl.printer import Printer
+from xdsl.irdl import IRDLOperation, result_def, traits_def
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 from xdsl.rewriter import Rewriter
-from xdsl.traits import ConstantLike, Pure
+from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
 
-from descant.ir.array_attr import ArrayData, parse_contents, print_contents
+from descant.ir.array_attr import ArrayData
+from descant.ir.builder import Builder, Replacement, apply_rule
+from descant.ir.interfaces import Differentiable, Evaluable, as_list
 from descant.ir.origin import describe
+from descant.ir.properties import Property, to_attribute
+from descant.ir.tensor import Tensor, build
 from descant.ir.types import (
     check_type,
     dtype_of,
@@ -42,55 +32,171 @@ from descant.ir.types import (
     storage_of,
     tensor_type,
 )
-from descant.support.arrays import Array, DType, Shape, convert, show_shape, splat_value
+from descant.support.arrays import Array, DType, Shape, convert, show_shape
 from descant.support.errors import DescantError, InvalidOp, require
-
-if TYPE_CHECKING:
-    from descant.dialects.graph.tensor import Tensor
-    from descant.ir.builder import Builder, Replacement
 
 FOLD_LIMIT = 4096
 """Constants are folded only where that takes at most this many steps."""
 
-Property = Attribute | bool | int | float | str | Sequence[int] | None
+FUNCTIONAL_FORMAT = "operands attr-dict `:` functional-type(operands, results)"
 
 
-def _to_attribute(value: Property) -> Attribute | None:
-    match value:
-        case Attribute() | None:
-            return value
-        case bool():
-            return BoolAttr.from_bool(value)
-        case int():
-            return _integer(value)
-        case float():
-            return FloatAttr(value, f64)
-        case str():
-            return StringAttr(value)
-        case _:
-            return _integers(tuple(map(int, value)))
+def takes_or_gives_quantized(op: Operation) -> bool:
+    return any(quantization_of(value) is not None for value in (*op.operands, *op.results))
 
 
-@lru_cache(maxsize=1024)
-def _integer(number: int) -> Attribute:
-    return IntegerAttr(number, i64)
+class PureOp(
+    IRDLOperation,
+    Evaluable,
+    Differentiable,
+    HasFolderInterface,
+    HasCanonicalizationPatternsInterface,
+    ABC,
+):
+    """A function from tensors to any number of tensors, each declared with `result_def`.
 
-
-@lru_cache(maxsize=1024)
-def _integers(numbers: tuple[int, ...]) -> Attribute:
-    return DenseArrayBase.from_list(i64, numbers)
-
-
-class TensorOp(IRDLOperation, HasFolderInterface, HasCanonicalizationPatternsInterface, ABC):
-    """A pure function from tensors to one tensor.
-
-    A subclass says what its type is and what it computes. Verification, constant folding and
+    A subclass says what its types are and what it computes. Verification, constant folding and
     interpretation follow from those two.
     """
 
-    result = result_def(TensorType)
-
     traits = traits_def(Pure())
+
+    TAKES_QUANTIZED: ClassVar[bool] = False
+    """Whether its operands may be quantized. It is then evaluated on their stored integers."""
+
+    def __init__(
+        self,
+        operands: Sequence[SSAValue | Sequence[SSAValue]],
+        result_types: Sequence[Attribute] | None = None,
+        **properties: Property,
+    ):
+        """Only an op whose types do not follow from its operands is told `result_types`."""
+        super().__init__(
+            operands=operands,
+            result_types=result_types or [NoneType()] * len(self.get_irdl_definition().results),
+            properties={name: to_attribute(value) for name, value in properties.items()},
+        )
+        self._take_inferred_types()
+
+    def _take_inferred_types(self) -> None:
+        try:
+            for result, type in zip(self.results, self.checked_types(), strict=True):
+                Rewriter.replace_value_with_new_type(result, type)
+        except VerifyException:
+            self.drop_all_references()
+            raise
+
+    @abstractmethod
+    def infer_types(self) -> Sequence[TensorType]:
+        """Check the operands and return the results' types, or raise `VerifyException`."""
+
+    def checked_types(self) -> Sequence[TensorType]:
+        """`infer_types`, which may take no notice of quantized types, and a look at those."""
+        if not self.TAKES_QUANTIZED and any(map(quantization_of, self.operands)):
+            raise InvalidOp("it cannot take quantized numbers")
+        return self.infer_types()
+
+    def is_quantized(self) -> bool:
+        return takes_or_gives_quantized(self)
+
+    def rebuilt_on(self, operands: Sequence[SSAValue]) -> Self:
+        """A new op like this one, on operands that may have other element types."""
+        op = self.create(
+            operands=operands,
+            result_types=[tensor_type(shape_of(x), dtype_of(x)) for x in self.results],
+            properties=dict(self.properties),
+            attributes={
+                key: value
+                for key, value in self.attributes.items()
+                if key in self.get_irdl_definition().attributes
+            },
+        )
+        op._take_inferred_types()
+        return op
+
+    @abstractmethod
+    def evaluate(self, *arrays: Array) -> Array | Sequence[Array]:
+        """The op's meaning in numpy. It must not write to the arrays, and may return views."""
+
+    def run(self, *arrays: Array) -> Array | Sequence[Array]:
+        """`evaluate`, with each array in the type of its result."""
+        made = as_list(self.evaluate(*arrays))
+        require(len(made) == len(self.results), f"{self.name} must give an array for each result")
+        stored = [*map(self._as_result, made, self.results)]
+        return stored[0] if len(stored) == 1 else stored
+
+    def _as_result(self, computed: Array, result: SSAValue) -> Array:
+        if (array := np.asarray(computed)).shape != shape_of(result):
+            raise InvalidOp(f"{self.name} computed {show_shape(array.shape)} for a {result.type}")
+        return convert(array, storage_of(result))
+
+    def prepared(self) -> Callable[..., Any]:
+        return self.run
+
+    def steps(self) -> int:
+        """About how much work `evaluate` is."""
+        return max(map(size_of, (*self.results, *self.operands)))
+
+    def operand_gradient(
+        self, operand: int, dys: Sequence[Tensor], ys: Sequence[Tensor], xs: Sequence[Tensor]
+    ) -> Tensor | None:
+        raise DescantError(f"{self.name} has no gradient")
+
+    def has_gradient_rule(self) -> bool:
+        return type(self).operand_gradient is not PureOp.operand_gradient
+
+    def verify_(self) -> None:
+        try:
+            for type in (*self.operand_types, *self.result_types):
+                check_type(type)
+            for result, inferred in zip(self.results, self.checked_types(), strict=True):
+                if inferred != result.type:
+                    raise InvalidOp(f"the result must be {inferred}, not {result.type}")
+        except VerifyException as error:
+            raise InvalidOp(f"{describe(self)}: {error}") from None
+
+    def literal(self) -> Array | None:
+        """The op's value, if it is a constant that may be folded into others."""
+        return None
+
+    def fold(self) -> Sequence[SSAValue | Attribute] | None:
+        arrays: list[Array] = []
+        for operand in self.operands:
+            if (array := literal_value(operand)) is None:
+                return None
+            arrays.append(array)
+        if self.steps() > FOLD_LIMIT or self.is_quantized():
+            return None
+        try:
+            with np.errstate(all="ignore"):
+                return [ArrayData.of(array) for array in as_list(self.run(*arrays))]
+        except DescantError:
+            # An index out of range is an error only if the op is ever run.
+            return None
+
+    def canonicalize(self, builder: Builder) -> Replacement:
+        """A simpler way to compute the results."""
+        return None
+
+    @classmethod
+    def get_canonicalization_patterns(cls) -> tuple[RewritePattern, ...]:
+        return (_Canonicalize(),)
+
+    def computation(self, *, may_commute: bool) -> Hashable:
+        """Equal for two ops of one class and type that compute the same, which `cse` merges."""
+        return tuple(self.operands), frozenset(self.properties.items())
+
+
+class _Canonicalize(RewritePattern):
+    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
+        if isinstance(op, PureOp) and type(op).canonicalize is not PureOp.canonicalize:
+            apply_rule(type(op).canonicalize, op, rewriter)
+
+
+class TensorOp(PureOp, ABC):
+    """The usual op: a pure function from tensors to one tensor."""
+
+    result = result_def(TensorType)
 
     def __init__(
         self,
@@ -98,16 +204,7 @@ class TensorOp(IRDLOperation, HasFolderInterface, HasCanonicalizationPatternsInt
         result_type: TensorType | None = None,
         **properties: Property,
     ):
-        super().__init__(
-            operands=operands,
-            result_types=[result_type or NoneType()],
-            properties={name: _to_attribute(value) for name, value in properties.items()},
-        )
-        try:
-            Rewriter.replace_value_with_new_type(self.result, self.checked_type())
-        except VerifyException:
-            self.drop_all_references()
-            raise
+        super().__init__(operands, [result_type or NoneType()], **properties)
 
     @property
     def shape(self) -> Shape:
@@ -121,225 +218,59 @@ class TensorOp(IRDLOperation, HasFolderInterface, HasCanonicalizationPatternsInt
     def infer_type(self) -> TensorType:
         """Check the operands and return the result's type, or raise `VerifyException`."""
 
-    def is_quantized(self) -> bool:
-        return any(quantization_of(value) is not None for value in (*self.operands, self.result))
+    def infer_types(self) -> Sequence[TensorType]:
+        return (self.infer_type(),)
 
-    def checked_type(self) -> TensorType:
-        """`infer_type`, which may take no notice of quantized types, and then a look at those."""
-        require(not any(map(quantization_of, self.operands)), "it cannot take quantized numbers")
-        return self.infer_type()
+    def applied_to(self, *operands: Tensor) -> Tensor:
+        """Build the same op on operands of other element types."""
+        return build(operands[0].builder, self.rebuilt_on([x.value for x in operands]))
 
     @abstractmethod
     def evaluate(self, *arrays: Array) -> Array:
         """The op's meaning in numpy. It must not write to the arrays, and may return a view."""
 
-    def simplify(self) -> SSAValue | None:
-        """An existing value that always equals the result."""
-        return None
-
-    def canonicalize(self, builder: Builder) -> Replacement:
-        """A simpler way to compute the result."""
-        return None
+    def run(self, *arrays: Array) -> Array:
+        return self._as_result(self.evaluate(*arrays), self.results[0])
 
     def gradient(self, operand: int, dy: Tensor, y: Tensor, *xs: Tensor) -> Tensor | None:
         """The gradient of one of the operands `xs`, from that of the result `y`. None is zero."""
         raise DescantError(f"{self.name} has no gradient")
 
-    def gradient_parts(self, *xs: Tensor) -> Tensor | None:
-        """The result again, from simpler ops whose gradients serve in place of a rule."""
+    def operand_gradient(
+        self, operand: int, dys: Sequence[Tensor], ys: Sequence[Tensor], xs: Sequence[Tensor]
+    ) -> Tensor | None:
+        return self.gradient(operand, dys[0], ys[0], *xs)
+
+    def has_gradient_rule(self) -> bool:
+        return type(self).gradient is not TensorOp.gradient
+
+    def simplify(self) -> SSAValue | None:
+        """An existing value that always equals the result."""
         return None
+
+    def fold(self) -> Sequence[SSAValue | Attribute] | None:
+        if (same := self.simplify()) is not None and same.type == self.result.type:
+            return (same,)
+        return super().fold()
 
     def only_moves(self) -> bool:
         """Whether each element of the result is an element of an operand."""
         return False
 
-    def steps(self) -> int:
-        """About how much work `evaluate` is."""
-        return max(map(size_of, (self.result, *self.operands)))
-
-    def run(self, *arrays: Array) -> Array:
-        return convert(np.asarray(self.evaluate(*arrays)), storage_of(self.result))
-
-    def prepared(self) -> Callable[..., Array]:
-        """`run`, prepared for being called many times."""
-        return self.run
-
-    def verify_(self) -> None:
-        try:
-            for type in (*self.operand_types, self.result.type):
-                check_type(type)
-            inferred = self.checked_type()
-            if inferred != self.result.type:
-                raise InvalidOp(f"the result must be {inferred}, not {self.result.type}")
-        except VerifyException as error:
-            raise InvalidOp(f"{describe(self)}: {error}") from None
-
-    def fold(self) -> Sequence[SSAValue | Attribute] | None:
-        if (same := self.simplify()) is not None and same.type == self.result.type:
-            return (same,)
-        arrays: list[Array] = []
-        for operand in self.operands:
-            if (array := literal_value(operand)) is None:
-                return None
-            arrays.append(array)
-        if self.steps() > FOLD_LIMIT or self.is_quantized():
-            return None
-        try:
-            with np.errstate(all="ignore"):
-                return (ArrayData.of(self.run(*arrays)),)
-        except DescantError:
-            # An index out of range is an error only if the op is ever run.
-            return None
-
-    @classmethod
-    def get_canonicalization_patterns(cls) -> tuple[RewritePattern, ...]:
-        from descant.ir.builder import Canonicalize
-
-        return (Canonicalize(),)
-
-
-class ConstantBase(TensorOp, ABC):
-    """A known array. With a name it is one of the model's weights, which folding leaves alone.
-
-    %half = graph.constant dense<0.5> : tensor<f32>
-    %bias = graph.constant "fc.bias" dense<[1.0, 2.0]> : tensor<2xf32>
-    """
-
-    value = prop_def(ArrayData)
-    weight = opt_prop_def(StringAttr)
-
-    traits = traits_def(ConstantLike())
-
-    def __init__(self, value: Array | ArrayData, weight: str | StringAttr | None = None):
-        data = value if isinstance(value, ArrayData) else ArrayData.of(value)
-        super().__init__([], value=data, weight=weight)
-
-    def infer_type(self) -> TensorType:
-        return self.value.data.type
-
-    def evaluate(self, *arrays: Array) -> Array:
-        return self.value.array
-
-    def fold(self) -> Sequence[SSAValue | Attribute] | None:
-        return (self.value,) if self.weight is None else None
-
-    def print(self, printer: Printer) -> None:
-        printer.print_string(" ")
-        if self.weight is not None:
-            printer.print_string_literal(self.weight.data)
-            printer.print_string(" ")
-        print_contents(printer, self.value.data)
-        printer.print_op_attributes(self.attributes)
-
-    @classmethod
-    def parse(cls, parser: Parser) -> Self:
-        weight = parser.parse_optional_str_literal()
-        op = cls(ArrayData(parse_contents(parser)), weight)
-        op.attributes |= parser.parse_optional_attr_dict()
-        return op
-
 
 def literal_value(value: SSAValue) -> Array | None:
     """The array behind a constant that is no weight."""
-    op = value.owner
-    if isinstance(op, ConstantBase) and op.weight is None and op.value.data.in_memory:
-        return op.value.array
-    return None
+    return op.literal() if isinstance(op := value.owner, PureOp) else None
 
 
-def is_rearrangement(op: object) -> TypeGuard[TensorOp]:
-    """Whether it only moves the elements of a single operand."""
-    return isinstance(op, TensorOp) and op.only_moves() and len(op.operands) == 1
-
-
-def known_value(value: SSAValue) -> Array | None:
-    """The array behind a constant or weight, which may have been rearranged since."""
-    chain: list[TensorOp] = []
-    while is_rearrangement(op := value.owner):
-        chain.append(op)
-        value = op.operands[0]
-    if not isinstance(op, ConstantBase):
-        return None
-    array = op.value.array
-    for step in reversed(chain):
-        array = step.run(array)
-    return array
-
-
-def is_filled_with(value: SSAValue, number: float, *, signed_zero: bool = True) -> bool:
-    """Whether every element is known to be this number."""
-    if (array := literal_value(value)) is None or (splat := splat_value(array)) is None:
-        return False
-    found = splat.item()
-    same_sign = not isinstance(found, float) or np.signbit(found) == np.signbit(number)
-    return found == number and (same_sign or not signed_zero)
-
-
-class Materializer(ConstantMaterializationInterface):
-    """Tells xDSL's folder which op makes a dialect's constants."""
-
-    def __init__(self, constant: type[ConstantBase]):
-        self.constant = constant
-
-    def materialize_constant(self, value: Attribute, type: Attribute) -> Operation | None:
-        return self.constant(value) if isinstance(value, ArrayData) else None
-
-
-class MovesElements(TensorOp, ABC):
-    """An op that only rearranges elements, and so can rearrange anything that stands for them."""
-
-    @abstractmethod
-    def move(self, *arrays: Array) -> Array:
-        """Like `evaluate`, for arrays of any element type."""
-
-    def evaluate(self, *arrays: Array) -> Array:
-        return self.move(*arrays)
-
-    def only_moves(self) -> bool:
-        return True
-
-
-FUNCTIONAL_FORMAT = "operands attr-dict `:` functional-type(operands, results)"
-
-
-class ReshapeBase(MovesElements, ABC):
-    """The same elements in row-major order, under another shape."""
-
-    input = operand_def(TensorType)
-
-    def __init__(self, input: SSAValue, shape: Sequence[int]):
-        super().__init__([input], tensor_type(shape, dtype_of(input)))
-
-    def infer_type(self) -> TensorType:
-        require(
-            size_of(self.input) == size_of(self.result),
-            f"cannot reshape {show_shape(shape_of(self.input))} to {show_shape(self.shape)}",
-        )
-        return tensor_type(self.shape, dtype_of(self.input))
-
-    def move(self, *arrays: Array) -> Array:
-        return arrays[0].reshape(self.shape)
-
-    def gradient(self, operand: int, dy: Tensor, y: Tensor, *xs: Tensor) -> Tensor | None:
-        return dy.reshape(xs[0].shape)
-
-    def simplify(self) -> SSAValue | None:
-        return self.input
-
-    def canonicalize(self, builder: Builder) -> Replacement:
-        if isinstance(inner := self.input.owner, ReshapeBase):
-            return type(self)(inner.input, self.shape)
-        return None
-
-
-def ops_defined_in(*modules: ModuleType) -> list[type[TensorOp]]:
+def ops_defined_in(*modules: ModuleType) -> list[type[PureOp]]:
     """The concrete ops of these modules, so that defining an op is enough to register it."""
     return [
         member
         for module in modules
         for member in vars(module).values()
         if isinstance(member, type)
-        and issubclass(member, TensorOp)
+        and issubclass(member, PureOp)
         and member.__module__ == module.__name__
         and "name" in vars(member)
     ]

@@ -1,4 +1,11 @@
-"""Where an op came from, in the user's words. It is kept in the op's location."""
+"""Where an op came from, in the user's words.
+
+Profiles and options find ops by these names, so they are attributes, which printing keeps:
+
+    {descant.node = "fc1", descant.operator = "Gemm", descant.tensor = "hidden"}
+
+A file and a line serve messages only, and are the op's location.
+"""
 
 from __future__ import annotations
 
@@ -9,64 +16,77 @@ from functools import lru_cache
 from xdsl.dialects.builtin import (
     UNKNOWN_LOC,
     ArrayAttr,
+    BytesAttr,
     FileLineColLoc,
     FusedLoc,
     IntAttr,
     LocationAttr,
     NameLoc,
-    NoneAttr,
     StringAttr,
 )
-from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.ir import Attribute, Operation, OpResult, SSAValue
+from xdsl.irdl import IRDLOperation
+
+from descant.ir.context import DIALECTS
+
+NODE = "descant.node"
+OPERATOR = "descant.operator"
+TENSOR = "descant.tensor"
+"""A string, or for an op with several results a list of them."""
+NAME_ATTRIBUTES = frozenset((NODE, OPERATOR, TENSOR))
+
+
+def text_of(attribute: Attribute | None) -> str | None:
+    if type(attribute) is StringAttr:
+        return attribute.data
+    # Stock `xdsl-opt` parses escaped letters outside ASCII as bytes.
+    return attribute.data.decode(errors="replace") if type(attribute) is BytesAttr else None
 
 
 @dataclass(frozen=True)
 class Origin:
-    """Spelt `loc("fc1"("Gemm"))` for an ONNX node, and `loc("h"("model.py":7:0))` for Python.
-
-    The op that yields one of the model's own tensors has that name fused on:
-    `loc(fused["fc1"("Gemm"), "hidden:0"])`.
-    """
+    """An ONNX node and its operator, or a place in a Python file."""
 
     node: str = ""
     operator: str = ""
     file: str = ""
     line: int = 0
     tensor: str = ""
+    """The model's own name for the op's first result."""
 
     @staticmethod
     def of(op: Operation) -> Origin:
-        return Origin.decode(op.location)
+        place = Origin.of_location(op.location)
+        if NAME_ATTRIBUTES.isdisjoint(op.attributes):
+            return place
+        node, operator = (text_of(op.attributes.get(key)) or "" for key in (NODE, OPERATOR))
+        tensor = next(iter(_tensor_names(op)), "")
+        return Origin(node, operator, place.file, place.line, tensor)
 
     @staticmethod
-    def decode(location: Attribute) -> Origin:
+    def of_location(location: Attribute) -> Origin:
+        """Version 1 of the IR had the names here: `loc(fused["fc1"("Gemm"), "hidden"])`."""
+        if location is UNKNOWN_LOC:
+            return _UNKNOWN
         match location:
             case FileLineColLoc():
                 return Origin(file=location.filename.data, line=location.line.data)
             case NameLoc(location=NameLoc() as operator):
                 return Origin(location.desc.data, operator.desc.data)
             case NameLoc():
-                return replace(Origin.decode(location.location), node=location.desc.data)
+                return replace(Origin.of_location(location.location), node=location.desc.data)
             case FusedLoc(locations=ArrayAttr(data=(first, second))):
-                node, tensor = Origin.decode(first), Origin.decode(second)
-                return Origin(node.node, node.operator, node.file, node.line, tensor.node)
+                return replace(Origin.of_location(first), tensor=Origin.of_location(second).node)
             case _:
-                return Origin()
+                return _UNKNOWN
 
-    # xDSL verifies each attribute that is made, and the ops of one node all ask for the same.
-    @lru_cache(maxsize=4096)  # noqa: B019
     def location(self) -> LocationAttr:
-        detail: Attribute = NoneAttr()
-        if self.file:
-            detail = FileLineColLoc(StringAttr(self.file), IntAttr(self.line), IntAttr(0))
-        elif self.operator:
-            detail = NameLoc(StringAttr(self.operator), NoneAttr())
-        elif not self.node and not self.tensor:
-            return UNKNOWN_LOC
-        node = NameLoc(StringAttr(self.node), detail)
-        if not self.tensor:
-            return node
-        return FusedLoc(ArrayAttr([node, NameLoc(StringAttr(self.tensor), NoneAttr())]), NoneAttr())
+        return _line_location(self.file, self.line) if self.file else UNKNOWN_LOC
+
+    def node_attributes(self) -> dict[str, Attribute]:
+        """The names that all the ops of one node share."""
+        names = (NODE, self.node), (OPERATOR, self.operator)
+        return {key: _string(name) for key, name in names if name}
 
     def __str__(self) -> str:
         name = self.node or self.tensor
@@ -76,9 +96,60 @@ class Origin:
         return f"node {name!r}{operator}" if name or operator else ""
 
 
-def inner_location(op: Operation) -> LocationAttr:
-    """For the ops built on an op's behalf: its origin, without the name of the tensor it yields."""
-    return replace(Origin.of(op), tensor="").location()
+_UNKNOWN = Origin()
+# xDSL verifies each attribute that is made, and many ops ask for the same.
+_string = lru_cache(maxsize=4096)(StringAttr)
+
+
+@lru_cache(maxsize=4096)
+def _line_location(file: str, line: int) -> LocationAttr:
+    return FileLineColLoc(StringAttr(file), IntAttr(line), IntAttr(0))
+
+
+def _tensor_names(op: Operation) -> list[str]:
+    if (names := op.attributes.get(TENSOR)) is None:
+        has_names = NODE in op.attributes or OPERATOR in op.attributes
+        return [] if has_names else [Origin.of_location(op.location).tensor]
+    return [text_of(name) or "" for name in (names if isinstance(names, ArrayAttr) else [names])]
+
+
+def tensor_name(value: SSAValue) -> str:
+    """The name that the user's model has for a result, if it has one."""
+    names = _tensor_names(value.op)[value.index :] if isinstance(value, OpResult) else []
+    return names[0] if names else ""
+
+
+def name_tensor(value: SSAValue, name: str) -> None:
+    """Record the model's own name for a result. An empty name removes it."""
+    assert isinstance(value, OpResult)
+    op = value.op
+    names = [name if result is value else tensor_name(result) for result in op.results]
+    if not any(names):
+        op.attributes.pop(TENSOR, None)
+    else:
+        strings = [_string(name) for name in names]
+        op.attributes[TENSOR] = strings[0] if len(names) == 1 else ArrayAttr(strings)
+
+
+def is_declared(op: Operation, key: str) -> bool:
+    """Whether the op's class gives an attribute or a property of this name a meaning."""
+    if not isinstance(op, IRDLOperation):
+        return False
+    definition = op.get_irdl_definition()
+    return key in definition.attributes or key in definition.properties
+
+
+def inherited_attributes(op: Operation) -> dict[str, Attribute]:
+    """What an op hands on to those that replace it: its node, and what Descant does not know."""
+    kept = {
+        key: value
+        for key, value in op.attributes.items()
+        if key in (NODE, OPERATOR)
+        or not (key.partition(".")[0] in DIALECTS or is_declared(op, key))
+    }
+    if op.location is UNKNOWN_LOC or NODE in kept:
+        return kept
+    return Origin.of(op).node_attributes() | kept
 
 
 def describe(op: Operation) -> str:
@@ -95,8 +166,3 @@ def hint_name(value: SSAValue, name: str) -> None:
     word = re.sub(r"(_\d+)+$", "", re.sub(r"[^A-Za-z0-9]+", "_", name)[-40:].strip("_"))
     if value.name_hint is None and word[:1].isalpha():
         value.name_hint = word
-
-
-def tensor_name(value: SSAValue) -> str:
-    """The name that the user's model has for a result, if it has one."""
-    return Origin.of(op).tensor if isinstance(op := value.owner, Operation) else ""

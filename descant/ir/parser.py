@@ -17,6 +17,7 @@ from xdsl.utils.hints import isa
 from xdsl.utils.lexer import Input, Span, Token
 from xdsl.utils.mlir_lexer import MLIRLexer, MLIRToken, MLIRTokenKind, StringLiteral
 
+from descant.ir.migration import migrate
 from descant.ir.origin import describe
 from descant.support.errors import DescantError
 from descant.support.ordering import topologically_sorted
@@ -73,6 +74,7 @@ class _Parser(Parser):
             raise
         for block in list(module.walk_blocks()):
             _put_in_order(block)
+        migrate(module)
         return module
 
     def resolve_operand(self, operand: UnresolvedOperand, type: Attribute) -> SSAValue:

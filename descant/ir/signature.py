@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from enum import StrEnum
 from math import prod
 
 import numpy as np
 from xdsl.dialects.builtin import (
     ArrayAttr,
-    BytesAttr,
     DictionaryAttr,
     IntegerAttr,
     ModuleOp,
@@ -25,13 +24,14 @@ from xdsl.utils.exceptions import VerifyException
 from xdsl.utils.hints import isa
 
 from descant.ir.array_attr import ArrayData
-from descant.ir.origin import describe, hint_name
+from descant.ir.effects import erase_dead_ops
+from descant.ir.origin import describe, hint_name, text_of
 from descant.ir.quantized import Uniform, UniformType
 from descant.ir.types import check_type, dtype_of, quantization_of, shape_of
 from descant.support.arrays import Array, DType, Shape
 from descant.support.errors import DescantError, listing
 
-IR_VERSION = 1
+IR_VERSION = 2
 VERSION_KEY = "descant.version"
 
 
@@ -65,6 +65,8 @@ class Port:
     """The real numbers that its integers stand for. The caller gives and gets those."""
     monitor: bool = False
     """A result that only shows how training goes. A TABLA graph goes without it."""
+    attributes: Mapping[str, Attribute] = field(default_factory=dict[str, Attribute], repr=False)
+    """Those in the IR that are not Descant's own."""
 
     def __post_init__(self) -> None:
         if self.quantized is not None:
@@ -93,7 +95,7 @@ class Port:
             entries["descant.quantized"] = UniformType(self.quantized)
         if self.monitor:
             entries["descant.monitor"] = UnitAttr()
-        return DictionaryAttr(entries)
+        return DictionaryAttr({**entries, **self.attributes})
 
     @staticmethod
     def decode(type: Attribute, attributes: DictionaryAttr | None, name: str, role: Role) -> Port:
@@ -102,12 +104,9 @@ class Port:
 
         def text(key: str) -> str | None:
             entry = entries.get(f"descant.{key}")
-            if isinstance(entry, BytesAttr):
-                # Stock `xdsl-opt` parses escaped letters outside ASCII as bytes.
-                return entry.data.decode(errors="replace")
-            if entry is not None and not isinstance(entry, StringAttr):
+            if entry is not None and text_of(entry) is None:
                 raise DescantError(f"descant.{key} of {name!r} must be a string")
-            return None if entry is None else entry.data
+            return text_of(entry)
 
         def array(key: str) -> Array | None:
             entry = entries.get(f"descant.{key}")
@@ -133,7 +132,9 @@ class Port:
         values = array("default"), array("example"), text("updates")
         texts = None if labels is None else tuple(label.data for label in labels)
         uniform = None if scaled is None else scaled.data
-        return Port(name, role, shape, dtype, *values, texts, uniform, "descant.monitor" in entries)
+        others = {key: x for key, x in entries.items() if not key.startswith("descant.")}
+        is_monitor = "descant.monitor" in entries
+        return Port(name, role, shape, dtype, *values, texts, uniform, is_monitor, others)
 
 
 @dataclass(frozen=True)
@@ -196,9 +197,7 @@ def make_module(block: Block, signature: Signature, results: Sequence[SSAValue])
     for argument, port in zip(block.args, signature.arguments, strict=True):
         hint_name(argument, port.name)
     block.add_op(ReturnOp(*results))
-    for op in list(block.ops)[-2::-1]:
-        if op.results[0].first_use is None:
-            block.erase_op(op)
+    erase_dead_ops(block)
     function = FuncOp(
         "main",
         (block.arg_types, [result.type for result in results]),
@@ -225,6 +224,11 @@ def enclosing_function(op: Operation) -> FuncOp:
     if not isinstance(function := op.parent_op(), FuncOp):
         raise DescantError(f"{describe(op)}: it is not inside a function")
     return function
+
+
+def body_ops(function: FuncOp) -> list[Operation]:
+    """All but the `func.return`."""
+    return list(function.body.ops)[:-1]
 
 
 def returned_values(function: FuncOp) -> Sequence[SSAValue]:

@@ -9,9 +9,9 @@ from typing import IO
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.utils.exceptions import ParseError
 
-from descant.dialects import new_context
 from descant.ir.array_attr import StoringPrinter
-from descant.ir.op import ConstantBase
+from descant.ir.constants import ConstantBase
+from descant.ir.context import new_context
 from descant.ir.parser import new_parser, refusing_invalid_ir
 from descant.ir.verification import verify_module
 from descant.ir.weights import replacing_weights, storable, weights_path

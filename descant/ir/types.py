@@ -1,6 +1,6 @@
 """Between IR types and numpy's shapes and dtypes."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from math import prod
 from typing import Any, cast
@@ -13,8 +13,8 @@ from xdsl.dialects.builtin import IntegerType, Signedness, TensorType
 from xdsl.ir import Attribute, SSAValue
 
 from descant.ir.quantized import FusedRowsType, Quantization, Uniform, UniformType
-from descant.support.arrays import FLOAT32, DType, Shape
-from descant.support.errors import InvalidOp
+from descant.support.arrays import FLOAT32, DType, Shape, kind_of
+from descant.support.errors import InvalidOp, require
 
 MAX_RANK = 32
 """numpy's limit for broadcasting."""
@@ -115,3 +115,21 @@ def storage_of(value: SSAValue | Attribute) -> DType:
 
 def stored_type(value: SSAValue | Attribute) -> TensorType:
     return tensor_type(shape_of(value), storage_of(value))
+
+
+def check_axis(axis: int, rank: int) -> int:
+    """An axis counted from the front, given one that may count from the back."""
+    require(-rank <= axis < rank, f"there is no axis {axis} in a tensor of rank {rank}")
+    return axis % rank
+
+
+def check_axes(axes: Sequence[int], rank: int) -> tuple[int, ...]:
+    checked = tuple(check_axis(axis, rank) for axis in axes)
+    require(len(set(checked)) == len(checked), f"the axes {list(axes)} repeat")
+    return checked
+
+
+def holds_floats(value: SSAValue) -> bool:
+    """It may be asked of a value of any type, such as one that a plug-in defines."""
+    dtype = _DTYPES.get(getattr(value.type, "element_type", builtin.i1))
+    return dtype is not None and kind_of(dtype) == "f"

@@ -13,11 +13,11 @@ from xdsl.ir import Block
 from descant.api.model import Model
 from descant.api.quantizing import to_fp16
 from descant.dialects import graph, quant
-from descant.dialects.graph.tensor import Tensor, concat, constant
 from descant.ir.builder import Builder
 from descant.ir.origin import Origin, hint_name
 from descant.ir.quantized import FusedRows, Uniform
 from descant.ir.signature import Port, Role, Signature, make_module
+from descant.ir.tensor import Tensor, concat, constant
 from descant.ir.types import quantization_of, tensor_type, uniform_of
 from descant.support.arrays import FLOAT32, INT32, INT64, Array, DType, Shape
 from descant.support.errors import DescantError, listing
@@ -212,7 +212,7 @@ class _Builder:
         self.ports: list[Port] = []
 
     def node(self, name: str, operator: str) -> None:
-        self.builder.location = Origin(name, operator).location()
+        self.builder.set_origin(Origin(name, operator))
 
     def argument(self, name: str, shape: Shape, dtype: DType, role: Role = Role.INPUT) -> Tensor:
         self.ports.append(Port(name, role, shape, dtype))

@@ -4,11 +4,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from descant.dialects import dataflow, graph, tabla
-    from descant.dialects.graph.tensor import Tensor
+    from descant.dialects import dataflow, graph, quant, tabla
     from descant.ir.builder import Builder, Replacement
-    from descant.ir.op import is_filled_with
+    from descant.ir.constants import is_filled_with
     from descant.ir.subscripts import Read
+    from descant.ir.tensor import Tensor
     from descant.passes.checking import apply_passes, check_pass
     from descant.passes.rewriting.patterns import Refusal, make_pass, pattern
 
@@ -25,14 +25,15 @@ __all__ = [
     "is_filled_with",
     "make_pass",
     "pattern",
+    "quant",
     "tabla",
 ]
 
 _HOMES = {
     "descant.ir.builder": ("Builder", "Replacement"),
-    "descant.ir.op": ("is_filled_with",),
+    "descant.ir.constants": ("is_filled_with",),
     "descant.ir.subscripts": ("Read",),
-    "descant.dialects.graph.tensor": ("Tensor",),
+    "descant.ir.tensor": ("Tensor",),
     "descant.passes.checking": ("apply_passes", "check_pass"),
     "descant.passes.rewriting.patterns": ("Refusal", "make_pass", "pattern"),
 }
@@ -40,7 +41,7 @@ _HOMES = {
 
 def __getattr__(name: str) -> Any:
     # Every `xdsl-opt` run imports the registry from this package, so load nothing until asked.
-    if name in ("dataflow", "graph", "tabla"):
+    if name in ("dataflow", "graph", "quant", "tabla"):
         return import_module(f"descant.dialects.{name}")
     for home, names in _HOMES.items():
         if name in names:

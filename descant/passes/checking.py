@@ -10,7 +10,7 @@ from xdsl.passes import ModulePass, PassPipeline
 from xdsl.transforms import get_all_passes
 from xdsl.utils.exceptions import ArgSpecParseError
 
-from descant.dialects import new_context
+from descant.ir.context import new_context
 from descant.ir.evaluate import Evaluator
 from descant.ir.signature import Port, Signature, main_function
 from descant.ir.verification import verify_module

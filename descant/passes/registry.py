@@ -7,6 +7,7 @@ from importlib.metadata import entry_points
 from xdsl.passes import ModulePass
 
 from descant.support.errors import DescantError
+from descant.support.plugins import load_installed
 
 PassFactory = Callable[[], type[ModulePass]]
 
@@ -24,6 +25,7 @@ _FOLDERS = {
         "convert-to-fp16",
     ),
     "optimization": (
+        "cse",
         "graph-fold-affine",
         "dataflow-fold-views",
         "dataflow-hoist",
@@ -62,12 +64,14 @@ PASSES = {name: _lazily(name) for name in MODULES}
 _registered: dict[str, PassFactory] = {}
 
 
-def register(pass_class: type[ModulePass]) -> None:
-    if pass_class.name in (*PASSES, "canonicalize", "cse", "dce"):
+def register_pass(pass_class: type[ModulePass]) -> None:
+    """Let pipelines name an xDSL pass. One that `make_pass` made is registered already."""
+    if pass_class.name in (*PASSES, "canonicalize", "dce"):
         raise DescantError(f"Descant has a pass called {pass_class.name} already")
     _registered[pass_class.name] = lambda: pass_class
 
 
 def users_passes() -> dict[str, PassFactory]:
+    load_installed()
     installed = {entry.name: entry.load for entry in entry_points(group="descant.passes")}
     return installed | _registered

@@ -22,9 +22,9 @@ from xdsl.printer import Printer
 
 from descant.backends.cpu.jit import cache_folder
 from descant.backends.timing import Span
-from descant.dialects import new_context
 from descant.ir.array_attr import ArrayData
-from descant.ir.op import ConstantBase
+from descant.ir.constants import ConstantBase
+from descant.ir.context import new_context
 from descant.ir.parser import new_parser
 from descant.runtime.devices import Device, Key, LocalExecutor
 from descant.support.arrays import Array

@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from descant.tools.console import command_line
+from descant.tools.plugins import with_load_option
 
 _COMMANDS = (
     "compile",
@@ -23,6 +24,10 @@ _COMMANDS = (
 )
 
 
+def _command(module: str) -> click.Command:
+    return with_load_option(import_module(f"descant.tools.{module}").command)
+
+
 class _Commands(click.Group):
     """Imports only the subcommand that is run."""
 
@@ -30,13 +35,13 @@ class _Commands(click.Group):
         return list(_COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        return import_module(f"descant.tools.{cmd_name}").command if cmd_name in _COMMANDS else None
+        return _command(cmd_name) if cmd_name in _COMMANDS else None
 
     def resolve_command(
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
         if args[:2] == ["bench", "recsys"]:
-            return "bench recsys", import_module("descant.tools.bench_recsys").command, args[2:]
+            return "bench recsys", _command("bench_recsys"), args[2:]
         return super().resolve_command(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:

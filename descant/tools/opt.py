@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import IO
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.passes import ModulePass
 from xdsl.targets import get_all_targets
 from xdsl.utils.arg_spec import ArgSpec, parse_pipeline, parse_spec
 from xdsl.utils.exceptions import ArgSpecParseError, DiagnosticException, ParseError
@@ -21,15 +20,17 @@ from descant.api.loading import load
 from descant.api.model import Model
 from descant.api.saving import save
 from descant.backends.tabla.driver import TablaJsonTarget
+from descant.ir.context import plugin_dialects
 from descant.ir.parser import new_parser, refusing_invalid_ir
 from descant.ir.text import read_ir_text, write_ir
 from descant.ir.verification import verify_module
-from descant.passes.registry import register, users_passes
+from descant.passes.registry import PASSES, users_passes
 from descant.support.errors import DescantError, blaming
 from descant.support.files import as_text, reading_text, writing
-from descant.support.user_code import faults_in, run_file
+from descant.support.user_code import faults_in
 from descant.tools.bindings import parse_shapes, parse_sizes
 from descant.tools.console import command_line
+from descant.tools.plugins import LOAD_HELP, load_plugin_files
 
 _SEPARATOR = "// -----"
 _OTHER_MODELS = (".onnx", ".srdfg", ".zip", ".py")
@@ -60,7 +61,7 @@ class DescantOpt(xDSLOptMain):
             action="append",
             default=[],
             metavar="FILE.py",
-            help="Run a Python file, so that -p knows the passes that it defines",
+            help=LOAD_HELP,
         )
         for name, example, what in (
             ("shape", "8x784", "The shape of an ONNX input whose sizes are symbolic"),
@@ -77,13 +78,11 @@ class DescantOpt(xDSLOptMain):
             del self.available_targets[name]
 
     def setup_pipeline(self) -> None:
-        for file in self.args.load:
-            with blaming(file):
-                for member in run_file(file).values():
-                    is_pass = isinstance(member, type) and issubclass(member, ModulePass)
-                    if is_pass and member.__module__ == Path(file).stem and hasattr(member, "name"):
-                        register(member)
-        self.available_passes |= users_passes()
+        load_plugin_files(self.args.load)
+        for name, factory in plugin_dialects().items():
+            if name not in self.ctx.registered_dialect_names:
+                self.ctx.register_dialect(name, factory)
+        self.available_passes |= users_passes() | PASSES
         for spec in parse_pipeline(self.args.passes):
             self._check_pass(spec)
         super().setup_pipeline()

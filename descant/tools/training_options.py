@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from descant.dialects.graph.losses import LOSSES
+from descant.ir.tensor import LOSSES
 from descant.passes.autodiff.optimizers import OPTIMIZERS, Optimizer, optimizer_of
 
 LOSS_CHOICE = click.Choice([*LOSSES, "output"])

@@ -3,7 +3,7 @@
 from xdsl.universe import Universe
 from xdsl.utils.target import Target
 
-from descant.dialects import DIALECTS
+from descant.ir.context import DIALECTS
 from descant.passes.registry import PASSES
 
 
@@ -13,6 +13,9 @@ def _tabla_json() -> type[Target]:
     return TablaJsonTarget
 
 
+# xDSL lets no package replace a pass of its own.
+_NEW_PASSES = {name: factory for name, factory in PASSES.items() if name != "cse"}
+
 UNIVERSE = Universe(
-    all_dialects=dict(DIALECTS), all_passes=dict(PASSES), all_targets={"tabla-json": _tabla_json}
+    all_dialects=dict(DIALECTS), all_passes=_NEW_PASSES, all_targets={"tabla-json": _tabla_json}
 )

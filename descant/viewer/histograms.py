@@ -10,7 +10,8 @@ from descant.api.model import Model
 from descant.api.profiling import folded
 from descant.debugging.layers import Layers
 from descant.dialects import is_quantized
-from descant.ir.op import ConstantBase, TensorOp
+from descant.ir.constants import ConstantBase
+from descant.ir.op import TensorOp
 from descant.ir.origin import Origin
 from descant.ir.signature import main_function, returned_values
 from descant.passes.quantization.histogram import Histogram

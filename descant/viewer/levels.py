@@ -13,9 +13,11 @@ from xdsl.printer import Printer
 from descant.api.model import Model
 from descant.api.profiling import graph_copy
 from descant.api.quantizing import quantize
-from descant.dialects import is_quantized, new_context
+from descant.dialects import is_quantized
 from descant.dialects.tabla.nodes import NodesOp, TreeOp
-from descant.ir.op import ConstantBase, TensorOp
+from descant.ir.constants import ConstantBase
+from descant.ir.context import new_context
+from descant.ir.op import TensorOp
 from descant.ir.origin import Origin
 from descant.ir.signature import main_function
 from descant.ir.types import size_of

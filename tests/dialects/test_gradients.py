@@ -8,6 +8,7 @@ import descant
 import descant.dsl as pm
 from descant.builder import Graph, concat
 from descant.dialects import dataflow, graph
+from descant.ir.tensor import LOSSES
 
 
 def on(function, *shapes, low=-2.0, high=2.0):
@@ -73,7 +74,7 @@ CASES |= {
     f"{loss}, scaled": on(
         lambda x, t, k, n=loss: x.loss(n, t) * k, (2, 3), (2, 3), (), low=0.1, high=0.9
     )
-    for loss in graph.LOSSES
+    for loss in LOSSES
 }
 CASES |= {
     "pow": on(lambda a, b: a**b, (2, 3), (3,), low=0.2),

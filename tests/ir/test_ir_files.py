@@ -6,8 +6,8 @@ from support.oracles import parse_onnx
 from xdsl.parser import Parser
 
 import descant
-from descant.dialects import new_context
 from descant.ir.array_attr import ArrayData
+from descant.ir.context import new_context
 from descant.ir.types import DTYPES
 from descant.support.safetensors_file import encode_safetensors
 

@@ -8,7 +8,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.parser import Parser
 
 import descant
-from descant.dialects import new_context
+from descant.ir.context import new_context
 from descant.passes import Builder, Tensor, apply_passes, check_pass, graph, make_pass, pattern
 
 LIT = Path(__file__).parents[1] / "filecheck/passes"

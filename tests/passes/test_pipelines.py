@@ -6,7 +6,7 @@ from support import digits
 from support.random_graphs import RandomGraph
 
 import descant
-from descant.dialects import new_context
+from descant.ir.context import new_context
 from descant.ir.text import read_ir, write_ir
 from descant.passes import apply_passes
 from descant.passes.checking import pass_instances

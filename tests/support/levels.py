@@ -6,7 +6,7 @@ from support import oracles
 from xdsl.transforms.canonicalize import CanonicalizePass
 
 import descant
-from descant.dialects import new_context
+from descant.ir.context import new_context
 from descant.ir.verification import verify_module
 from descant.passes.optimization.tabla_scalarize import TablaScalarize
 from descant.passes.registry import PASSES

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from xdsl.irdl import OptionalDef, VariadicDef
 
-from descant.dialects import DIALECTS
+from descant.ir.context import DIALECTS
 from descant.passes.registry import MODULES, PASSES
 
 PAGE = Path(__file__).parents[2] / "docs/reference.md"

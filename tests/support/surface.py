@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 from support.reference import options_of
 
-from descant.dialects import DIALECTS
+from descant.ir.context import DIALECTS
 from descant.passes.registry import PASSES
 from descant.tools.bench_recsys import command as bench_recsys
 from descant.tools.main import main

@@ -19,7 +19,7 @@ from descant.backends.binding import convert_input
 from descant.ir.digests import Digester, digest_of
 from descant.ir.signature import Role, main_function
 from descant.passes.analysis.fingerprint import Fingerprint, Match, outline_of
-from descant.passes.autodiff.differentiate import chosen_output
+from descant.passes.autodiff.gradient_builder import chosen_output
 from descant.passes.autodiff.optimizers import STATE_PREFIX, Optimizer
 from descant.support import progress
 from descant.support.arrays import Array, show_shape, widen

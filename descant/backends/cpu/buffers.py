@@ -11,8 +11,8 @@ from xdsl.ir import SSAValue
 from descant.backends.cpu.expression import constant_array
 from descant.backends.cpu.kernel import ABSOLUTE, ARENA, FAULT, FIRST_ARGUMENT
 from descant.dialects.cpu import schedule
+from descant.ir.constants import ConstantBase
 from descant.ir.indexed_op import IndexedOp
-from descant.ir.op import ConstantBase
 from descant.ir.signature import returned_values
 from descant.ir.types import shape_of, size_of, storage_of
 from descant.support.arrays import Array, DType, Shape, aligned_zeros

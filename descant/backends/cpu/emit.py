@@ -15,8 +15,8 @@ from descant.dialects import graph
 from descant.dialects.cpu import schedule
 from descant.dialects.cpu.targets import Target
 from descant.dialects.dataflow import WriteOp
+from descant.ir.constants import ConstantBase
 from descant.ir.indexed_op import IndexedOp
-from descant.ir.op import ConstantBase
 from descant.ir.types import size_of
 
 

@@ -19,8 +19,9 @@ from descant.dialects.cpu.points import (
     weighted_sum,
 )
 from descant.dialects.dataflow import ReduceOp, TermOp, WriteOp
+from descant.ir.constants import ConstantBase
 from descant.ir.indexed_op import IndexedOp
-from descant.ir.op import ConstantBase, TensorOp
+from descant.ir.op import TensorOp
 from descant.ir.subscripts import LinearForm, Read
 from descant.ir.types import shape_of, storage_of
 from descant.support.arrays import Array, DType, Shape, without_repeats

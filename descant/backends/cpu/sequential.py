@@ -9,7 +9,7 @@ from descant.backends.cpu.llvm import CACHE_LINE, Index, Value, constant, index
 from descant.backends.cpu.loops import combine
 from descant.backends.cpu.numbers import in_memory, in_register, literal
 from descant.dialects import graph
-from descant.ir.op import known_value
+from descant.ir.constants import known_value
 from descant.ir.quantized import FusedRows
 from descant.ir.types import dtype_of, quantization_of, shape_of, size_of, storage_of
 from descant.support.arrays import FLOAT32, splat_value, working_type

@@ -12,12 +12,13 @@ from xdsl.ir import SSAValue
 from descant.backends.onnx.files import write_proto
 from descant.backends.onnx.ops import export_op, needs_decomposing, runtime_type
 from descant.backends.onnx.writer import Writer
-from descant.dialects import graph, new_context
-from descant.dialects.graph.tensor import Tensor
+from descant.dialects import graph
 from descant.ir.builder import Builder, Replacement
+from descant.ir.context import new_context
 from descant.ir.op import TensorOp
 from descant.ir.origin import Origin, describe
 from descant.ir.signature import Port, Signature, main_function, returned_values
+from descant.ir.tensor import Tensor
 from descant.ir.types import dtype_of, shape_of, size_of
 from descant.passes.quantization.convert_quant_to_qdq import ConvertQuantToQdq
 from descant.passes.rewriting.patterns import apply_patterns, pattern

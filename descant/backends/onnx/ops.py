@@ -7,9 +7,9 @@ import onnx
 
 from descant.backends.onnx.writer import Writer
 from descant.dialects import graph, quant
-from descant.dialects.graph.windows import Window
 from descant.ir.op import TensorOp
 from descant.ir.types import dtype_of, shape_of, uniform_of
+from descant.ir.window import Window
 from descant.support.arrays import BOOL, FLOAT32, INT32, INT64, DType, kind_of
 from descant.support.errors import DescantError
 

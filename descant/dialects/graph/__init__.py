@@ -13,6 +13,7 @@ from descant.dialects.graph import (
     losses,
     movement,
     reduction,
+    sorting,
     windows,
 )
 from descant.dialects.graph.base import *  # noqa: F403
@@ -25,8 +26,10 @@ from descant.dialects.graph.linear_algebra import *  # noqa: F403
 from descant.dialects.graph.losses import *  # noqa: F403
 from descant.dialects.graph.movement import *  # noqa: F403
 from descant.dialects.graph.reduction import *  # noqa: F403
+from descant.dialects.graph.sorting import *  # noqa: F403
 from descant.dialects.graph.windows import *  # noqa: F403
-from descant.ir.op import Materializer, ops_defined_in
+from descant.ir.constants import Materializer
+from descant.ir.op import ops_defined_in
 
 OPS = ops_defined_in(
     base,
@@ -39,6 +42,7 @@ OPS = ops_defined_in(
     losses,
     movement,
     reduction,
+    sorting,
     windows,
 )
 

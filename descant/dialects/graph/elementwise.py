@@ -6,8 +6,8 @@ The primitives here are also the scalar functions of `dataflow`, so they need no
 from __future__ import annotations
 
 from abc import ABC
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, ClassVar
+from collections.abc import Callable, Hashable, Sequence
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -26,13 +26,12 @@ from descant.dialects.graph.base import (
     sum_to,
 )
 from descant.dialects.graph.scaling import ADDS, KEEPS, MULTIPLIES
-from descant.ir.op import is_filled_with
+from descant.ir.builder import Builder, Replacement
+from descant.ir.constants import is_filled_with
+from descant.ir.tensor import Tensor
 from descant.ir.types import dtype_of, shape_of, tensor_type
-from descant.support.arrays import BOOL, Array, DType, bit_width, widen
+from descant.support.arrays import BOOL, Array, DType, bit_width, kind_of, widen
 from descant.support.errors import require
-
-if TYPE_CHECKING:
-    from descant.dialects.graph.tensor import Tensor
 
 
 class ElementwiseOp(GraphOp, ABC):
@@ -41,6 +40,8 @@ class ElementwiseOp(GraphOp, ABC):
     COMPUTE: ClassVar[Callable[..., Array]]
     SLOPES: ClassVar[tuple[Callable[..., Tensor] | None, ...]] = ()
     """For each operand, its gradient from `(dy, y, *operands)`, or None where that is zero."""
+    IS_IDEMPOTENT: ClassVar[bool] = False
+    """Whether `f(f(x))` is `f(x)` or, with two operands, `f(x, x)` is x."""
 
     @classmethod
     def function_name(cls) -> str:
@@ -71,6 +72,8 @@ class ElementwiseOp(GraphOp, ABC):
 
 
 class UnaryOp(ElementwiseOp, ABC):
+    """A function of one number. A subclass gives it in numpy, as `COMPUTE`."""
+
     ARITY: ClassVar = 1
 
     input = operand_def(TensorType)
@@ -78,12 +81,21 @@ class UnaryOp(ElementwiseOp, ABC):
     def __init__(self, input: SSAValue):
         super().__init__([input])
 
+    def canonicalize(self, builder: Builder) -> Replacement:
+        return self.input if self.IS_IDEMPOTENT and type(self.input.owner) is type(self) else None
+
 
 class BinaryOp(ElementwiseOp, ABC):
+    """A function of two numbers, which broadcast. A subclass gives it in numpy, as `COMPUTE`."""
+
     ARITY: ClassVar = 2
     COMMUTES: ClassVar[bool] = False
     IDENTITY: ClassVar[float | None] = None
     """The right operand that changes nothing, not even the sign of a zero."""
+    ZERO_ABSORBS: ClassVar[bool] = False
+    """Whether, on integers, either operand being 0 makes the result 0."""
+    CANCELS: ClassVar[bool] = False
+    """Whether, on integers, `f(x, x)` is 0."""
 
     lhs = operand_def(TensorType)
     rhs = operand_def(TensorType)
@@ -97,6 +109,24 @@ class BinaryOp(ElementwiseOp, ABC):
         if is_filled_with(self.rhs, self.IDENTITY):
             return self.lhs
         return self.rhs if self.COMMUTES and is_filled_with(self.lhs, self.IDENTITY) else None
+
+    @classmethod
+    def gives_zero(cls, lhs: SSAValue, rhs: SSAValue, *, are_equal: bool) -> bool:
+        """Never so for floats, where an infinity or a NaN would show."""
+        if not (cls.CANCELS or cls.ZERO_ABSORBS) or kind_of(dtype_of(lhs)) == "f":
+            return False
+        has_zero = is_filled_with(lhs, 0) or is_filled_with(rhs, 0)
+        return (cls.CANCELS and are_equal) or (cls.ZERO_ABSORBS and has_zero)
+
+    def canonicalize(self, builder: Builder) -> Replacement:
+        if self.gives_zero(self.lhs, self.rhs, are_equal=self.lhs is self.rhs):
+            return Tensor(builder, self.lhs).like(0).broadcast(self.shape)
+        return self.lhs if self.IS_IDEMPOTENT and self.lhs is self.rhs else None
+
+    def computation(self, *, may_commute: bool) -> Hashable:
+        if may_commute and self.COMMUTES:
+            return frozenset(self.operands), frozenset(self.properties.items())
+        return super().computation(may_commute=may_commute)
 
 
 class ComparisonOp(BinaryOp, ABC):
@@ -126,6 +156,7 @@ class AddOp(BinaryOp):
 @irdl_op_definition
 class SubOp(BinaryOp):
     name = "graph.sub"
+    CANCELS: ClassVar = True
     SCALING: ClassVar = ADDS
     COMPUTE: ClassVar = np.subtract
     IDENTITY: ClassVar = 0.0
@@ -135,6 +166,7 @@ class SubOp(BinaryOp):
 @irdl_op_definition
 class MulOp(BinaryOp):
     name = "graph.mul"
+    ZERO_ABSORBS: ClassVar = True
     SCALING: ClassVar = MULTIPLIES
     COMPUTE: ClassVar = np.multiply
     COMMUTES: ClassVar = True
@@ -205,6 +237,7 @@ def _if_chosen(dy: Tensor, is_chosen: Tensor, a: Tensor, b: Tensor) -> Tensor:
 @irdl_op_definition
 class MaxOp(BinaryOp):
     name = "graph.max"
+    IS_IDEMPOTENT: ClassVar = True
     SCALING: ClassVar = KEEPS
     COMPUTE: ClassVar = np.maximum
     COMMUTES: ClassVar = True
@@ -217,6 +250,7 @@ class MaxOp(BinaryOp):
 @irdl_op_definition
 class MinOp(BinaryOp):
     name = "graph.min"
+    IS_IDEMPOTENT: ClassVar = True
     SCALING: ClassVar = KEEPS
     COMPUTE: ClassVar = np.minimum
     COMMUTES: ClassVar = True
@@ -239,6 +273,7 @@ class NegOp(UnaryOp):
 @irdl_op_definition
 class AbsOp(UnaryOp):
     name = "graph.abs"
+    IS_IDEMPOTENT: ClassVar = True
     COMPUTE: ClassVar = np.abs
     SLOPES: ClassVar = (lambda dy, y, x: dy * ((x > 0).cast(x.dtype) - (x < 0).cast(x.dtype)),)
 
@@ -277,6 +312,7 @@ class GreaterEqualOp(ComparisonOp):
 @irdl_op_definition
 class EqualOp(ComparisonOp):
     name = "graph.eq"
+    COMMUTES: ClassVar = True
     KINDS: ClassVar = ANYTHING
     COMPUTE: ClassVar = np.equal
 
@@ -284,6 +320,7 @@ class EqualOp(ComparisonOp):
 @irdl_op_definition
 class NotEqualOp(ComparisonOp):
     name = "graph.ne"
+    COMMUTES: ClassVar = True
     KINDS: ClassVar = ANYTHING
     COMPUTE: ClassVar = np.not_equal
 
@@ -291,18 +328,24 @@ class NotEqualOp(ComparisonOp):
 @irdl_op_definition
 class AndOp(LogicalOp):
     name = "graph.and"
+    IS_IDEMPOTENT: ClassVar = True
+    ZERO_ABSORBS: ClassVar = True
     COMPUTE: ClassVar = np.bitwise_and
 
 
 @irdl_op_definition
 class OrOp(LogicalOp):
     name = "graph.or"
+    IS_IDEMPOTENT: ClassVar = True
+    IDENTITY: ClassVar = 0.0
     COMPUTE: ClassVar = np.bitwise_or
 
 
 @irdl_op_definition
 class XorOp(LogicalOp):
     name = "graph.xor"
+    CANCELS: ClassVar = True
+    IDENTITY: ClassVar = 0.0
     COMPUTE: ClassVar = np.bitwise_xor
 
 
@@ -321,6 +364,7 @@ class ShlOp(BinaryOp):
     """A count that is negative, or not below the width, shifts every bit out."""
 
     name = "graph.shl"
+    IDENTITY: ClassVar = 0.0
     KINDS: ClassVar = INTEGERS
     COMPUTE: ClassVar = np.left_shift
 
@@ -330,6 +374,7 @@ class ShrOp(BinaryOp):
     """It keeps the sign. A count out of range shifts every bit out."""
 
     name = "graph.shr"
+    IDENTITY: ClassVar = 0.0
     KINDS: ClassVar = INTEGERS
     COMPUTE: ClassVar = np.right_shift
 

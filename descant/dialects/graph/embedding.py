@@ -2,24 +2,22 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import ClassVar
 
 import numpy as np
 from xdsl.dialects.builtin import BoolAttr, TensorType
 from xdsl.ir import SSAValue
 from xdsl.irdl import irdl_op_definition, operand_def, prop_def
 
-from descant.dialects.graph.base import FLOATS, INTEGERS, CompositeOp, common_type
+from descant.dialects.graph.base import FLOATS, INTEGERS, LayerOp, common_type
+from descant.ir.tensor import Tensor
 from descant.ir.types import quantization_of
 from descant.support.arrays import INT64, working_type
 from descant.support.errors import require
 
-if TYPE_CHECKING:
-    from descant.dialects.graph.tensor import Tensor
-
 
 @irdl_op_definition
-class SparseLengthsSumOp(CompositeOp):
+class SparseLengthsSumOp(LayerOp):
     """Row i of the result sums `weights[j] * table[indices[j]]` over the next `lengths[i]` j.
 
     The table holds floats or fused rows. The result has the type of the weights, and with
@@ -27,6 +25,7 @@ class SparseLengthsSumOp(CompositeOp):
     """
 
     name = "graph.sparse_lengths_sum"
+    TAKES_QUANTIZED: ClassVar = True
 
     table = operand_def(TensorType)
     indices = operand_def(TensorType)
@@ -44,12 +43,7 @@ class SparseLengthsSumOp(CompositeOp):
     ):
         super().__init__([table, indices, lengths, weights], narrow_sum=narrow_sum)
 
-    def checked_type(self) -> TensorType:
-        return self.infer_type()
-
     def decompose(self, *operands: Tensor) -> Tensor:
-        from descant.dialects.quant.tables import DecodeRowsOp
-
         table, indices, lengths, weights = operands
         require(
             table.rank and indices.rank == lengths.rank == 1 and weights.shape == indices.shape,
@@ -66,7 +60,7 @@ class SparseLengthsSumOp(CompositeOp):
         segment = marks.cumsum(0)[:count]
 
         rows = table.gather((segment < segments).select(indices, 0))
-        rows = rows if quantization_of(table.value) is None else rows.apply(DecodeRowsOp)
+        rows = rows if quantization_of(table.value) is None else rows.apply("quant.decode_rows")
         wide = working_type(weights.dtype)
         terms = rows.cast(wide) * weights.cast(wide).reshape([count] + [1] * (rows.rank - 1))
         terms = terms.cast(weights.dtype) if self.narrow_sum.value.data else terms

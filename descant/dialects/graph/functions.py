@@ -73,6 +73,7 @@ class SqrtOp(FloatFunctionOp):
 @irdl_op_definition
 class FloorOp(FloatFunctionOp):
     name = "graph.floor"
+    IS_IDEMPOTENT: ClassVar = True
     COMPUTE: ClassVar = np.floor
     SLOPES: ClassVar = (None,)
 
@@ -80,6 +81,7 @@ class FloorOp(FloatFunctionOp):
 @irdl_op_definition
 class CeilOp(FloatFunctionOp):
     name = "graph.ceil"
+    IS_IDEMPOTENT: ClassVar = True
     COMPUTE: ClassVar = np.ceil
     SLOPES: ClassVar = (None,)
 
@@ -89,6 +91,7 @@ class RoundOp(FloatFunctionOp):
     """To the nearest integer, and a half to the even one."""
 
     name = "graph.round"
+    IS_IDEMPOTENT: ClassVar = True
     COMPUTE: ClassVar = np.rint
     SLOPES: ClassVar = (None,)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from xdsl.dialects.builtin import I64, IntegerAttr, StringAttr, TensorType
@@ -13,12 +13,10 @@ from descant.dialects.graph.base import ANYTHING, INTEGERS, GraphOp, common_type
 from descant.dialects.graph.reduction import product_of_others
 from descant.dialects.graph.scaling import KEEPS
 from descant.ir.subscripts import UPDATES, scatter
+from descant.ir.tensor import Tensor
 from descant.ir.types import dtype_of, shape_of, tensor_type, type_of
 from descant.support.arrays import INT64, Array, show_shape, widen
 from descant.support.errors import DescantError, require
-
-if TYPE_CHECKING:
-    from descant.dialects.graph.tensor import Tensor
 
 
 def _checked(indices: Array, size: int) -> Array:
@@ -132,22 +130,3 @@ class ScatterOp(GraphOp):
                 last = turns.like(-1).broadcast(x.shape[:1]).scatter(indices, turns, "max")
                 stays = at_operand(last).equal(turns if operand else -1)
                 return stays.unsqueeze(range(1 - x.rank, 0)).select(at_operand(dy), 0)
-
-
-@irdl_op_definition
-class ArgSortOp(GraphOp):
-    """The positions that put the last axis in ascending order. Equal elements keep theirs."""
-
-    name = "graph.argsort"
-
-    input = operand_def(TensorType)
-
-    def __init__(self, input: SSAValue):
-        super().__init__([input])
-
-    def infer_type(self) -> TensorType:
-        require(shape_of(self.input), "a scalar cannot be sorted")
-        return tensor_type(shape_of(self.input), INT64)
-
-    def evaluate(self, *arrays: Array) -> Array:
-        return np.argsort(widen(arrays[0]), kind="stable")

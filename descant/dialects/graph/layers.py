@@ -3,24 +3,23 @@
 from __future__ import annotations
 
 from abc import ABC
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 from xdsl.dialects.builtin import I64, BoolAttr, Float64Type, FloatAttr, IntegerAttr, TensorType
 from xdsl.ir import SSAValue
 from xdsl.irdl import irdl_op_definition, operand_def, prop_def
 
-from descant.dialects.graph.base import FLOATS, CompositeOp, common_type
+from descant.dialects.graph.base import FLOATS, LayerOp, common_type
 from descant.dialects.graph.scaling import KEEPS
+from descant.ir.builder import Builder, Replacement
+from descant.ir.tensor import Tensor
 from descant.ir.types import uniform_of
 from descant.support.arrays import working_type
 from descant.support.errors import require
 
-if TYPE_CHECKING:
-    from descant.dialects.graph.tensor import Tensor
-
 
 @irdl_op_definition
-class ReluOp(CompositeOp):
+class ReluOp(LayerOp):
     name = "graph.relu"
     SCALING: ClassVar = KEEPS
 
@@ -35,6 +34,9 @@ class ReluOp(CompositeOp):
     def gradient(self, operand: int, dy: Tensor, y: Tensor, *xs: Tensor) -> Tensor | None:
         return (xs[0] > 0).select(dy, 0)
 
+    def canonicalize(self, builder: Builder) -> Replacement:
+        return self.input if isinstance(self.input.owner, ReluOp) else None
+
     def moved_axis(self, axis: int) -> int | None:
         return axis
 
@@ -43,7 +45,7 @@ class ReluOp(CompositeOp):
         return x.maximum(x.like(uniform_of(self.input).zero_point(x.rank)))
 
 
-class AlongAxisOp(CompositeOp, ABC):
+class AlongAxisOp(LayerOp, ABC):
     input = operand_def(TensorType)
     axis = prop_def(IntegerAttr[I64])
 
@@ -118,7 +120,7 @@ def per_channel(x: Tensor, rank: int) -> Tensor:
 
 
 @irdl_op_definition
-class BatchNormOp(CompositeOp):
+class BatchNormOp(LayerOp):
     """Normalises each channel of `[batch, channels, ...]`, and then scales and shifts it.
 
     With `training` it goes by the batch's own mean and variance, and not by the running ones.
@@ -149,6 +151,10 @@ class BatchNormOp(CompositeOp):
     ):
         numbers = {"epsilon": float(epsilon), "momentum": float(momentum), "training": training}
         super().__init__([input, scale, bias, mean, variance], None, **numbers)
+
+    def changes_precision_whole(self) -> bool:
+        """Outside training it is arithmetic on weights, which folds into a layer before it."""
+        return False
 
     @staticmethod
     def statistics(x: Tensor) -> tuple[Tensor, Tensor]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from xdsl.dialects.builtin import BoolAttr, TensorType
@@ -12,19 +12,17 @@ from xdsl.irdl import irdl_op_definition, operand_def, prop_def
 from descant.dialects.graph.base import (
     FLOATS,
     NUMBERS,
-    CompositeOp,
     GraphOp,
+    LayerOp,
     broadcast_shapes,
     common_type,
     sum_to,
 )
 from descant.dialects.graph.scaling import MULTIPLIES
+from descant.ir.tensor import Tensor
 from descant.ir.types import dtype_of, shape_of, tensor_type, type_of
 from descant.support.arrays import Array, as_factors, show_shape, widen, working_type
 from descant.support.errors import require
-
-if TYPE_CHECKING:
-    from descant.dialects.graph.tensor import Tensor
 
 
 @irdl_op_definition
@@ -33,6 +31,7 @@ class MatMulOp(GraphOp):
 
     name = "graph.matmul"
     SCALING: ClassVar = MULTIPLIES
+    IS_CONTRACTION: ClassVar = True
 
     lhs = operand_def(TensorType)
     rhs = operand_def(TensorType)
@@ -73,7 +72,7 @@ class MatMulOp(GraphOp):
 
 
 @irdl_op_definition
-class FourierOp(CompositeOp):
+class FourierOp(LayerOp):
     """The discrete Fourier transform of `[..., n, 2]`, whose last axis is (real, imaginary)."""
 
     name = "graph.fourier"

@@ -3,27 +3,27 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from xdsl.dialects.builtin import TensorType
 from xdsl.ir import SSAValue
 from xdsl.irdl import irdl_op_definition, operand_def
 
-from descant.dialects.graph.base import FLOATS, INTEGERS, CompositeOp, common_type
+from descant.dialects.graph.base import FLOATS, INTEGERS, LayerOp, common_type
 from descant.dialects.graph.functions import Log1pOp, SigmoidOp
 from descant.dialects.graph.layers import SoftmaxOp
 from descant.ir.builder import Builder, Replacement
-from descant.ir.op import ReshapeBase, TensorOp
+from descant.ir.context import op_named
+from descant.ir.movement import ReshapeBase
+from descant.ir.op import TensorOp
+from descant.ir.tensor import Tensor, loss_op_name
 from descant.ir.types import shape_of
 from descant.support.arrays import INT64, kind_of, show_shape, working_type
-from descant.support.errors import InvalidOp, listing, require
-
-if TYPE_CHECKING:
-    from descant.dialects.graph.tensor import Tensor
+from descant.support.errors import require
 
 
-class LossOp(CompositeOp, ABC):
+class LossOp(LayerOp, ABC):
     TAKES_LABELS: ClassVar[bool] = False
     """Whether the target may be integers, each the place of a 1 on the last axis."""
 
@@ -147,8 +147,6 @@ def _behind_reshapes(value: SSAValue) -> object:
 
 
 def _on_scores(loss: LossOp, fused: type[LossOp], scores: SSAValue, builder: Builder) -> TensorOp:
-    from descant.dialects.graph.tensor import Tensor
-
     return fused(Tensor(builder, scores).reshape(shape_of(loss.prediction)).value, loss.target)
 
 
@@ -186,13 +184,7 @@ class BinaryCrossEntropyOp(LossOp):
         return None
 
 
-LOSSES: dict[str, type[LossOp]] = {
-    op.name.removeprefix("graph."): op
-    for op in (RegressionOp, CrossEntropyOp, SoftmaxCrossEntropyOp, BinaryCrossEntropyOp, HingeOp)
-}
-
-
 def loss_named(name: str) -> type[LossOp]:
-    if name not in LOSSES:
-        raise InvalidOp(f"there is no loss {name!r}; there are {listing(LOSSES)}")
-    return LOSSES[name]
+    op = op_named(loss_op_name(name))
+    assert issubclass(op, LossOp)
+    return op

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from xdsl.dialects.builtin import I64, DenseArrayBase, IntegerAttr, TensorType
@@ -14,14 +14,12 @@ from xdsl.irdl import irdl_op_definition, operand_def, prop_def, var_operand_def
 from descant.dialects.graph.base import ANYTHING, GraphOp, broadcast_shapes, common_type, sum_to
 from descant.dialects.graph.scaling import KEEPS
 from descant.ir.builder import Builder, Replacement
-from descant.ir.op import MovesElements, ReshapeBase
+from descant.ir.movement import MovesElements, ReshapeBase
 from descant.ir.subscripts import Read, indices
+from descant.ir.tensor import Tensor
 from descant.ir.types import dtype_of, shape_of, size_of, tensor_type
 from descant.support.arrays import Array, show_shape
 from descant.support.errors import require
-
-if TYPE_CHECKING:
-    from descant.dialects.graph.tensor import Tensor
 
 
 @irdl_op_definition

@@ -8,7 +8,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from math import prod
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from xdsl.dialects.builtin import I64, DenseArrayBase, IntegerAttr, TensorType
@@ -17,12 +17,10 @@ from xdsl.irdl import irdl_op_definition, operand_def, prop_def
 
 from descant.dialects.graph.base import ANYTHING, NUMBERS, GraphOp, common_type
 from descant.dialects.graph.scaling import KEEPS, MULTIPLIES
+from descant.ir.tensor import Tensor
 from descant.ir.types import dtype_of, shape_of, tensor_type, type_of
 from descant.support.arrays import INT64, Array, DType, highest, lowest, widen
 from descant.support.errors import require
-
-if TYPE_CHECKING:
-    from descant.dialects.graph.tensor import Tensor
 
 
 def product_of_others(x: Tensor, without_zeros: Tensor, zeros: Tensor) -> Tensor:

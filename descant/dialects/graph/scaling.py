@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING
-
 import numpy as np
 from xdsl.dialects.builtin import TensorType
-from xdsl.ir import SSAValue
 
+from descant.ir.quantizable import QuantizableOp, Scaling, real_operands
 from descant.ir.quantized import FusedRows, Uniform
+from descant.ir.tensor import Tensor
 from descant.ir.types import (
     dtype_of,
     quantization_of,
@@ -20,30 +18,11 @@ from descant.ir.types import (
 from descant.support.arrays import FLOAT32, INT32, INT64, DType
 from descant.support.errors import require
 
-if TYPE_CHECKING:
-    from descant.dialects.graph.base import GraphOp
-    from descant.dialects.graph.tensor import Tensor
-
-
-def real_operands(op: GraphOp) -> list[SSAValue]:
-    """The operands that hold numbers, as opposed to positions and conditions."""
-    return [operand for operand in op.operands if dtype_of(operand) == FLOAT32]
-
-
-class Scaling(ABC):
-    @abstractmethod
-    def result_type(self, op: GraphOp, plain: TensorType) -> TensorType:
-        """The result's type, given what it would be for float operands."""
-
-    @abstractmethod
-    def on_integers(self, op: GraphOp, *stored: Tensor) -> Tensor:
-        """The result's stored integers, from those of the operands."""
-
 
 class Keeps(Scaling):
     """The op only moves or compares numbers, so its operands and result have one type."""
 
-    def result_type(self, op: GraphOp, plain: TensorType) -> TensorType:
+    def result_type(self, op: QuantizableOp, plain: TensorType) -> TensorType:
         first, *rest = map(quantization_of, real_operands(op))
         require(all(each == first for each in rest), "its operands must have one quantized type")
         assert first is not None
@@ -55,11 +34,11 @@ class Keeps(Scaling):
             first = first.along(axis)
         return quantized_type(shape_of(plain), first) if dtype_of(plain) == FLOAT32 else plain
 
-    def on_integers(self, op: GraphOp, *stored: Tensor) -> Tensor:
+    def on_integers(self, op: QuantizableOp, *stored: Tensor) -> Tensor:
         return op.applied_to(*stored)
 
 
-def _centred(op: GraphOp, stored: tuple[Tensor, ...], dtype: DType) -> list[Tensor]:
+def _centred(op: QuantizableOp, stored: tuple[Tensor, ...], dtype: DType) -> list[Tensor]:
     return [
         x.cast(dtype) - x.cast(dtype).like(uniform_of(operand).zero_point(x.rank))
         for operand, x in zip(op.operands, stored, strict=True)
@@ -74,7 +53,7 @@ def _accumulator(bound: int) -> DType:
 class Multiplies(Scaling):
     """Exact sums of products. The scales multiply, and the storage is wide enough for any sum."""
 
-    def result_type(self, op: GraphOp, plain: TensorType) -> TensorType:
+    def result_type(self, op: QuantizableOp, plain: TensorType) -> TensorType:
         types = [uniform_of(operand) for operand in op.operands]
         axes = {op.channel_axis(n, t.axis) for n, t in enumerate(types) if t.axis is not None}
         require(len(axes) < 2 and None not in axes, "its scales must follow one axis of the result")
@@ -84,14 +63,14 @@ class Multiplies(Scaling):
         uniform = Uniform.of(_accumulator(bound), scales, 0, next(iter(axes), None))
         return quantized_type(shape_of(plain), uniform)
 
-    def on_integers(self, op: GraphOp, *stored: Tensor) -> Tensor:
+    def on_integers(self, op: QuantizableOp, *stored: Tensor) -> Tensor:
         return op.applied_to(*_centred(op, stored, uniform_of(op.result).storage))
 
 
 class Adds(Scaling):
     """The operands have one wide type, with no zero point. The result saturates."""
 
-    def result_type(self, op: GraphOp, plain: TensorType) -> TensorType:
+    def result_type(self, op: QuantizableOp, plain: TensorType) -> TensorType:
         first, *rest = map(uniform_of, op.operands)
         rank = len(shape_of(plain))
         require(
@@ -102,7 +81,7 @@ class Adds(Scaling):
         require(is_aligned, "operands with a scale for each channel must have one rank")
         return quantized_type(shape_of(plain), first)
 
-    def on_integers(self, op: GraphOp, *stored: Tensor) -> Tensor:
+    def on_integers(self, op: QuantizableOp, *stored: Tensor) -> Tensor:
         uniform = uniform_of(op.result)
         exact = op.applied_to(*(x.cast(INT64) for x in stored))
         return exact.clip(uniform.lowest, uniform.highest).cast(uniform.storage)

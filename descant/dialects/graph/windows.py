@@ -5,28 +5,26 @@ from __future__ import annotations
 import operator
 from abc import ABC
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import reduce
 from math import prod
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from xdsl.dialects.builtin import I64, DenseArrayBase, IntegerAttr, TensorType
 from xdsl.ir import SSAValue
 from xdsl.irdl import irdl_op_definition, operand_def, prop_def
 
-from descant.dialects.graph.base import ANYTHING, NUMBERS, CompositeOp, GraphOp, common_type
+from descant.dialects.graph.base import ANYTHING, NUMBERS, GraphOp, LayerOp, common_type
 from descant.dialects.graph.movement import ViewOp
 from descant.dialects.graph.scaling import KEEPS, MULTIPLIES
 from descant.ir.contraction import contract
-from descant.ir.op import MovesElements
+from descant.ir.movement import MovesElements
 from descant.ir.subscripts import Read, Subscripts, indices
+from descant.ir.tensor import Tensor
 from descant.ir.types import dtype_of, shape_of, tensor_type
+from descant.ir.window import Window
 from descant.support.arrays import Array, Shape, as_factors, lowest, show_shape, widen
 from descant.support.errors import counted, require
-
-if TYPE_CHECKING:
-    from descant.dialects.graph.tensor import Tensor
 
 
 @irdl_op_definition
@@ -90,50 +88,6 @@ class PadOp(GraphOp, MovesElements):
         return self.input
 
 
-@dataclass(frozen=True)
-class Window:
-    """How a kernel moves. `pads` has the amounts before each spatial axis, then those after."""
-
-    kernel: Shape
-    strides: Shape
-    dilations: Shape
-    pads: Shape
-
-    @property
-    def before(self) -> Shape:
-        return (0, 0, *self.pads[: len(self.kernel)])
-
-    @property
-    def after(self) -> Shape:
-        return (0, 0, *self.pads[len(self.kernel) :])
-
-    def padded(self, shape: Shape) -> Shape:
-        return tuple(map(sum, zip(shape, self.before, self.after, strict=True)))
-
-    def positions(self, shape: Shape) -> Shape:
-        """How many places the window takes along each spatial axis of a tensor."""
-        rank = len(self.kernel)
-        require(
-            len(shape) - 2 == len(self.strides) == len(self.dilations) == rank
-            and len(self.pads) == 2 * rank,
-            f"a window of {counted(rank, 'axis', 'axes')} does not suit {show_shape(shape)}, "
-            "or its lists differ",
-        )
-        require(
-            min(self.kernel + self.strides + self.dilations, default=1) > 0
-            and min(self.pads, default=0) >= 0,
-            "sizes, strides and dilations must be positive, and pads not negative",
-        )
-        axes = zip(self.padded(shape)[2:], self.kernel, self.strides, self.dilations, strict=True)
-        counts = tuple((n - (size - 1) * gap - 1) // stride + 1 for n, size, stride, gap in axes)
-        require(min(counts, default=0) >= 0, f"the window is larger than {show_shape(shape)}")
-        return counts
-
-    def subscripts(self, places: Subscripts, offsets: Subscripts) -> Subscripts:
-        axes = zip(places, offsets, self.strides, self.dilations, strict=True)
-        return tuple(place * stride + offset * gap for place, offset, stride, gap in axes)
-
-
 class SlidingOp(GraphOp, ABC):
     strides = prop_def(DenseArrayBase[I64])
     dilations = prop_def(DenseArrayBase[I64])
@@ -191,7 +145,7 @@ def _pad_axis(x: Tensor, axis: int, *amounts: int) -> Tensor:
 
 
 @irdl_op_definition
-class MaxPoolOp(SlidingOp, CompositeOp):
+class MaxPoolOp(SlidingOp, LayerOp):
     name = "graph.max_pool"
     SCALING: ClassVar = KEEPS
 
@@ -254,6 +208,7 @@ class ConvOp(SlidingOp):
 
     name = "graph.conv"
     SCALING: ClassVar = MULTIPLIES
+    IS_CONTRACTION: ClassVar = True
 
     input = operand_def(TensorType)
     filters = operand_def(TensorType)

@@ -6,7 +6,8 @@ from descant.dialects.graph.base import ConstantOp
 from descant.dialects.quant import casts, tables
 from descant.dialects.quant.casts import DequantizeOp, QuantizeOp, RescaleOp, StorageCastOp
 from descant.dialects.quant.tables import DecodeRowsOp, EncodeRowsOp, LookupOp
-from descant.ir.op import Materializer, ops_defined_in
+from descant.ir.constants import Materializer
+from descant.ir.op import ops_defined_in
 from descant.ir.quantized import FusedRowsType, UniformType
 
 __all__ = [

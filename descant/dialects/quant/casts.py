@@ -2,6 +2,7 @@
 
 from abc import ABC
 from collections.abc import Callable
+from typing import ClassVar
 
 import numpy as np
 from xdsl.dialects.builtin import TensorType
@@ -9,9 +10,9 @@ from xdsl.ir import SSAValue
 from xdsl.irdl import irdl_op_definition, operand_def
 
 from descant.dialects.graph.base import GraphOp
-from descant.dialects.graph.tensor import Tensor
 from descant.ir.builder import Builder, Replacement
 from descant.ir.quantized import Quantization, Uniform
+from descant.ir.tensor import Tensor
 from descant.ir.types import (
     quantization_of,
     quantized_type,
@@ -28,8 +29,7 @@ _MANTISSA_BITS = 24
 
 
 class QuantOp(GraphOp, ABC):
-    def checked_type(self) -> TensorType:
-        return self.infer_type()
+    TAKES_QUANTIZED: ClassVar = True
 
     def evaluate(self, *arrays: Array) -> Array:
         """Its integer form, unless the op has a shorter way."""

@@ -6,10 +6,10 @@ from xdsl.ir import SSAValue
 from xdsl.irdl import irdl_op_definition, operand_def
 
 from descant.dialects.graph.elementwise import BitcastOp
-from descant.dialects.graph.tensor import Tensor
 from descant.dialects.quant.casts import QuantOp
 from descant.ir.origin import describe
 from descant.ir.quantized import FusedRows
+from descant.ir.tensor import Tensor
 from descant.ir.types import (
     quantization_of,
     quantized_type,

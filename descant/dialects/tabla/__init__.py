@@ -8,7 +8,8 @@ from xdsl.ir import Dialect
 from descant.dialects.tabla import nodes, wiring
 from descant.dialects.tabla.nodes import *  # noqa: F403
 from descant.dialects.tabla.wiring import *  # noqa: F403
-from descant.ir.op import Materializer, ops_defined_in
+from descant.ir.constants import Materializer
+from descant.ir.op import ops_defined_in
 
 OPS = ops_defined_in(nodes, wiring)
 

@@ -3,7 +3,8 @@
 from xdsl.dialects.func import FuncOp
 
 from descant.dialects.tabla.nodes import NodesOp
-from descant.ir.op import ConstantBase, TensorOp
+from descant.ir.constants import ConstantBase
+from descant.ir.op import TensorOp
 from descant.ir.origin import describe
 from descant.ir.types import size_of
 from descant.support.errors import DescantError

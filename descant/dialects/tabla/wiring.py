@@ -13,13 +13,15 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 
 from descant.ir.array_attr import ArrayData
+from descant.ir.constants import ConstantBase
 from descant.ir.index_syntax import (
     IndexParser,
     print_optional_indices,
     print_reads_and_types,
 )
 from descant.ir.indexed_op import IndexedOp, WriteBase
-from descant.ir.op import FUNCTIONAL_FORMAT, ConstantBase, MovesElements, ReshapeBase
+from descant.ir.movement import MovesElements, ReshapeBase
+from descant.ir.op import FUNCTIONAL_FORMAT
 from descant.ir.subscripts import Read
 from descant.ir.types import dtype_of, size_of, tensor_type
 from descant.support.arrays import FLOAT32, FLOAT64, Array, DType, Shape, kind_of, widen

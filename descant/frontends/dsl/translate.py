@@ -3,7 +3,6 @@
 import math
 import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,7 +15,7 @@ from descant.frontends.dsl.declarations import destination_of, placeholder
 from descant.frontends.dsl.functions import REDUCTIONS
 from descant.frontends.dsl.node import Node, nodes_in
 from descant.frontends.dsl.terms import Affine, Term, Terms, Value, axes_of
-from descant.ir.origin import Origin, hint_name
+from descant.ir.origin import Origin, hint_name, name_tensor
 from descant.ir.signature import Port, Role
 from descant.ir.types import DTYPES, dtype_of, tensor_type
 from descant.support.arrays import BOOL, FLOAT64, Array, Shape, show_shape
@@ -124,15 +123,15 @@ class Translation:
 
     def _translate(self, node: Node) -> None:
         builder = self.terms.builder
-        origin = Origin(node.name, file=node.place[0], line=node.place[1])
-        builder.location, first_new = origin.location(), len(builder.ops)
+        builder.set_origin(Origin(node.name, file=node.place[0], line=node.place[1]))
+        first_new = len(builder.ops)
         try:
             value = self.values[node] = self._value(node)
         except (DescantError, VerifyException) as error:
             raise error if getattr(error, "names_file", False) else node.fault(str(error)) from None
         made = value.read.tensor.owner if isinstance(value, Term) else None
         if isinstance(made, Operation) and made in builder.ops[first_new:]:
-            made.location = replace(origin, tensor=node.name).location()
+            name_tensor(made.results[0], node.name)
             hint_name(made.results[0], node.name)
 
     def _of(self, item: Any) -> Value:

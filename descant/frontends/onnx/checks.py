@@ -6,6 +6,7 @@ from itertools import chain
 
 import onnx
 
+from descant.frontends.onnx.custom import custom_operators
 from descant.frontends.onnx.functions import full_name, function_schema, local_functions, opsets_of
 from descant.frontends.onnx.operators import OPERATORS
 from descant.frontends.onnx.unrolling import check_extent
@@ -68,12 +69,13 @@ def check_model(model: onnx.ModelProto) -> dict[str, int]:
         raise DescantError(f"it uses opset {opsets['']}; Descant reads {OLDEST_OPSET} to {newest}")
     _check_expansion(model)
     local = local_functions(model)
+    known = OPERATORS.keys() | custom_operators().keys()
     unsupported: dict[str, list[str]] = defaultdict(list)
     for node in _every_node(chain(graph.node, *(function.node for function in model.functions))):
         _check_text(node.name, node.op_type, node.domain, *node.input, *node.output)
         _check_text(*(attribute.name for attribute in node.attribute))
         is_local = (node.domain, node.op_type, node.overload) in local
-        if not (is_local or full_name(node) in OPERATORS or function_schema(node, opsets)):
+        if not (is_local or full_name(node) in known or function_schema(node, opsets)):
             unsupported[full_name(node)].append(node.name or next(iter(node.output), ""))
     if unsupported:
         each = (f"{operator} (node {listing(names, 2)})" for operator, names in unsupported.items())

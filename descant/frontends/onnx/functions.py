@@ -5,8 +5,8 @@ from typing import Any
 
 import onnx
 
-from descant.dialects.graph.tensor import Tensor
 from descant.frontends.onnx.node import Value
+from descant.ir.tensor import Tensor
 from descant.support.errors import DescantError
 
 Opsets = Mapping[str, int]

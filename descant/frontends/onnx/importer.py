@@ -14,11 +14,11 @@ from typing import Any
 
 import onnx
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Block, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 
 from descant.dialects.graph.base import ConstantOp
-from descant.dialects.graph.tensor import Tensor
 from descant.frontends.onnx.checks import check_model, check_node, in_order
+from descant.frontends.onnx.custom import custom_operators
 from descant.frontends.onnx.functions import (
     Opsets,
     full_name,
@@ -40,9 +40,9 @@ from descant.frontends.onnx.protos import attribute_value, to_array
 from descant.frontends.onnx.unrolling import Unrolling
 from descant.ir.builder import Builder
 from descant.ir.evaluate import Evaluator
-from descant.ir.op import TensorOp
-from descant.ir.origin import Origin, hint_name
+from descant.ir.origin import Origin, hint_name, name_tensor
 from descant.ir.signature import Port, Role, Signature, make_module
+from descant.ir.tensor import Tensor
 from descant.ir.types import tensor_type
 from descant.support.arrays import Array, Shape
 from descant.support.errors import DescantError
@@ -59,7 +59,7 @@ def _naming(what: object) -> Generator[None]:
         error.args = (f"{what}: {error}",)
         raise
     except _MALFORMED as error:
-        raise DescantError(f"{what}: its inputs or attributes are not valid ({error})") from None
+        raise DescantError(f"{what}: its inputs or attributes are not valid ({error})") from error
 
 
 def _initialisers(graph: onnx.GraphProto, folder: Path | None) -> dict[str, Array]:
@@ -144,7 +144,7 @@ class _Importer:
             self.scope.values[port.name] = Tensor(self.builder, argument)
         for name, array in model.weights.items():
             if name not in self.scope.values:
-                self.builder.location = Origin(name, "initialiser").location()
+                self.builder.set_origin(Origin(name, "initialiser"))
                 self.scope.values[name] = self._constant(array, name)
 
     def _constant(self, array: Array, name: str | None = None) -> Value:
@@ -157,15 +157,17 @@ class _Importer:
     def run(self) -> ModuleOp:
         for proto in self.model.nodes:
             origin = Origin(proto.name or next(iter(proto.output), ""), proto.op_type)
-            self.builder.location, first_new = origin.location(), len(self.builder.ops)
+            self.builder.set_origin(origin)
+            first_new = len(self.builder.ops)
             with _naming(origin):
                 self.import_node(proto, self.scope)
-            new: dict[SSAValue, TensorOp] = {op.result: op for op in self.builder.ops[first_new:]}
+            unnamed: set[SSAValue] = {x for op in self.builder.ops[first_new:] for x in op.results}
             for name in proto.output:
                 result = self.scope.values.get(name)
-                if isinstance(result, Tensor) and (op := new.pop(result.value, None)):
-                    op.location = replace(origin, tensor=name).location()
-                    hint_name(op.result, name)
+                if isinstance(result, Tensor) and result.value in unnamed:
+                    unnamed.remove(result.value)
+                    name_tensor(result.value, name)
+                    hint_name(result.value, name)
         return self._finish()
 
     def import_node(self, proto: onnx.NodeProto, scope: _Scope) -> None:
@@ -173,9 +175,12 @@ class _Importer:
         inputs = [scope.values[name] if name else None for name in proto.input]
         attributes = self._attributes(proto, scope)
         function = self.model.functions.get((proto.domain, proto.op_type, proto.overload))
-        if function is None:
+        custom = custom_operators().get(full_name(proto))
+        if function is None and custom is None:
             check_node(proto, scope.opsets)
-        if function is None and (operator := OPERATORS.get(full_name(proto))):
+        if custom is not None:
+            results = [*custom(inputs, attributes)]
+        elif function is None and (operator := OPERATORS.get(full_name(proto))):
             while inputs and inputs[-1] is None and operator.tensors_only:
                 inputs.pop()
             opset = scope.opsets.get("", 0)
@@ -246,7 +251,7 @@ class _Importer:
             value, op = pending[-1], pending[-1].owner
             if value in self.known:
                 pending.pop()
-            elif not isinstance(op, TensorOp):
+            elif not isinstance(op, Operation):
                 port = self.ports[value]
                 if (array := self.given.get(port.name, port.default)) is None:
                     raise NeedsInputs(
@@ -261,8 +266,10 @@ class _Importer:
                 pending += missing
             else:
                 operands = list(dict.fromkeys(op.operands))
-                run = Evaluator(operands, [op], [value])
-                self.known[value] = run(*(self.known[operand] for operand in operands))[0]
+                arrays = Evaluator(operands, [op], op.results)(
+                    *map(self.known.__getitem__, operands)
+                )
+                self.known.update(zip(op.results, arrays, strict=True))
         return self.known[tensor.value]
 
     def _finish(self) -> ModuleOp:

@@ -13,10 +13,10 @@ import numpy as np
 import onnx
 from numpy.typing import ArrayLike, DTypeLike
 
-from descant.dialects.graph.tensor import Tensor, constant
 from descant.frontends.onnx.unrolling import Unrolling
 from descant.ir.builder import Builder
 from descant.ir.op import TensorOp
+from descant.ir.tensor import Tensor, constant
 from descant.support.arrays import Array, Shape, kind_of, widen
 from descant.support.errors import DescantError, listing, require
 

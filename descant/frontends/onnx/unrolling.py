@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from xdsl.ir import SSAValue
 
-from descant.dialects.graph.tensor import Tensor
 from descant.ir.builder import Builder
+from descant.ir.tensor import Tensor
 from descant.support.errors import DescantError
 from descant.support.files import MAX_OPS
 

@@ -3,7 +3,9 @@
 from xdsl.ir import SSAValue
 
 from descant.dialects import quant
-from descant.ir.op import ConstantBase, TensorOp, is_rearrangement, known_value
+from descant.ir.constants import ConstantBase, known_value
+from descant.ir.movement import is_rearrangement
+from descant.ir.op import TensorOp
 from descant.support.arrays import Array
 
 _CASTS = quant.DequantizeOp, quant.QuantizeOp, quant.StorageCastOp

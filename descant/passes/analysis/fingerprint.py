@@ -11,13 +11,13 @@ from typing import Any
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 from xdsl.transforms.canonicalize import CanonicalizePass
-from xdsl.transforms.common_subexpression_elimination import CommonSubexpressionElimination
 
-from descant.dialects import new_context
 from descant.ir.array_attr import ArrayData
+from descant.ir.constants import ConstantBase
+from descant.ir.context import new_context
 from descant.ir.digests import Digester
-from descant.ir.op import ConstantBase
 from descant.ir.signature import Signature, main_function
+from descant.passes.optimization.cse import Cse
 from descant.passes.partitioning.inline_partitions import in_one_piece
 from descant.support.arrays import Shape
 
@@ -124,7 +124,7 @@ def _canonical(module: ModuleOp, digest: str, digester: Digester) -> tuple[FuncO
             op.value = ArrayData.of(op.value.array)
     while True:
         # Merging repeats changes no digest, but it can give a pattern equal operands to match.
-        CommonSubexpressionElimination().apply(context, module)
+        Cse().apply(context, module)
         CanonicalizePass().apply(context, module)
         before, digest = digest, digester.of_function(function)
         if digest == before:

@@ -10,7 +10,7 @@ from xdsl.ir import SSAValue
 
 from descant.dialects import graph, quant
 from descant.dialects.dataflow import MapOp, ReshapeOp, WriteOp
-from descant.ir.op import known_value
+from descant.ir.constants import known_value
 from descant.ir.types import dtype_of, uniform_of
 from descant.support.arrays import Array, highest, kind_of, lowest, widen, without_repeats
 

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, fields
 from numbers import Real
 
-from descant.dialects.graph.tensor import Tensor
+from descant.ir.tensor import Tensor
 from descant.support.arrays import Shape
 from descant.support.errors import DescantError
 

@@ -10,7 +10,7 @@ from xdsl.rewriter import InsertPoint, Rewriter
 
 from descant.dialects import graph
 from descant.ir.array_attr import ArrayData
-from descant.ir.op import ConstantBase, known_value
+from descant.ir.constants import ConstantBase, known_value
 from descant.ir.origin import Origin
 from descant.ir.signature import Port, Role, Signature
 from descant.support.arrays import Array

@@ -15,7 +15,7 @@ from descant.dialects.tabla.alu import alu_of
 from descant.dialects.tabla.limits import MAX_NODES
 from descant.dialects.tabla.opcodes import Opcode
 from descant.ir.builder import Builder, Replacement
-from descant.ir.op import is_filled_with, known_value
+from descant.ir.constants import is_filled_with, known_value
 from descant.ir.signature import enclosing_function
 from descant.ir.subscripts import Read, indices, narrow
 from descant.ir.types import dtype_of, shape_of, size_of, tensor_type, type_of

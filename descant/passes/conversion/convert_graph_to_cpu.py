@@ -13,10 +13,10 @@ from descant.dialects.cpu import schedule
 from descant.dialects.cpu.contract import ContractOp
 from descant.dialects.cpu.schedule import has_arithmetic
 from descant.dialects.dataflow import ReduceOp
-from descant.dialects.graph.tensor import Tensor, constant
 from descant.ir.builder import Builder, Replacement
-from descant.ir.op import known_value
+from descant.ir.constants import known_value
 from descant.ir.quantized import FusedRows
+from descant.ir.tensor import Tensor, constant
 from descant.ir.types import dtype_of, quantization_of, shape_of, uniform_of
 from descant.passes.analysis.value_ranges import centred_range
 from descant.passes.conversion.convert_graph_to_dataflow import LOWERINGS

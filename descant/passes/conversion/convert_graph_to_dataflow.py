@@ -4,18 +4,21 @@ import numpy as np
 from xdsl.ir import SSAValue
 
 from descant.dialects import dataflow
-from descant.dialects.graph.base import CompositeOp, ConstantOp, GraphOp
+from descant.dialects.graph.base import ConstantOp
 from descant.dialects.graph.elementwise import ElementwiseOp
-from descant.dialects.graph.indexing import ArgSortOp, GatherOp, ScatterOp
+from descant.dialects.graph.indexing import GatherOp, ScatterOp
 from descant.dialects.graph.linear_algebra import MatMulOp
 from descant.dialects.graph.movement import ConcatOp, ReshapeOp, ViewOp
 from descant.dialects.graph.reduction import CumulativeOp, ReductionOp
-from descant.dialects.graph.tensor import Tensor
+from descant.dialects.graph.sorting import ArgSortOp, TopKOp
 from descant.dialects.graph.windows import ConvOp, PadOp
 from descant.ir.builder import Builder, Replacement
-from descant.ir.op import known_value
+from descant.ir.constants import known_value
+from descant.ir.interfaces import Decomposable
+from descant.ir.op import PureOp
 from descant.ir.origin import describe
 from descant.ir.subscripts import Read, indices
+from descant.ir.tensor import Tensor
 from descant.ir.types import dtype_of, shape_of
 from descant.passes.rewriting.patterns import Refusal, make_pass, pattern
 from descant.support.arrays import INT64, convert
@@ -23,13 +26,13 @@ from descant.support.errors import DescantError
 
 
 @pattern
-def refuse_quantized(op: GraphOp, builder: Builder) -> Replacement:
+def refuse_quantized(op: PureOp, builder: Builder) -> Replacement:
     if op.is_quantized():
         raise DescantError(f"{describe(op)}: it is quantized; run convert-quant-to-integer first")
 
 
 @pattern
-def expand_composite(op: CompositeOp, builder: Builder) -> Replacement:
+def expand_composite(op: Decomposable, builder: Builder) -> Replacement:
     return op.expand(builder)
 
 
@@ -40,6 +43,8 @@ def lower_constant(op: ConstantOp, builder: Builder) -> Replacement:
 
 @pattern
 def lower_elementwise(op: ElementwiseOp, builder: Builder) -> Replacement:
+    if op.properties or type(op).evaluate is not ElementwiseOp.evaluate:
+        raise Refusal(f"{op.name} is more than its COMPUTE function, so it needs a decomposition")
     reads = [Read.broadcast(operand, op.shape) for operand in op.operands]
     return dataflow.MapOp(op.shape, op.function_name(), reads, op.dtype)
 
@@ -129,7 +134,7 @@ def lower_cumulative(op: CumulativeOp, builder: Builder) -> Replacement:
 
 
 @pattern
-def refuse_sort(op: ArgSortOp, builder: Builder) -> Replacement:
+def refuse_sort(op: ArgSortOp | TopKOp, builder: Builder) -> Replacement:
     raise Refusal("index notation cannot sort")
 
 

@@ -24,6 +24,7 @@ from descant.dialects.cpu.points import (
     subscripts_at,
 )
 from descant.dialects.dataflow import MapOp, ReduceOp, WriteOp
+from descant.ir.builder import Builder
 from descant.ir.indexed_op import IndexedOp
 from descant.ir.subscripts import LinearForm, Read
 from descant.ir.types import size_of
@@ -108,8 +109,7 @@ def _give_writes_their_own_buffers(ops: list[IndexedOp]) -> None:
                 and schedule.is_compiled(source)
                 else [Read.whole(op.operands[0])]
             )
-            copy = MapOp(op.shape, None, reads)
-            copy.location = op.location
+            copy = Builder.in_place_of(op).insert(MapOp(op.shape, None, reads))
             Rewriter.insert_op(copy, InsertPoint.before(op))
             op.operands[0] = copy.result
 

@@ -14,7 +14,7 @@ from descant.dialects.cpu.schedule import dense_strides, is_compiled
 from descant.dialects.cpu.targets import TARGETS, Target, TargetName
 from descant.dialects.dataflow import ConstantOp, MapOp, ReduceOp, ReshapeOp, WriteOp
 from descant.ir.builder import Builder, Replacement
-from descant.ir.op import known_value
+from descant.ir.constants import known_value
 from descant.ir.subscripts import Read, indices
 from descant.ir.types import dtype_of, shape_of
 from descant.passes.analysis.value_ranges import Interval, integer_range

@@ -9,7 +9,7 @@ from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 
 from descant.dialects.cpu import schedule
-from descant.ir.op import ConstantBase
+from descant.ir.constants import ConstantBase
 from descant.ir.signature import returned_values
 from descant.ir.types import size_of, storage_of
 

@@ -7,10 +7,10 @@ from xdsl.ir import SSAValue
 
 from descant.dialects import graph
 from descant.dialects.dataflow import ConstantOp, MapOp, ReduceOp
-from descant.dialects.graph.tensor import Tensor
 from descant.ir.builder import Builder, Replacement
-from descant.ir.op import known_value
+from descant.ir.constants import known_value
 from descant.ir.subscripts import Read, indices
+from descant.ir.tensor import Tensor
 from descant.passes.rewriting.patterns import make_pass, pattern
 from descant.support.arrays import FLOAT32, Array, Shape
 

@@ -3,7 +3,7 @@
 from descant.dialects.dataflow import FUNCTIONS, MapOp
 from descant.dialects.graph.elementwise import BinaryOp
 from descant.ir.builder import Builder, Replacement
-from descant.ir.op import is_filled_with
+from descant.ir.constants import is_filled_with
 from descant.ir.subscripts import Read
 from descant.passes.rewriting.patterns import make_pass, pattern
 

@@ -9,7 +9,7 @@ from xdsl.passes import ModulePass
 
 from descant.dialects.dataflow import ConstantOp, MapOp, ReduceOp
 from descant.ir.builder import Builder, Replacement
-from descant.ir.op import known_value
+from descant.ir.constants import known_value
 from descant.ir.origin import Origin
 from descant.passes.optimization.folded_weights import REUSED, FoldedWeights
 from descant.passes.rewriting.patterns import apply_patterns, pattern

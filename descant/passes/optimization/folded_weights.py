@@ -8,7 +8,7 @@ from typing import TypeVar
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation
 
-from descant.ir.op import ConstantBase
+from descant.ir.constants import ConstantBase
 from descant.ir.signature import Signature, enclosing_function
 from descant.support.arrays import Array
 

@@ -11,8 +11,10 @@ from xdsl.rewriter import InsertPoint, Rewriter
 
 from descant.dialects import graph
 from descant.ir.builder import Builder, Replacement
-from descant.ir.op import TensorOp, is_rearrangement, known_value
-from descant.ir.origin import Origin, inner_location
+from descant.ir.constants import known_value
+from descant.ir.movement import is_rearrangement
+from descant.ir.op import TensorOp
+from descant.ir.origin import Origin, name_tensor
 from descant.ir.types import size_of
 from descant.passes.optimization.folded_weights import FoldedWeights
 from descant.passes.rewriting.patterns import apply_patterns, pattern
@@ -35,12 +37,6 @@ def _with_constant(op: object) -> tuple[SSAValue, Array] | None:
 @pattern
 def expand_batch_norm(op: graph.BatchNormOp, builder: Builder) -> Replacement:
     return op.expand(builder)
-
-
-def expand_batch_norms(module: ModuleOp) -> None:
-    """Write batch norms as plain arithmetic, the form that profiles and precisions refer to."""
-    if any(isinstance(op, graph.BatchNormOp) for op in module.walk()):
-        apply_patterns(module, [expand_batch_norm])
 
 
 def _biased(value: SSAValue) -> tuple[SSAValue, Array] | None:
@@ -99,8 +95,8 @@ class _Folder:
         scaled = self._constant(
             op, weights * factor.reshape([-1] + [1] * (weights.ndim - axis - 1))
         )
-        op.location = scaled.location = inner_location(op)
-        Rewriter.insert_op(scaled, InsertPoint.before(op))
+        name_tensor(op.result, "")
+        Rewriter.insert_op(Builder.in_place_of(op).insert(scaled), InsertPoint.before(op))
         op.operands[1] = scaled.result
         return True
 

@@ -15,7 +15,8 @@ from descant.dialects.tabla import nodes, wiring
 from descant.dialects.tabla.limits import check_size
 from descant.dialects.tabla.opcodes import Opcode
 from descant.ir.builder import Builder, Replacement
-from descant.ir.op import MovesElements, TensorOp
+from descant.ir.movement import MovesElements
+from descant.ir.op import TensorOp
 from descant.ir.subscripts import Read
 from descant.ir.types import shape_of, size_of, tensor_type
 from descant.passes.rewriting.patterns import Pattern, apply_patterns, check_legal

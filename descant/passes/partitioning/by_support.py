@@ -16,8 +16,8 @@ from xdsl.rewriter import InsertPoint, Rewriter
 from xdsl.transforms.dead_code_elimination import region_dce
 
 from descant.dialects import graph, quant
+from descant.ir.constants import ConstantBase
 from descant.ir.evaluate import Evaluator
-from descant.ir.op import ConstantBase
 from descant.ir.origin import describe
 from descant.ir.types import quantization_of
 from descant.passes.partitioning.outlining import outline, without_cycles

@@ -9,7 +9,7 @@ from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
-from descant.dialects import new_context
+from descant.ir.context import new_context
 from descant.ir.signature import main_function, returned_values
 from descant.passes.partitioning.plan import callee_of, is_partitioned
 

@@ -13,10 +13,10 @@ from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 from xdsl.traits import is_side_effect_free
 
-from descant.dialects.graph.tensor import Tensor, concat
 from descant.ir.builder import Builder
 from descant.ir.origin import describe
 from descant.ir.signature import main_function
+from descant.ir.tensor import Tensor, concat
 from descant.ir.types import dtype_of, quantization_of, shape_of
 from descant.passes.partitioning import strategies
 from descant.passes.partitioning.outlining import outline, without_cycles
@@ -164,7 +164,7 @@ def join_transfers(
             use.operation.is_before_in_block(last) for each in uses for use in each
         ):
             continue
-        builder, start = Builder(last.location), 0
+        builder, start = Builder.in_place_of(last), 0
         joined = concat([Tensor(builder, value) for value in values], -1)
         parts = [joined[..., start : (start := start + shape_of(x)[-1])] for x in values]
         added: dict[Operation, Place] = {

@@ -10,7 +10,7 @@ from xdsl.ir import SSAValue
 from xdsl.utils.hints import isa
 
 from descant.dialects.quant import StorageCastOp
-from descant.ir.op import ConstantBase
+from descant.ir.constants import ConstantBase
 from descant.ir.origin import Origin
 from descant.ir.signature import Signature, main_function, returned_values
 from descant.passes.partitioning.units import Units, bytes_of, computing_ops

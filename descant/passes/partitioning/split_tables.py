@@ -10,10 +10,10 @@ from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 
 from descant.dialects import graph, quant
-from descant.dialects.graph.tensor import Tensor
 from descant.ir.builder import Builder, Replacement
 from descant.ir.quantized import Uniform
 from descant.ir.signature import main_function
+from descant.ir.tensor import Tensor
 from descant.ir.types import quantization_of, shape_of
 from descant.passes.partitioning.units import Units, bytes_of, is_lookup
 from descant.passes.rewriting.patterns import apply_patterns, pattern

@@ -8,7 +8,7 @@ from xdsl.ir import Operation, SSAValue
 
 from descant.dialects import graph, quant
 from descant.dialects.dataflow import ReduceOp
-from descant.ir.op import ConstantBase
+from descant.ir.constants import ConstantBase
 from descant.ir.origin import describe
 from descant.ir.signature import Port, Role, Signature
 from descant.ir.types import shape_of, size_of, storage_of

@@ -5,7 +5,7 @@ from typing import Literal, get_args
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from descant.dialects import new_context
+from descant.ir.context import new_context
 from descant.passes.pipelines.lower_to_dataflow import LowerToDataflow
 from descant.passes.pipelines.lower_to_tabla import LowerToTabla
 from descant.passes.pipelines.steps import check_level, refuse_lower_dialects

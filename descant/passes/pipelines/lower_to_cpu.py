@@ -10,7 +10,7 @@ from xdsl.passes import ModulePass
 from descant.dialects import is_quantized
 from descant.dialects.cpu.targets import TargetName
 from descant.dialects.graph.layers import BatchNormOp
-from descant.ir.op import ConstantBase
+from descant.ir.constants import ConstantBase
 from descant.ir.types import size_of
 from descant.passes.pipelines.steps import CSE, check_level, inlining, named
 from descant.passes.rewriting.pipeline import Pipeline

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 from xdsl.transforms.canonicalize import CanonicalizePass
-from xdsl.transforms.common_subexpression_elimination import CommonSubexpressionElimination
 
+from descant.passes.optimization.cse import Cse
 from descant.passes.partitioning.plan import is_partitioned
 from descant.passes.registry import PASSES
 from descant.support.errors import DescantError
 
-CSE = CommonSubexpressionElimination()
+CSE = Cse()
 CLEAN_UP: tuple[ModulePass, ...] = (CanonicalizePass(), CSE)
 
 

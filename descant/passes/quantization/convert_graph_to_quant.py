@@ -11,43 +11,49 @@ import numpy as np
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
-from descant.dialects import graph, new_context, quant
-from descant.dialects.graph.scaling import ADDS, KEEPS, MULTIPLIES, real_operands
-from descant.dialects.graph.tensor import Tensor
-from descant.ir.op import TensorOp, known_value
+from descant.dialects import graph, quant
+from descant.dialects.graph.scaling import ADDS, KEEPS, MULTIPLIES
+from descant.ir.constants import known_value
+from descant.ir.context import new_context
+from descant.ir.op import TensorOp, takes_or_gives_quantized
+from descant.ir.origin import Origin
+from descant.ir.quantizable import QuantizableOp, real_operands
 from descant.ir.quantized import FUSED_KINDS, Uniform
-from descant.ir.signature import main_function, returned_values
-from descant.ir.types import dtype_of, shape_of, size_of, uniform_of
+from descant.ir.signature import returned_values
+from descant.ir.tensor import Tensor
+from descant.ir.types import holds_floats, shape_of, size_of, uniform_of
 from descant.passes.analysis.constants import constant_value, weight_name
-from descant.passes.optimization.graph_fold_affine import GraphFoldAffine, expand_batch_norms
-from descant.passes.quantization.elementwise_chains import Curve, find_curves
+from descant.passes.optimization.graph_fold_affine import GraphFoldAffine
+from descant.passes.partitioning.merging import merged_main
+from descant.passes.quantization.elementwise_chains import ElementwiseChain, find_chains
 from descant.passes.quantization.hazards import find_hazards
 from descant.passes.quantization.histogram import Histogram
+from descant.passes.quantization.preparation import check_graph_level, expect_graph, prepare
 from descant.passes.quantization.profile import Profile, read_profile
 from descant.passes.quantization.profile_lookup import check_fingerprint, find_histograms
-from descant.passes.quantization.representations import Forms
+from descant.passes.quantization.representations import NOT_PROFILED, Representations
 from descant.passes.quantization.settings import Calibration, Precision, Schema, Settings, Tables
 from descant.passes.rewriting.patterns import Refusal
 from descant.passes.rewriting.selection import selector
-from descant.support.arrays import FLOAT32, Array, kind_of, splat_value
-from descant.support.errors import InvalidOp
+from descant.support.arrays import FLOAT32, Array, splat_value
+from descant.support.errors import InvalidOp, listing, warn
 
 _MOST_CLASSES = 128
 
 
-class Quantizer(Forms):
+class Quantizer(Representations):
     def __init__(
         self, function: FuncOp, histograms: Mapping[SSAValue, Histogram] | None, settings: Settings
     ):
         super().__init__(function, histograms or {}, settings)
         self.has_profile = histograms is not None
         self.is_skipped = selector(function, settings.skip)
-        self.curves = find_curves(function, lambda op: not self.is_skipped(op))
-        self.hazards = find_hazards(function, self.histograms, self.curves)
-        self.outcomes: dict[TensorOp, str | None] = {}
+        self.chains = find_chains(function, lambda op: not self.is_skipped(op))
+        self.hazards = find_hazards(function, self.histograms, self.chains)
+        self.outcomes: dict[Operation, str | None] = {}
         """For each op on floats: why it stays as it is, or None if it is quantized."""
 
     def run(self) -> None:
@@ -60,28 +66,35 @@ class Quantizer(Forms):
                 self.exact[op.result] = self.copies[op.input]
             elif isinstance(op, quant.QuantizeOp) and op.input in self.exact:
                 rescaled = self.converted(op.input, uniform_of(op.result))
-                self.copies[op.result] = self.named_after(op, rescaled)
+                self.copies[op.result] = self.named_after(op.result, rescaled)
             elif not self._convert(op):
-                self.copies[op.result] = self.copy(op, [*map(self.as_it_was, op.operands)])
+                self.copy(op, [*map(self.as_it_was, op.operands)])
         results = [*map(self.as_it_was, returned_values(self.function))]
         live = {x.value for x in results}
         for op in reversed(self.builder.ops):
-            live.update(op.operands if op.result in live else ())
+            live.update(op.operands if not live.isdisjoint(op.results) else ())
         for op, reason in self.outcomes.items():
-            if reason and self.copies[op.result].value not in live:
+            if reason and op.results and live.isdisjoint(self.copies[x].value for x in op.results):
                 # A lookup table further on has taken its place.
                 self.outcomes[op] = None
         return results
 
-    def _convert(self, op: TensorOp) -> bool:
-        values = (*op.operands, op.result)
-        if op.is_quantized() or not any(kind_of(dtype_of(value)) == "f" for value in values):
+    def warn_of_missing_ranges(self) -> None:
+        if missing := [op for op, outcome in self.outcomes.items() if outcome == NOT_PROFILED]:
+            names = dict.fromkeys(Origin.of(op).node or op.name for op in missing)
+            warn(f"the profile lacks a range for {listing(names)}, which stay float")
+
+    def _convert(self, op: Operation) -> bool:
+        if takes_or_gives_quantized(op) or not any(map(holds_floats, (*op.operands, *op.results))):
+            return False
+        if not isinstance(op, TensorOp):
+            self.outcomes[op] = f"{op.name} has no integer form"
             return False
         is_constant = constant_value(op.result) is not None
         if is_constant and not any(operand in self.exact for operand in op.operands):
             return False
         try:
-            made = self.named_after(op, self._quantized(op))
+            made = self.named_after(op.result, self._quantized(op))
         except (Refusal, InvalidOp) as reason:
             if not is_constant:
                 self.outcomes[op] = str(reason)
@@ -96,8 +109,10 @@ class Quantizer(Forms):
             raise Refusal("it is on the list to skip")
         if op in self.hazards:
             raise Refusal(self.hazards[op])
-        if not isinstance(op, graph.GraphOp) or not (reals := real_operands(op)):
+        if not (reals := real_operands(op)):
             raise Refusal("it reads no float32 tensor")
+        if not isinstance(op, QuantizableOp):
+            raise Refusal(f"{op.name} has no integer form")
         if not all(map(size_of, (*reals, op.result))):
             raise Refusal("it has no elements")
         if isinstance(op, graph.GatherOp | graph.SparseLengthsSumOp) and weight_name(reals[0]):
@@ -106,21 +121,36 @@ class Quantizer(Forms):
                 return self._rows(op, table)
         if isinstance(op, graph.SoftmaxOp) and self.settings.integer_softmax:
             return self._softmax(op)
-        curve = self.curves.get(op.result)
-        if curve and curve.needs_table and op.dtype == FLOAT32 and self.is_at_hand(curve.root):
-            return self._lookup(curve)
-        if op.SCALING is None and not (curve and curve.needs_table):
+        chain = self.chains.get(op.result)
+        if chain and chain.needs_table and op.dtype == FLOAT32 and self.is_at_hand(chain.root):
+            return self._lookup(chain)
+        if op.SCALING is None and not (chain and chain.needs_table):
             raise Refusal(f"{op.name} has no integer form")
-        is_heavy = isinstance(op, graph.MatMulOp | graph.ConvOp)
-        if op.SCALING is None or not (is_heavy or all(map(self.is_at_hand, reals))):
+        if op.SCALING is None or not (op.IS_CONTRACTION or all(map(self.is_at_hand, reals))):
             raise Refusal("an operand is a float, so integers would only add casts and noise")
-        rule = {KEEPS: self._keeps, MULTIPLIES: self._multiplies, ADDS: self._adds}[op.SCALING]
-        return rule(op, reals)
+        rules = {KEEPS: self._keeps, MULTIPLIES: self._multiplies, ADDS: self._adds}
+        return rules.get(op.SCALING, self._by_own_rule)(op, reals)
 
-    def _applied(self, op: graph.GraphOp, forms: Mapping[SSAValue, Tensor]) -> Tensor:
+    def _by_own_rule(self, op: QuantizableOp, reals: list[SSAValue]) -> Tensor:
+        assert op.SCALING is not None
+        usual = [self._usual_type(value) for value in reals]
+        chosen = iter(op.SCALING.operand_types(op, usual))
+        forms = (
+            self.converted(x, next(chosen)) if x in reals else self.as_it_was(x)
+            for x in op.operands
+        )
+        return op.applied_to(*forms)
+
+    def _usual_type(self, value: SSAValue) -> Uniform:
+        if (array := constant_value(value)) is None:
+            return uniform_of(self.narrow(value).value)
+        self.magnitude(value)
+        return self.settings.for_weight(array, None)
+
+    def _applied(self, op: QuantizableOp, forms: Mapping[SSAValue, Tensor]) -> Tensor:
         return op.applied_to(*(forms[x] if x in forms else self.as_it_was(x) for x in op.operands))
 
-    def _keeps(self, op: graph.GraphOp, reals: list[SSAValue]) -> Tensor:
+    def _keeps(self, op: QuantizableOp, reals: list[SSAValue]) -> Tensor:
         if len(reals) == 1:
             axis = uniform_of((form := self.any_form(reals[0])).value).axis
             if axis is None or op.moved_axis(axis) is not None:
@@ -131,14 +161,14 @@ class Quantizer(Forms):
             target = self.narrow_type(op.result)
         return self._applied(op, {x: self.converted(x, target) for x in reals})
 
-    def _adds(self, op: graph.GraphOp, reals: list[SSAValue]) -> Tensor:
+    def _adds(self, op: QuantizableOp, reals: list[SSAValue]) -> Tensor:
         for total, bias in reals, reals[::-1]:
             if total in self.exact and (form := self._bias(op, total, bias)) is not None:
                 return self._applied(op, {total: self.exact[total], bias: form})
         target = self.common_wide_type(reals, is_sum=True)
         return self._applied(op, {x: self.converted(x, target) for x in reals})
 
-    def _bias(self, op: graph.GraphOp, total: SSAValue, bias: SSAValue) -> Tensor | None:
+    def _bias(self, op: QuantizableOp, total: SSAValue, bias: SSAValue) -> Tensor | None:
         """A constant in the scale of a product's sums, if it fits there."""
         uniform, array = uniform_of(self.exact[total].value), constant_value(bias)
         if array is None or not uniform.is_wide or any(uniform.zero_points):
@@ -153,7 +183,7 @@ class Quantizer(Forms):
             return None
         return self.stored(array, uniform, weight_name(bias))
 
-    def _multiplies(self, op: graph.GraphOp, reals: list[SSAValue]) -> Tensor:
+    def _multiplies(self, op: QuantizableOp, reals: list[SSAValue]) -> Tensor:
         if isinstance(op, graph.ReduceSumOp):
             uniform = uniform_of((form := self.any_form(op.input)).value)
             fits = uniform.axis is None and uniform.storage.itemsize < 8
@@ -171,7 +201,7 @@ class Quantizer(Forms):
         new = Uniform.of(old.storage, np.multiply(old.scales, factor), old.zero_points, old.axis)
         return form.apply(quant.StorageCastOp).apply(quant.StorageCastOp, new)
 
-    def _factor(self, op: graph.GraphOp, position: int) -> Tensor:
+    def _factor(self, op: QuantizableOp, position: int) -> Tensor:
         value = op.operands[position]
         if value in self.exact or (array := constant_value(value)) is None:
             return self.narrow(value)
@@ -182,17 +212,17 @@ class Quantizer(Forms):
         axis = axes[-1] if axes and not is_summed else None
         return self.converted(value, self.settings.for_weight(array, axis))
 
-    def _lookup(self, curve: Curve) -> Tensor:
-        target = self.narrow_type(curve.ops[-1].result)
-        if curve.root in self.exact and uniform_of(self.exact[curve.root].value).is_wide:
-            kept = curve.varying_range(self.narrow_type(curve.root), target)
-            x = self.converted(curve.root, self.settings.for_range(kept))
+    def _lookup(self, chain: ElementwiseChain) -> Tensor:
+        target = self.narrow_type(chain.ops[-1].result)
+        if chain.root in self.exact and uniform_of(self.exact[chain.root].value).is_wide:
+            kept = chain.varying_range(self.narrow_type(chain.root), target)
+            x = self.converted(chain.root, self.settings.for_range(kept))
         else:
-            x = self.narrow(curve.root)
+            x = self.narrow(chain.root)
         source = uniform_of(x.value)
         if source.axis is not None:
             raise Refusal("a lookup table needs one scale for the whole tensor")
-        return x.apply(quant.LookupOp, self.stored(curve.table(source), target, None))
+        return x.apply(quant.LookupOp, self.stored(chain.table(source), target, None))
 
     def _softmax(self, op: graph.SoftmaxOp) -> Tensor:
         """Each step has a known range, so it needs no profile."""
@@ -228,10 +258,11 @@ class Quantizer(Forms):
 
 def profiled(module: ModuleOp, profile: Profile, settings: Settings) -> Quantizer:
     """Fold the module as it was folded for the profile, and get ready to quantize it."""
+    expect_graph(module)
+    function = merged_main(module, ConvertGraphToQuant.name)
     check_fingerprint(module, profile)
-    expand_batch_norms(module)
+    prepare(module, ConvertGraphToQuant.name)
     GraphFoldAffine().apply(new_context(), module)
-    function = main_function(module)
     return Quantizer(function, find_histograms(function, profile), settings)
 
 
@@ -254,6 +285,8 @@ class ConvertGraphToQuant(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         settings = Settings(**{key: x for key, x in vars(self).items() if key != "profile"})
         if self.profile is None:
-            Quantizer(main_function(op), None, settings).run()
+            Quantizer(merged_main(op, self.name), None, settings).run()
         else:
-            profiled(op, read_profile(self.profile), settings).run()
+            (quantizer := profiled(op, read_profile(self.profile), settings)).run()
+            quantizer.warn_of_missing_ranges()
+        check_graph_level(op, self.name)

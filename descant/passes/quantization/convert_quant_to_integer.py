@@ -5,23 +5,28 @@ from dataclasses import dataclass, replace
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
+from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 
-from descant.dialects import graph, is_quantized, quant
-from descant.dialects.graph.tensor import Tensor
+from descant.dialects import is_quantized, quant
 from descant.ir.builder import Builder, Replacement
-from descant.ir.signature import Port, Signature, main_function, returned_values
+from descant.ir.interfaces import Decomposable
+from descant.ir.op import takes_or_gives_quantized
+from descant.ir.quantizable import QuantizableOp
+from descant.ir.signature import Port, Signature, returned_values
+from descant.ir.tensor import Tensor
 from descant.ir.types import quantization_of, uniform_of
+from descant.passes.partitioning.merging import merged_main
 from descant.passes.rewriting.patterns import apply_patterns, check_legal, pattern
 from descant.passes.rewriting.rebuild import Rebuilder
 
 
-def through_integers(op: graph.GraphOp, builder: Builder) -> Replacement:
+def through_integers(op: Operation, builder: Builder) -> Replacement:
     """The op's integer form, between storage casts that cancel against its neighbours'."""
     if isinstance(op, quant.StorageCastOp):
         return op.simplify()
-    if isinstance(op, graph.CompositeOp) and op.SCALING is None:
-        return op.expand(builder)
+    if not (isinstance(op, QuantizableOp) and op.has_integer_form()):
+        return op.expand(builder) if isinstance(op, Decomposable) else None
     operands = (Tensor(builder, operand) for operand in op.operands)
     result = op.on_integers(
         *(x.apply(quant.StorageCastOp) if quantization_of(x.value) else x for x in operands)
@@ -31,8 +36,8 @@ def through_integers(op: graph.GraphOp, builder: Builder) -> Replacement:
 
 
 @pattern
-def lower_quantized(op: graph.GraphOp, builder: Builder) -> Replacement:
-    return through_integers(op, builder) if op.is_quantized() else None
+def lower_quantized(op: QuantizableOp | Decomposable, builder: Builder) -> Replacement:
+    return through_integers(op, builder) if takes_or_gives_quantized(op) else None
 
 
 def integer_arguments(function: FuncOp) -> list[Port]:
@@ -62,7 +67,7 @@ def _move_casts_to_ports(function: FuncOp) -> None:
         if isinstance(op, quant.QuantizeOp) and operands[0].value.type != op.input.type:
             values[op.result] = operands[0].apply(quant.StorageCastOp, uniform_of(op.result))
         else:
-            values[op.result] = new.copy(op, operands)
+            new.copy(op, operands)
     results: list[Tensor] = []
     ports: list[Port] = []
     for value, port in zip(returned_values(function), Signature.of(function).results, strict=True):
@@ -83,6 +88,6 @@ class ConvertQuantToInteger(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         if is_quantized(op):
-            _move_casts_to_ports(main_function(op))
+            _move_casts_to_ports(merged_main(op, self.name))
             refusals = apply_patterns(op, [lower_quantized])
-            check_legal(op, self.name, lambda each: each.dialect_name() != "quant", refusals)
+            check_legal(op, self.name, lambda each: not takes_or_gives_quantized(each), refusals)

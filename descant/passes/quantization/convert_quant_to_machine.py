@@ -9,17 +9,18 @@ import numpy as np
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from descant.dialects import graph, quant
 from descant.dialects.graph.scaling import KEEPS, MULTIPLIES
-from descant.dialects.graph.tensor import Tensor
 from descant.dialects.tabla.alu import set_alu
-from descant.ir.op import TensorOp, known_value
+from descant.ir.constants import known_value
+from descant.ir.op import TensorOp
 from descant.ir.origin import describe
 from descant.ir.quantized import Uniform
 from descant.ir.signature import Port, Signature, main_function, returned_values
+from descant.ir.tensor import Tensor
 from descant.ir.types import (
     dtype_of,
     quantization_of,
@@ -94,7 +95,9 @@ class _Lowering(TablaArithmetic):
             self.ranged[value] = self.number(array, f"{name or 'constant'}.word")
         return self.ranged[value]
 
-    def _lower(self, op: TensorOp) -> None:
+    def _lower(self, op: Operation) -> None:
+        if not isinstance(op, TensorOp):
+            raise Refusal(f"TABLA has no form of {op.name}")
         if isinstance(op, quant.DequantizeOp) or (
             op.is_quantized() and constant_value(op.result) is not None
         ):
@@ -108,10 +111,12 @@ class _Lowering(TablaArithmetic):
         elif isinstance(op, graph.PositionOp):
             if op.terms() > WORD // 2:
                 raise Refusal(f"a position among {op.terms():,} does not fit in 16 bits")
-            self.plain[op.result] = self.named_after(op, op.applied_to(self._get(op.input).tensor))
+            self.plain[op.result] = self.named_after(
+                op.result, op.applied_to(self._get(op.input).tensor)
+            )
         else:
             self.ranged[op.result] = made = self._quantized(op)
-            self.named_after(op, made.tensor)
+            self.named_after(op.result, made.tensor)
 
     def _unscaled(self, op: TensorOp) -> Tensor:
         """Plain integers are constants, or positions, which stay 64-bit on their way out."""
@@ -119,12 +124,12 @@ class _Lowering(TablaArithmetic):
             raise Refusal(f"{op.name} is left in floats here, which TABLA does not have")
         operands = [self._plain(operand) for operand in op.operands]
         if not operands:
-            return self.copy(op, [])
+            return self.copy(op, [])[0]
         if _names_classes_by_position(op):
             return operands[1].reshape(op.shape)
         is_widening = isinstance(op, graph.CastOp) and op.dtype == INT64
         if isinstance(op, graph.GraphOp) and (op.only_moves() or is_widening):
-            return self.named_after(op, op.applied_to(*operands))
+            return self.named_after(op.result, op.applied_to(*operands))
         raise Refusal(f"the range of {op.name} on plain integers cannot be proved")
 
     def _plain(self, value: SSAValue) -> Tensor:

@@ -5,16 +5,19 @@ from dataclasses import dataclass
 import numpy as np
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from descant.dialects import graph, quant
-from descant.dialects.graph.tensor import Tensor
 from descant.ir.builder import Builder, Replacement
+from descant.ir.interfaces import Decomposable
+from descant.ir.op import takes_or_gives_quantized
+from descant.ir.quantizable import QuantizableOp
 from descant.ir.quantized import Uniform
+from descant.ir.tensor import Tensor
 from descant.ir.types import quantization_of, uniform_of
 from descant.passes.quantization.convert_quant_to_integer import through_integers
-from descant.passes.rewriting.patterns import apply_patterns, pattern
+from descant.passes.rewriting.patterns import apply_patterns, check_legal, pattern
 from descant.support.arrays import INT64
 
 
@@ -28,13 +31,13 @@ def _real(builder: Builder, value: SSAValue) -> Tensor:
     return x.apply(quant.DequantizeOp) if quantization_of(x.value) else x
 
 
-def _like(op: graph.GraphOp, real: Tensor) -> Replacement:
+def _like(op: QuantizableOp, real: Tensor) -> Replacement:
     uniform = quantization_of(op.result)
     return quant.QuantizeOp(real.value, uniform) if isinstance(uniform, Uniform) else real
 
 
 @pattern
-def _in_floats(op: graph.GraphOp, builder: Builder) -> Replacement:
+def _in_floats(op: QuantizableOp, builder: Builder) -> Replacement:
     if op.SCALING is None or not any(isinstance(quantization_of(x), Uniform) for x in op.operands):
         return None
     spreads = isinstance(op, graph.PadOp) and any(op.between.get_values())
@@ -68,14 +71,19 @@ def _reinterpret(op: quant.StorageCastOp, builder: Builder) -> Replacement:
 
 
 @pattern
-def _what_onnx_lacks(op: graph.GraphOp, builder: Builder) -> Replacement:
+def _what_onnx_lacks(op: QuantizableOp | Decomposable, builder: Builder) -> Replacement:
     if isinstance(op, quant.QuantizeOp) and not uniform_of(op.result).is_wide:
         return None
     if isinstance(op, quant.DequantizeOp):
         uniform = uniform_of(op.input)
         if uniform.storage != INT64 and not (uniform.is_wide and any(uniform.zero_points)):
             return None
-    return through_integers(op, builder) if op.is_quantized() else None
+    return through_integers(op, builder) if takes_or_gives_quantized(op) else None
+
+
+def _is_legal(op: Operation) -> bool:
+    is_cast = isinstance(op, quant.QuantizeOp | quant.DequantizeOp | quant.StorageCastOp)
+    return is_cast or not takes_or_gives_quantized(op)
 
 
 @dataclass(frozen=True)
@@ -84,4 +92,4 @@ class ConvertQuantToQdq(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         apply_patterns(op, [_in_floats, _rescale, _dequantize, _reinterpret], once=True)
-        apply_patterns(op, [_what_onnx_lacks])
+        check_legal(op, self.name, _is_legal, apply_patterns(op, [_what_onnx_lacks]))

@@ -8,21 +8,23 @@ import numpy as np
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from descant.dialects import graph, quant
-from descant.dialects.graph.tensor import Tensor, constant
-from descant.ir.op import TensorOp, known_value
+from descant.ir.constants import known_value
+from descant.ir.op import PureOp, TensorOp, takes_or_gives_quantized
+from descant.ir.origin import describe
 from descant.ir.quantized import FusedRows
-from descant.ir.signature import main_function, returned_values
-from descant.ir.types import DTYPES, dtype_of, quantization_of
+from descant.ir.signature import returned_values
+from descant.ir.tensor import Tensor, build_all, constant
+from descant.ir.types import DTYPES, dtype_of, holds_floats, quantization_of
 from descant.passes.analysis.constants import constant_value, weight_name
-from descant.passes.optimization.graph_fold_affine import expand_batch_norms
+from descant.passes.quantization.preparation import check_graph_level, prepare
 from descant.passes.rewriting.rebuild import Rebuilder
 from descant.passes.rewriting.selection import selector
 from descant.support.arrays import FLOAT32, Array, DType, without_repeats
-from descant.support.errors import DescantError, listing, warn
+from descant.support.errors import DescantError, InvalidOp, listing, warn
 
 FORMATS = {"fp16": DTYPES["float16"], "bfloat16": DTYPES["bfloat16"]}
 
@@ -43,11 +45,11 @@ class ConvertToFp16(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         if self.format not in FORMATS:
             raise DescantError(f"the format is one of {listing(FORMATS)}, not {self.format!r}")
-        expand_batch_norms(op)
-        _Converter(main_function(op), self).run()
+        _Converter(prepare(op, self.name), self).run()
+        check_graph_level(op, self.name)
 
 
-def _is_bias(op: TensorOp) -> bool:
+def _is_bias(op: Operation) -> bool:
     return (
         isinstance(op, graph.AddOp)
         and any(isinstance(operand.owner, graph.MatMulOp) for operand in op.operands)
@@ -55,7 +57,7 @@ def _is_bias(op: TensorOp) -> bool:
     )
 
 
-def _is_part_of_mean(op: TensorOp) -> bool:
+def _is_part_of_mean(op: Operation) -> bool:
     """The sum may overflow where the mean does not."""
     if isinstance(op, graph.ReduceSumOp):
         return isinstance(op.result.get_user_of_unique_use(), graph.DivOp)
@@ -78,25 +80,33 @@ class _Converter(Rebuilder):
     def run(self) -> None:
         for op in self.old_ops():
             if self.from_weights.issuperset(op.operands):
-                self.from_weights.add(op.result)
-            if isinstance(op, graph.GraphOp) and self._converts(op):
-                made = self.named_after(op, self._in_half(op))
-                (self.halves if op.dtype == FLOAT32 else self.copies)[op.result] = made
-            else:
-                self.copies[op.result] = self.copy(op, [*map(self._as_it_was, op.operands)])
+                self.from_weights.update(op.results)
+            if not self._converts(op):
+                self.copy(op, [*map(self._as_it_was, op.operands)])
+                continue
+            try:
+                made = self._in_half(op)
+            except InvalidOp as error:
+                raise DescantError(
+                    f"{describe(op)}: it cannot be converted to {self.options.format} ({error}); "
+                    "put it on the list to skip"
+                ) from None
+            for old, new in zip(op.results, made, strict=True):
+                converted = self.copies if new.value.type == old.type else self.halves
+                converted[old] = self.named_after(old, new)
         self.finish([*map(self._as_it_was, returned_values(self.function))])
 
-    def _converts(self, op: graph.GraphOp) -> bool:
+    def _converts(self, op: Operation) -> bool:
         if self.is_skipped(op) or (self.options.only and not self.is_listed(op)):
             return False
-        if op.is_quantized() and not isinstance(op, graph.SparseLengthsSumOp):
+        if takes_or_gives_quantized(op) and not isinstance(op, graph.SparseLengthsSumOp):
             return False
         return (
-            any(dtype_of(x) == FLOAT32 and quantization_of(x) is None for x in op.operands)
+            any(holds_floats(x) and dtype_of(x) == FLOAT32 for x in op.operands)
             and not isinstance(op, graph.CastOp | graph.BitcastOp)
             and not (self.options.skip_bias and _is_bias(op))
             and not _is_part_of_mean(op)
-            and op.result not in self.from_weights
+            and not self.from_weights.issuperset(op.operands)
         )
 
     def _as_it_was(self, value: SSAValue) -> Tensor:
@@ -150,18 +160,22 @@ class _Converter(Rebuilder):
         codes = self.weight(np.concatenate([array[..., :-8], tail.view("u1")], -1), f"{name}.half")
         return codes.apply(quant.StorageCastOp, FusedRows(rows.bits, FORMATS["fp16"]))
 
-    def _in_half(self, op: graph.GraphOp) -> Tensor:
+    def _in_half(self, op: Operation) -> list[Tensor]:
+        if not isinstance(op, PureOp):
+            raise InvalidOp(f"{op.name} does not infer its types")
         operands = [self._half(operand) for operand in op.operands]
-        clips = self.options.clip and not (op.only_moves() or isinstance(op, graph.GatherOp))
+        selects = isinstance(op, graph.GatherOp | graph.TopKOp)
+        clips = self.options.clip and not (
+            selects or (isinstance(op, TensorOp) and op.only_moves())
+        )
         if clips and self.options.clip_inputs:
             operands = [self._clip(x) for x in operands]
         if isinstance(op, graph.SparseLengthsSumOp):
             rows = quantization_of(operands[0].value)
             is_narrow = isinstance(rows, FusedRows) and rows.tail == self.dtype
-            result = operands[0].apply(
-                type(op), *operands[1:], is_narrow and self.options.fp16_sums
-            )
+            sums_narrow = is_narrow and self.options.fp16_sums
+            results = operands[0].apply_all(type(op), *operands[1:], sums_narrow)
         else:
-            result = op.applied_to(*operands)
+            results = build_all(self.builder, op.rebuilt_on([x.value for x in operands]))
         is_bounded = isinstance(op, graph.SigmoidOp | graph.TanhOp)
-        return self._clip(result) if clips and not is_bounded else result
+        return [*map(self._clip, results)] if clips and not is_bounded else results

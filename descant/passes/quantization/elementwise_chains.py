@@ -19,7 +19,9 @@ _LONGEST = 64
 
 
 @dataclass(frozen=True)
-class Curve:
+class ElementwiseChain:
+    """Elementwise ops whose only variable is the tensor `root`."""
+
     root: SSAValue
     ops: tuple[ElementwiseOp, ...] = ()
 
@@ -58,14 +60,16 @@ def _scalar(value: SSAValue) -> Array | None:
     return None if (array := constant_value(value)) is None else splat_value(array)
 
 
-def find_curves(function: FuncOp, is_allowed: Callable[[TensorOp], bool]) -> dict[SSAValue, Curve]:
-    curves: dict[SSAValue, Curve] = {}
+def find_chains(
+    function: FuncOp, is_allowed: Callable[[TensorOp], bool]
+) -> dict[SSAValue, ElementwiseChain]:
+    chains: dict[SSAValue, ElementwiseChain] = {}
     for op in function.body.ops:
         if not isinstance(op, ElementwiseOp) or op.is_quantized() or not is_allowed(op):
             continue
-        parts = [curves.get(x) or Curve(x) for x in op.operands if _scalar(x) is None]
+        parts = [chains.get(x) or ElementwiseChain(x) for x in op.operands if _scalar(x) is None]
         if len({part.root for part in parts}) == 1 and dtype_of(root := parts[0].root) == FLOAT32:
-            chain = (*dict.fromkeys(each for part in parts for each in part.ops), op)
-            if shape_of(root) == op.shape and len(chain) <= _LONGEST:
-                curves[op.result] = Curve(root, chain)
-    return curves
+            ops = (*dict.fromkeys(each for part in parts for each in part.ops), op)
+            if shape_of(root) == op.shape and len(ops) <= _LONGEST:
+                chains[op.result] = ElementwiseChain(root, ops)
+    return chains

@@ -7,7 +7,7 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, SSAValue
 
 from descant.dialects import graph
-from descant.ir.op import known_value
+from descant.ir.constants import known_value
 from descant.passes.quantization.histogram import Histogram
 from descant.support.arrays import kind_of
 

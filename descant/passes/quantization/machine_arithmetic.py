@@ -12,8 +12,8 @@ from fractions import Fraction
 import numpy as np
 from numpy.typing import ArrayLike
 
-from descant.dialects.graph.tensor import Tensor, constant
-from descant.ir.origin import Origin
+from descant.ir.origin import NODE, text_of
+from descant.ir.tensor import Tensor, constant
 from descant.passes.analysis.value_ranges import Interval
 from descant.passes.rewriting.patterns import Refusal
 from descant.passes.rewriting.rebuild import Rebuilder
@@ -84,7 +84,7 @@ class TablaArithmetic(Rebuilder):
         array = np.asarray(values, INT64)
         if name is None and array.size and array.min() == array.max():
             array = np.asarray(array.min())
-        node = Origin.decode(self.builder.location).node or "constant"
+        node = text_of(self.builder.attributes.get(NODE)) or "constant"
         if np.abs(array).max(initial=0) <= WORD:
             if array.size == 1 and name is None:
                 return Ranged.of(constant(self.builder, array, INT32), array, array)

@@ -14,8 +14,10 @@ import numpy as np
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import OpResult, SSAValue
 
+from descant.ir.constants import ConstantBase, known_value
 from descant.ir.digests import Digester, digest_of, in_operand_order
-from descant.ir.op import FOLD_LIMIT, ConstantBase, TensorOp, is_rearrangement, known_value
+from descant.ir.movement import is_rearrangement
+from descant.ir.op import FOLD_LIMIT, TensorOp
 from descant.ir.origin import Origin, tensor_name
 from descant.ir.signature import Signature
 from descant.ir.types import dtype_of, quantization_of, size_of

@@ -4,7 +4,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import SSAValue
 
-from descant.ir.op import is_rearrangement
+from descant.ir.movement import is_rearrangement
 from descant.ir.signature import main_function
 from descant.ir.types import size_of
 from descant.passes.analysis.fingerprint import Fingerprint, Match, outline_of

@@ -7,8 +7,8 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import BlockArgument, SSAValue
 
 from descant.dialects import quant
-from descant.dialects.graph.tensor import Tensor, constant
 from descant.ir.quantized import FusedRows, Quantization, Uniform
+from descant.ir.tensor import Tensor, constant
 from descant.ir.types import uniform_of
 from descant.passes.analysis.constants import constant_value, weight_name
 from descant.passes.quantization.histogram import Histogram
@@ -22,8 +22,8 @@ _LARGEST = 1e30
 """Numbers beyond this stand for infinity, as in an attention mask."""
 
 
-class Forms(Rebuilder):
-    """Its `copies` keep the types of the old values."""
+class Representations(Rebuilder):
+    """Makes each representation once, when it is first asked for. `copies` has the old types."""
 
     def __init__(
         self, function: FuncOp, histograms: Mapping[SSAValue, Histogram], settings: Settings

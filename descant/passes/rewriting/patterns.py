@@ -15,9 +15,9 @@ from xdsl.transforms.dead_code_elimination import region_dce
 from xdsl.utils.exceptions import VerifyException
 
 from descant.ir.builder import Replacement, apply_rule
-from descant.ir.op import TensorOp
+from descant.ir.effects import is_dead
 from descant.ir.origin import describe
-from descant.passes.registry import register
+from descant.passes.registry import register_pass
 from descant.support.errors import DescantError, blaming
 
 _MOST_LISTED = 12
@@ -31,7 +31,8 @@ class Refusal(Exception):
 class Pattern:
     """A function from an op and a builder to the op's replacement, or to None.
 
-    The annotation of its first parameter says which ops it matches. Its keyword-only parameters
+    The annotation of its first parameter says which ops it matches: a class, a union or an
+    interface. Its keyword-only parameters
     are options of the pass.
     """
 
@@ -43,7 +44,7 @@ class Pattern:
         hints = get_type_hints(function)
         matched = hints.get(positional[0].name) if len(positional) == 2 else None
         self.matches: tuple[Any, ...] = get_args(matched) or (matched,)
-        if not all(isinstance(op, type) and issubclass(op, TensorOp) for op in self.matches):
+        if not all(isinstance(op, type) and issubclass(op, Operation) for op in self.matches):
             raise DescantError(
                 f"the pattern {self.name} must take an op, annotated with its class, and a builder"
             )
@@ -78,16 +79,14 @@ class _Dispatcher(RewritePattern):
         self.keep = keep
 
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
-        if not isinstance(op, TensorOp):
-            return
-        if op.result.first_use is None:
+        if op.results and is_dead(op):
             rewriter.erase(op)
-            return
-        if self.keep is not None and self.keep(op):
             return
         if type(op) not in self.by_class:
             self.by_class[type(op)] = [r for r in self.rules if isinstance(op, r[0].matches)]
-        for each, rule in self.by_class[type(op)]:
+        if not (rules := self.by_class[type(op)]) or (self.keep is not None and self.keep(op)):
+            return
+        for each, rule in rules:
             if self.budget < 0:
                 raise DescantError(f"{describe(op)}: the pattern {each.name} rewrites without end")
             try:
@@ -124,7 +123,7 @@ def check_legal(
     module: ModuleOp,
     pass_name: str,
     is_legal: Callable[[Operation], bool],
-    refusals: Mapping[Operation, str],
+    refusals: Mapping[Operation, str] = {},
 ) -> None:
     """Fail with the user's name for each op that a lowering left behind."""
     left = dict.fromkeys(
@@ -165,5 +164,5 @@ def make_pass(
         frozen=True,
     )
     if not all(each.function.__module__.startswith("descant.") for each in patterns):
-        register(made)
+        register_pass(made)
     return made

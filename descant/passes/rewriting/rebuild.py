@@ -4,17 +4,18 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import Block, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 from xdsl.rewriter import Rewriter
 
 from descant.dialects.graph.base import ConstantOp
-from descant.dialects.graph.tensor import Tensor
 from descant.ir.builder import Builder
-from descant.ir.op import ConstantBase, TensorOp
-from descant.ir.origin import Origin, hint_name, inner_location
-from descant.ir.signature import Port, Signature, main_function, make_module
+from descant.ir.constants import ConstantBase
+from descant.ir.origin import describe, hint_name, name_tensor, tensor_name
+from descant.ir.signature import Port, Signature, body_ops, main_function, make_module
+from descant.ir.tensor import Tensor
 from descant.ir.types import tensor_type
 from descant.support.arrays import Array
+from descant.support.errors import DescantError
 
 
 def names_in_use(function: FuncOp) -> set[str]:
@@ -53,27 +54,32 @@ class Rebuilder:
         self.copies: dict[SSAValue, Tensor] = dict(zip(function.args, self.arguments, strict=True))
         """What stands for each old value in the new function."""
 
-    def old_ops(self) -> Iterator[TensorOp]:
+    def old_ops(self) -> Iterator[Operation]:
         """What is built while an op is visited has that op's origin."""
-        for op in self.function.body.ops:
-            if isinstance(op, TensorOp):
-                self.builder.location = inner_location(op)
-                yield op
+        for op in body_ops(self.function):
+            if op.regions:
+                raise DescantError(f"{describe(op)}: this pass cannot look into its regions")
+            self.builder.inherit_from(op)
+            yield op
 
-    def copy(self, op: TensorOp, operands: Sequence[Tensor]) -> Tensor:
+    def copy(self, op: Operation, operands: Sequence[Tensor]) -> list[Tensor]:
+        """Add the op as it is, on new operands. Its results then stand for the old ones."""
         clone = op.clone(dict(zip(op.operands, (x.value for x in operands), strict=True)))
-        return self.named_after(op, Tensor(self.builder, self.builder.emit(clone)))
+        made = [Tensor(self.builder, result) for result in self.builder.insert(clone).results]
+        for old, new in zip(op.results, made, strict=True):
+            self.copies[old] = self.named_after(old, new)
+        return made
 
     def copy_all(self) -> None:
         for op in self.old_ops():
-            self.copies[op.result] = self.copy(op, [self.copies[x] for x in op.operands])
+            self.copy(op, [self.copies[x] for x in op.operands])
 
-    def named_after(self, op: TensorOp, x: Tensor) -> Tensor:
-        last = self.builder.ops[-1] if self.builder.ops else None
-        if last is not None and x.value.owner is last and not Origin.of(last).tensor:
-            last.location = op.location
-            hint_name(x.value, op.result.name_hint or "")
-        return x
+    def named_after(self, old: SSAValue, new: Tensor) -> Tensor:
+        """Pass the user's name for a tensor on, if the op that was just built yields it."""
+        if self.builder.ops and new.value.owner is self.builder.ops[-1]:
+            name_tensor(new.value, tensor_name(new.value) or tensor_name(old))
+            hint_name(new.value, old.name_hint or "")
+        return new
 
     def weight(self, array: Array, name: str) -> Tensor:
         value = self.builder.emit(ConstantOp(array, self.names.fresh(name)))
@@ -92,6 +98,7 @@ class Rebuilder:
         self._block.add_ops(self.builder.ops)
         new = main_function(make_module(self._block, signature, [x.value for x in results]))
         new.detach()
-        new.sym_name, new.attributes = old.sym_name, dict(old.attributes)
+        new.sym_name, new.sym_visibility = old.sym_name, old.sym_visibility
+        new.attributes, new.location = dict(old.attributes), old.location
         Rewriter.replace_op(old, new)
         return new

@@ -5,14 +5,15 @@ from collections.abc import Callable, Sequence
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation
 
-from descant.ir.origin import Origin
+from descant.ir.origin import Origin, tensor_name
 from descant.support.errors import listing, warn
 
 
 def names_of(op: Operation) -> tuple[str, ...]:
     """The most particular comes first."""
     origin = Origin.of(op)
-    return origin.node, origin.tensor, origin.operator, op.name, op.name.partition(".")[2]
+    tensors = map(tensor_name, op.results)
+    return origin.node, *tensors, origin.operator, op.name, op.name.partition(".")[2]
 
 
 def selector(function: FuncOp, names: Sequence[str]) -> Callable[[Operation], bool]:

@@ -20,6 +20,7 @@ from descant.backends.cpu import emit, jit, products
 from descant.builder import Graph, concat
 from descant.dialects import dataflow, graph
 from descant.dialects.cpu.targets import TARGETS
+from descant.ir.context import new_context
 from descant.ir.signature import main_function
 from descant.ir.verification import verify_module
 from descant.passes.pipelines import after_passes
@@ -374,7 +375,7 @@ def test_each_pass_keeps_the_results_and_its_text(target, quantized, tmp_path):
     model = descant.quantize(model, inputs) if quantized else model
     expected, module = descant.compile(model)(inputs), model.module.clone()
     for each in LowerToCpu(target=target).steps(module):
-        each.apply(descant.dialects.new_context(), module)
+        each.apply(new_context(), module)
         verify_module(module)
         assert_same(
             descant.compile(descant.Model(module))(inputs),

@@ -17,7 +17,9 @@ from descant.dialects.tabla.alu import alu_of
 from descant.dialects.tabla.limits import MAX_NODES, check_node_count, check_size
 from descant.dialects.tabla.nodes import NodesOp, TreeOp
 from descant.dialects.tabla.wiring import WireOp
-from descant.ir.op import ConstantBase, MovesElements, TensorOp
+from descant.ir.constants import ConstantBase
+from descant.ir.movement import MovesElements
+from descant.ir.op import TensorOp
 from descant.ir.origin import Origin, describe
 from descant.ir.signature import Port, Role, Signature, returned_values
 from descant.ir.types import dtype_of

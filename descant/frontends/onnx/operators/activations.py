@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from math import prod
 
-from descant.dialects.graph.base import check_axis
 from descant.dialects.graph.functions import Expm1Op, Log1pOp
-from descant.dialects.graph.tensor import Tensor
 from descant.frontends.onnx.node import Node, Operators
+from descant.ir.tensor import Tensor
+from descant.ir.types import check_axis
 from descant.support.errors import DescantError
 
 operators = Operators()

@@ -5,9 +5,9 @@ import numpy as np
 from onnx import TensorProto
 
 from descant.dialects.graph.elementwise import BitcastOp, ShrOp
-from descant.dialects.graph.tensor import Tensor
 from descant.frontends.onnx.node import Labels, Node, Operators
 from descant.frontends.onnx.protos import to_dtype
+from descant.ir.tensor import Tensor
 from descant.support.arrays import FLOAT32, FLOAT64, INT32, DType, bit_width, kind_of
 from descant.support.errors import require
 

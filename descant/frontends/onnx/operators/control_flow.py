@@ -5,12 +5,12 @@ from itertools import count
 
 from onnx import NodeProto, TensorProto
 
-from descant.dialects.graph.base import check_axis
-from descant.dialects.graph.tensor import Tensor, concat
 from descant.frontends.onnx.node import Node, Operators, Subgraph, Value
 from descant.frontends.onnx.operators.movement import cut
 from descant.frontends.onnx.protos import to_array
 from descant.frontends.onnx.unrolling import check_extent
+from descant.ir.tensor import Tensor, concat
+from descant.ir.types import check_axis
 from descant.support.errors import DescantError, require
 from descant.support.files import MAX_OPS
 

@@ -5,9 +5,9 @@ from functools import reduce
 import numpy as np
 
 from descant.dialects import graph
-from descant.dialects.graph.tensor import Tensor
 from descant.frontends.onnx.node import Node, Operators
-from descant.ir.op import is_filled_with, known_value
+from descant.ir.constants import is_filled_with, known_value
+from descant.ir.tensor import Tensor
 from descant.support.arrays import FLOAT64, kind_of, splat_value, widen, working_type
 from descant.support.errors import require
 

@@ -4,9 +4,9 @@ from math import prod
 
 import numpy as np
 
-from descant.dialects.graph.base import check_axis
-from descant.dialects.graph.tensor import Tensor
 from descant.frontends.onnx.node import Node, Operators
+from descant.ir.tensor import Tensor
+from descant.ir.types import check_axis
 from descant.support.arrays import INT64, kind_of, widen, working_type
 from descant.support.errors import require
 

@@ -4,8 +4,8 @@ from collections.abc import Collection
 from math import prod
 
 from descant.dialects.graph.base import NUMBERS, broadcast_shapes, common_type
-from descant.dialects.graph.tensor import Tensor
 from descant.frontends.onnx.node import Node, Operators
+from descant.ir.tensor import Tensor
 from descant.support.arrays import FLOAT64, kind_of, working_type
 from descant.support.errors import require
 

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from descant.dialects.graph.base import ConstantOp
-from descant.dialects.graph.tensor import Tensor, concat
 from descant.frontends.onnx.node import Labels, Node, Operators, Value
+from descant.ir.tensor import Tensor, concat
 from descant.support.arrays import FLOAT32, INT64, Array, show_shape
 from descant.support.errors import DescantError, require
 

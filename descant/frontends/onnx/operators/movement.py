@@ -6,11 +6,12 @@ from math import ceil, prod
 
 import numpy as np
 
-from descant.dialects.graph.base import broadcast_shapes, check_axis
-from descant.dialects.graph.tensor import Tensor, concat
+from descant.dialects.graph.base import broadcast_shapes
 from descant.frontends.onnx.node import Ints, Labels, Node, Operators, Value
 from descant.frontends.onnx.protos import to_dtype
 from descant.frontends.onnx.unrolling import check_extent
+from descant.ir.tensor import Tensor, concat
+from descant.ir.types import check_axis
 from descant.support.arrays import Array
 from descant.support.errors import DescantError, require
 

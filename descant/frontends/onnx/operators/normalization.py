@@ -2,11 +2,11 @@
 
 from math import prod
 
-from descant.dialects.graph.base import check_axis
 from descant.dialects.graph.layers import BatchNormOp, per_channel
-from descant.dialects.graph.tensor import Tensor
 from descant.frontends.onnx.node import Node, Operators
 from descant.frontends.onnx.protos import to_dtype
+from descant.ir.tensor import Tensor
+from descant.ir.types import check_axis
 from descant.support.arrays import working_type
 from descant.support.errors import require
 

@@ -7,16 +7,15 @@ import numpy as np
 from onnx import TensorProto
 
 from descant.dialects import quant
-from descant.dialects.graph.base import check_axis
 from descant.dialects.graph.layers import per_channel
-from descant.dialects.graph.tensor import Tensor
 from descant.frontends.onnx.node import Node, Operators
 from descant.frontends.onnx.operators.casts import saturating_cast
 from descant.frontends.onnx.operators.windows import conv
 from descant.frontends.onnx.protos import to_dtype
-from descant.ir.op import known_value
+from descant.ir.constants import known_value
 from descant.ir.quantized import Uniform
-from descant.ir.types import uniform_of
+from descant.ir.tensor import Tensor
+from descant.ir.types import check_axis, uniform_of
 from descant.support.arrays import FLOAT32, FLOAT64, INT32, DType, highest, kind_of, lowest
 from descant.support.errors import InvalidOp, require
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from descant.dialects.graph.tensor import Tensor, concat
 from descant.frontends.onnx.node import Node, Operators
 from descant.frontends.onnx.operators import activations as named
 from descant.frontends.onnx.operators.movement import cut
+from descant.ir.tensor import Tensor, concat
 from descant.support.arrays import INT64
 from descant.support.errors import require
 

@@ -2,15 +2,12 @@
 
 from collections.abc import Callable
 
-from descant.dialects.graph.base import check_axis
-from descant.dialects.graph.indexing import ArgSortOp
 from descant.dialects.graph.reduction import CumProdOp, CumSumOp
-from descant.dialects.graph.tensor import Tensor
 from descant.frontends.onnx.node import Ints, Node, Operators
-from descant.frontends.onnx.operators.indexing import gather_elements
 from descant.ir.op import TensorOp
+from descant.ir.tensor import Tensor
+from descant.ir.types import check_axis
 from descant.support.arrays import FLOAT64, Shape, kind_of, working_type
-from descant.support.errors import counted, require
 
 operators = Operators()
 
@@ -70,10 +67,4 @@ _define_cumulative("CumProd", CumProdOp, 1)
 def top_k(
     node: Node, x: Tensor, k: Tensor | int, *, axis: int = -1, largest: int = 1, sorted: int = 1
 ) -> tuple[Tensor, Tensor]:
-    rows, count = x.move_axis(axis, -1), node.number(k)
-    size = rows.shape[-1]
-    require(0 <= count <= size, f"cannot take {count} of {counted(size, 'element')}")
-    # Sorting backward, from both ends, keeps the earlier of two equal elements first.
-    order = size - 1 - rows.flip(-1).apply(ArgSortOp).flip(-1) if largest else rows.apply(ArgSortOp)
-    positions = order[..., :count].move_axis(-1, axis)
-    return gather_elements(node, x, positions, axis=axis), positions
+    return x.top_k(node.number(k), axis, largest=bool(largest))

@@ -8,9 +8,9 @@ from math import ceil, floor, prod
 
 import numpy as np
 
-from descant.dialects.graph.tensor import Tensor
 from descant.frontends.onnx.node import Node, Operators
 from descant.frontends.onnx.operators.indexing import gather_elements
+from descant.ir.tensor import Tensor
 from descant.support.arrays import (
     FLOAT32,
     FLOAT64,

@@ -1,9 +1,9 @@
 """Fourier transforms. The last axis holds (real, imaginary)."""
 
-from descant.dialects.graph.base import check_axis
 from descant.dialects.graph.linear_algebra import FourierOp
-from descant.dialects.graph.tensor import Tensor, concat
 from descant.frontends.onnx.node import Node, Operators
+from descant.ir.tensor import Tensor, concat
+from descant.ir.types import check_axis
 from descant.support.errors import require
 
 operators = Operators()

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from descant.dialects.graph.layers import per_channel
-from descant.dialects.graph.tensor import Tensor
-from descant.dialects.graph.windows import ConvOp, MaxPoolOp, Window, WindowsOp, transposed_conv
+from descant.dialects.graph.windows import ConvOp, MaxPoolOp, WindowsOp, transposed_conv
 from descant.frontends.onnx.node import Node, Operators
 from descant.frontends.onnx.operators.indexing import gather_elements
+from descant.ir.tensor import Tensor
+from descant.ir.window import Window
 from descant.support.arrays import Array, Shape, lowest, splat_value, working_type
 from descant.support.errors import DescantError, require
 

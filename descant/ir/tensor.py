@@ -1,4 +1,8 @@
-"""Building `graph` ops as one writes numpy."""
+"""Building `graph` ops as one writes numpy.
+
+The dialect's own ops use tensors for their gradients and decompositions, so this file lies below
+it, and asks for its ops by name.
+"""
 
 from __future__ import annotations
 
@@ -9,71 +13,78 @@ from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
-from xdsl.ir import SSAValue
+from xdsl.interfaces import HasFolderInterface
+from xdsl.ir import Operation, SSAValue
 
-from descant.dialects.graph import (
-    elementwise,
-    functions,
-    indexing,
-    layers,
-    losses,
-    movement,
-    reduction,
-)
-from descant.dialects.graph.base import ConstantOp, check_axes, check_axis
-from descant.dialects.graph.embedding import SparseLengthsSumOp
-from descant.dialects.graph.linear_algebra import MatMulOp
-from descant.dialects.graph.windows import ConvOp, MaxPoolOp, PadOp, Window, WindowsOp
-from descant.ir.array_attr import ArrayData
 from descant.ir.builder import Builder
-from descant.ir.op import TensorOp
-from descant.ir.types import dtype_of, shape_of
+from descant.ir.context import op_named
+from descant.ir.types import check_axes, check_axis, dtype_of, shape_of
+from descant.ir.window import Window
 from descant.support.arrays import INT64, DType, Shape, kind_of, show_shape, widen, working_type
-from descant.support.errors import counted, require
+from descant.support.errors import counted, listing, require
 
+OpMaker = str | Callable[..., Operation]
+"""An op's class, or its name."""
 Axes = int | Sequence[int] | None
 Sizes = int | Sequence[int]
 
 
+LOSSES = ("regression", "cross_entropy", "softmax_cross_entropy", "binary_cross_entropy", "hinge")
+
+
+def loss_op_name(loss: str) -> str:
+    require(loss in LOSSES, f"there is no loss {loss!r}; there are {listing(LOSSES)}")
+    return f"graph.{loss}"
+
+
+def _make(op: OpMaker, *arguments: Any, **options: Any) -> Operation:
+    constructor: Callable[..., Operation] = op_named(op) if isinstance(op, str) else op
+    return constructor(*(x.value if type(x) is Tensor else x for x in arguments), **options)
+
+
 def constant(builder: Builder, value: ArrayLike, dtype: DTypeLike | None = None) -> Tensor:
-    return Tensor(builder, builder.emit(ConstantOp(np.asarray(value, dtype))))
+    return Tensor(builder, builder.emit(_make("graph.constant", np.asarray(value, dtype))))
 
 
-def build(builder: Builder, op: TensorOp) -> Tensor:
-    """Emit an op, unless it folds."""
-    if (folded := op.fold()) is None:
-        return Tensor(builder, builder.emit(op))
+def build_all(builder: Builder, op: Operation) -> list[Tensor]:
+    """Add an op, unless it folds, and return its results."""
+    if not isinstance(op, HasFolderInterface) or (folded := op.fold()) is None:
+        return [Tensor(builder, result) for result in builder.insert(op).results]
     op.drop_all_references()
-    if isinstance(value := folded[0], SSAValue):
-        return Tensor(builder, value)
-    assert isinstance(value, ArrayData)
-    return Tensor(builder, builder.emit(ConstantOp(value)))
+    return [
+        Tensor(builder, x if isinstance(x, SSAValue) else builder.emit(_make("graph.constant", x)))
+        for x in folded
+    ]
 
 
-def _binary(
-    op: type[elementwise.BinaryOp], *, reflected: bool = False
-) -> Callable[[Tensor, Tensor | float], Tensor]:
+def build(builder: Builder, op: Operation) -> Tensor:
+    """`build_all`, for an op with one result."""
+    require(len(op.results) == 1, f"{op.name} does not have one result; use apply_all()")
+    return build_all(builder, op)[0]
+
+
+def _binary(op: str, *, reflected: bool = False) -> Callable[[Tensor, Tensor | float], Tensor]:
     def method(self: Tensor, other: Tensor | float) -> Tensor:
         lhs, rhs = (self.like(other), self) if reflected else (self, self.like(other))
-        return build(self.builder, op(lhs.value, rhs.value))
+        return build(self.builder, _make(op, lhs, rhs))
 
-    method.__doc__ = f"`{op.name}` of each pair of elements, which broadcast."
+    method.__doc__ = f"`{op}` of each pair of elements, which broadcast."
     return method
 
 
-def _unary(op: type[elementwise.UnaryOp | layers.ReluOp]) -> Callable[[Tensor], Tensor]:
+def _unary(op: str) -> Callable[[Tensor], Tensor]:
     def method(self: Tensor) -> Tensor:
         return self.apply(op)
 
-    method.__doc__ = f"`{op.name}` of each element."
+    method.__doc__ = f"`{op}` of each element."
     return method
 
 
-def _reduce(op: type[reduction.ReductionOp]):
+def _reduce(op: str):
     def method(self: Tensor, axes: Axes = None, *, keepdims: bool = False) -> Tensor:
         return self.reduce(op, axes, keepdims=keepdims)
 
-    method.__doc__ = f"`{op.name}` over some axes, or over all."
+    method.__doc__ = f"`{op}` over some axes, or over all."
     return method
 
 
@@ -125,55 +136,58 @@ class Tensor:
             require(np.array_equal(widen(array), other), f"{other} is not a value of {self.dtype}")
         return constant(self.builder, array)
 
-    def apply(self, op: Callable[..., TensorOp], *arguments: Any) -> Tensor:
-        """Build any op whose first operand is this tensor."""
-        plain = [item.value if isinstance(item, Tensor) else item for item in arguments]
-        return build(self.builder, op(self.value, *plain))
+    def apply(self, op: OpMaker, *arguments: Any, **options: Any) -> Tensor:
+        """Build any op whose constructor takes this tensor first, and then the arguments."""
+        return build(self.builder, _make(op, self, *arguments, **options))
 
-    __add__ = _binary(elementwise.AddOp)
-    __radd__ = _binary(elementwise.AddOp, reflected=True)
-    __sub__ = _binary(elementwise.SubOp)
-    __rsub__ = _binary(elementwise.SubOp, reflected=True)
-    __mul__ = _binary(elementwise.MulOp)
-    __rmul__ = _binary(elementwise.MulOp, reflected=True)
-    __truediv__ = _binary(elementwise.DivOp)
-    __rtruediv__ = _binary(elementwise.DivOp, reflected=True)
-    __mod__ = _binary(elementwise.ModOp)
-    __pow__ = _binary(elementwise.PowOp)
-    __lt__ = _binary(elementwise.LessOp)
-    __le__ = _binary(elementwise.LessEqualOp)
-    __gt__ = _binary(elementwise.GreaterOp)
-    __ge__ = _binary(elementwise.GreaterEqualOp)
-    __and__ = _binary(elementwise.AndOp)
-    __rshift__ = _binary(elementwise.ShrOp)
-    __or__ = _binary(elementwise.OrOp)
-    __xor__ = _binary(elementwise.XorOp)
-    equal = _binary(elementwise.EqualOp)
-    not_equal = _binary(elementwise.NotEqualOp)
-    maximum = _binary(elementwise.MaxOp)
-    minimum = _binary(elementwise.MinOp)
-    __neg__ = _unary(elementwise.NegOp)
-    __abs__ = _unary(elementwise.AbsOp)
-    __invert__ = _unary(elementwise.NotOp)
-    square = _unary(elementwise.SquareOp)
-    sqrt = _unary(functions.SqrtOp)
-    exp = _unary(functions.ExpOp)
-    log = _unary(functions.LogOp)
-    tanh = _unary(functions.TanhOp)
-    sigmoid = _unary(functions.SigmoidOp)
-    erf = _unary(functions.ErfOp)
-    floor = _unary(functions.FloorOp)
-    ceil = _unary(functions.CeilOp)
-    round = _unary(functions.RoundOp)
-    sin = _unary(functions.SinOp)
-    cos = _unary(functions.CosOp)
-    relu = _unary(layers.ReluOp)
-    sum = _reduce(reduction.ReduceSumOp)
-    prod = _reduce(reduction.ReduceProdOp)
-    max = _reduce(reduction.ReduceMaxOp)
-    min = _reduce(reduction.ReduceMinOp)
-    argmax = _reduce(reduction.ArgMaxOp)
-    argmin = _reduce(reduction.ArgMinOp)
+    def apply_all(self, op: OpMaker, *arguments: Any, **options: Any) -> list[Tensor]:
+        """`apply`, for an op with any number of results."""
+        return build_all(self.builder, _make(op, self, *arguments, **options))
+
+    __add__ = _binary("graph.add")
+    __radd__ = _binary("graph.add", reflected=True)
+    __sub__ = _binary("graph.sub")
+    __rsub__ = _binary("graph.sub", reflected=True)
+    __mul__ = _binary("graph.mul")
+    __rmul__ = _binary("graph.mul", reflected=True)
+    __truediv__ = _binary("graph.div")
+    __rtruediv__ = _binary("graph.div", reflected=True)
+    __mod__ = _binary("graph.mod")
+    __pow__ = _binary("graph.pow")
+    __lt__ = _binary("graph.lt")
+    __le__ = _binary("graph.le")
+    __gt__ = _binary("graph.gt")
+    __ge__ = _binary("graph.ge")
+    __and__ = _binary("graph.and")
+    __rshift__ = _binary("graph.shr")
+    __or__ = _binary("graph.or")
+    __xor__ = _binary("graph.xor")
+    equal = _binary("graph.eq")
+    not_equal = _binary("graph.ne")
+    maximum = _binary("graph.max")
+    minimum = _binary("graph.min")
+    __neg__ = _unary("graph.neg")
+    __abs__ = _unary("graph.abs")
+    __invert__ = _unary("graph.not")
+    square = _unary("graph.square")
+    sqrt = _unary("graph.sqrt")
+    exp = _unary("graph.exp")
+    log = _unary("graph.log")
+    tanh = _unary("graph.tanh")
+    sigmoid = _unary("graph.sigmoid")
+    erf = _unary("graph.erf")
+    floor = _unary("graph.floor")
+    ceil = _unary("graph.ceil")
+    round = _unary("graph.round")
+    sin = _unary("graph.sin")
+    cos = _unary("graph.cos")
+    relu = _unary("graph.relu")
+    sum = _reduce("graph.reduce_sum")
+    prod = _reduce("graph.reduce_prod")
+    max = _reduce("graph.reduce_max")
+    min = _reduce("graph.reduce_min")
+    argmax = _reduce("graph.argmax")
+    argmin = _reduce("graph.argmin")
 
     def clip(self, low: Tensor | float | None, high: Tensor | float | None) -> Tensor:
         """Limit the elements to a range; None leaves a side open."""
@@ -182,11 +196,11 @@ class Tensor:
 
     def softmax(self, axis: int = -1) -> Tensor:
         """Exponentials, scaled to sum to 1 along an axis."""
-        return self.apply(layers.SoftmaxOp, check_axis(axis, self.rank))
+        return self.apply("graph.softmax", check_axis(axis, self.rank))
 
     def log_softmax(self, axis: int = -1) -> Tensor:
         """The logarithm of `softmax`, without its underflow."""
-        return self.apply(layers.LogSoftmaxOp, check_axis(axis, self.rank))
+        return self.apply("graph.log_softmax", check_axis(axis, self.rank))
 
     def log_sum_exp(self, axes: Axes = None) -> Tensor:
         """`log(sum(exp(x)))`, without overflow, and exact even where one term is nearly all."""
@@ -196,11 +210,11 @@ class Tensor:
         shifted = x - top.unsqueeze(chosen)
         is_top = shifted.equal(0)
         rest = is_top.select(0, shifted.exp()).sum(chosen) + (is_top.cast(x.dtype).sum(chosen) - 1)
-        return (top + rest.apply(functions.Log1pOp)).cast(self.dtype)
+        return (top + rest.apply("graph.log1p")).cast(self.dtype)
 
     def standardize(self, axis: int = -1, epsilon: float = 1e-5) -> Tensor:
         """Layer normalisation over the axes from this one on, without scale or bias."""
-        return self.apply(layers.StandardizeOp, check_axis(axis, self.rank), epsilon)
+        return self.apply("graph.standardize", check_axis(axis, self.rank), epsilon)
 
     def batch_norm(
         self,
@@ -212,26 +226,31 @@ class Tensor:
         momentum: float = 0.9,
     ) -> Tensor:
         """Normalise each channel of `[batch, channels, ...]` by its running mean and variance."""
-        return self.apply(layers.BatchNormOp, scale, bias, mean, variance, epsilon, momentum)
+        return self.apply("graph.batch_norm", scale, bias, mean, variance, epsilon, momentum)
 
     def loss(self, name: str, target: Tensor) -> Tensor:
         """One of the losses of this prediction, summed over the batch."""
-        return self.apply(losses.loss_named(name), target)
+        return self.apply(loss_op_name(name), target)
 
     def cumsum(self, axis: int) -> Tensor:
         """Running sums along an axis."""
-        return self.apply(reduction.CumSumOp, check_axis(axis, self.rank))
+        return self.apply("graph.cumsum", check_axis(axis, self.rank))
+
+    def top_k(self, k: int, axis: int = -1, *, largest: bool = True) -> tuple[Tensor, Tensor]:
+        """The k largest or smallest elements along an axis, in order, and their positions."""
+        values, positions = self.move_axis(axis, -1).apply_all("graph.top_k", k, largest)
+        return values.move_axis(-1, axis), positions.move_axis(-1, axis)
 
     def cast(self, dtype: DTypeLike) -> Tensor:
         """Convert the elements. A float becomes an integer by rounding toward zero."""
-        return self.apply(elementwise.CastOp, dtype)
+        return self.apply("graph.cast", dtype)
 
     def select(self, on_true: Tensor | float, on_false: Tensor | float) -> Tensor:
         """Choose between two values by this boolean tensor."""
         model = next((x for x in (on_true, on_false) if isinstance(x, Tensor)), None)
         if model is None:
             raise TypeError("at least one of the two choices must be a tensor")
-        return self.apply(elementwise.SelectOp, model.like(on_true), model.like(on_false))
+        return self.apply("graph.select", model.like(on_true), model.like(on_false))
 
     def axes(self, axes: Axes) -> tuple[int, ...]:
         """Axes counted from the front; None stands for all of them."""
@@ -239,9 +258,7 @@ class Tensor:
             return tuple(range(self.rank))
         return check_axes([axes] if isinstance(axes, int) else axes, self.rank)
 
-    def reduce(
-        self, op: type[reduction.ReductionOp], axes: Axes = None, *, keepdims: bool = False
-    ) -> Tensor:
+    def reduce(self, op: OpMaker, axes: Axes = None, *, keepdims: bool = False) -> Tensor:
         chosen = self.axes(axes)
         result = self.apply(op, chosen)
         return result.unsqueeze(chosen) if keepdims else result
@@ -259,7 +276,7 @@ class Tensor:
             return (self.unsqueeze(0) @ other).squeeze(-1 if other.rank == 1 else -2)
         if other.rank == 1 and self.rank:
             return (self @ other.unsqueeze(1)).squeeze(-1)
-        return self.apply(MatMulOp, other)
+        return self.apply("graph.matmul", other)
 
     def reshape(self, shape: Sizes) -> Tensor:
         """One size may be -1, for whatever is left."""
@@ -271,7 +288,7 @@ class Tensor:
                 f"cannot reshape {show_shape(self.shape)} to {sizes}",
             )
             sizes[sizes.index(-1)] = self.size // known
-        return self.apply(movement.ReshapeOp, sizes)
+        return self.apply("graph.reshape", sizes)
 
     def squeeze(self, axes: Axes = None) -> Tensor:
         """Drop axes of size 1: those given, or all."""
@@ -291,7 +308,7 @@ class Tensor:
     def transpose(self, perm: Sequence[int] | None = None) -> Tensor:
         """Reorder the axes; by default, reverse them."""
         order = range(self.rank)[::-1] if perm is None else check_axes(perm, self.rank)
-        return self.apply(movement.TransposeOp, order)
+        return self.apply("graph.transpose", order)
 
     def move_axis(self, source: int, destination: int) -> Tensor:
         """Move one axis, and keep the order of the others."""
@@ -301,14 +318,14 @@ class Tensor:
 
     def broadcast(self, shape: Sequence[int]) -> Tensor:
         """Repeat the elements to fill a shape, as numpy broadcasts."""
-        return self.apply(movement.BroadcastOp, shape)
+        return self.apply("graph.broadcast", shape)
 
     def take_ranges(self, ranges: dict[int, range]) -> Tensor:
         """Keep a range of each of some axes."""
         chosen = {check_axis(axis, self.rank): kept for axis, kept in ranges.items()}
         every = [chosen.get(axis, range(size)) for axis, size in enumerate(self.shape)]
         return self.apply(
-            movement.SliceOp,
+            "graph.slice",
             [kept.start if kept else 0 for kept in every],
             [kept.step if len(kept) > 1 else 1 for kept in every],
             [len(kept) for kept in every],
@@ -348,7 +365,7 @@ class Tensor:
 
     def gather(self, indices: Tensor | ArrayLike, axis: int = 0) -> Tensor:
         """numpy's `take`. An index out of range is an error when the model runs."""
-        return self.apply(indexing.GatherOp, self._positions(indices), check_axis(axis, self.rank))
+        return self.apply("graph.gather", self._positions(indices), check_axis(axis, self.rank))
 
     def _positions(self, indices: Tensor | ArrayLike) -> Tensor:
         if isinstance(indices, Tensor):
@@ -361,14 +378,14 @@ class Tensor:
         self, indices: Tensor | ArrayLike, updates: Tensor, combiner: str | None = None
     ) -> Tensor:
         """Replace the rows at `indices`, or combine with them by "sum", "prod", "max" or "min"."""
-        return self.apply(indexing.ScatterOp, self._positions(indices), updates, combiner)
+        return self.apply("graph.scatter", self._positions(indices), updates, combiner)
 
     def sparse_lengths_sum(
         self, indices: Tensor, lengths: Tensor, weights: Tensor | float = 1
     ) -> Tensor:
         """Sum this table's rows at `indices`, in consecutive groups of `lengths`."""
         each = self.like(weights).broadcast(indices.shape)
-        return self.apply(SparseLengthsSumOp, indices, lengths, each)
+        return self.apply("graph.sparse_lengths_sum", indices, lengths, each)
 
     def pad(
         self,
@@ -379,7 +396,7 @@ class Tensor:
     ) -> Tensor:
         """Extend each axis with a value, which can also go between the elements."""
         gaps = [0] * self.rank if between is None else between
-        return self.apply(PadOp, self.like(value), before, after, gaps)
+        return self.apply("graph.pad", self.like(value), before, after, gaps)
 
     def pad_with_copies(
         self, axis: int, before: int, after: int, mode: Literal["edge", "reflect", "wrap"]
@@ -404,13 +421,13 @@ class Tensor:
         A list of `pads` has the amounts before each spatial axis, and then those after.
         """
         window = self._window(filters.shape[2:], strides, pads, dilations)
-        return self.apply(ConvOp, filters, window, groups)
+        return self.apply("graph.conv", filters, window, groups)
 
     def max_pool(
         self, kernel: Sizes, strides: Sizes = 1, pads: Sizes = 0, dilations: Sizes = 1
     ) -> Tensor:
         """The greatest element of each window."""
-        return self.apply(MaxPoolOp, self._window(kernel, strides, pads, dilations))
+        return self.apply("graph.max_pool", self._window(kernel, strides, pads, dilations))
 
     def windows(
         self, kernel: Sizes, strides: Sizes = 1, pads: Sizes = 0, dilations: Sizes = 1
@@ -418,7 +435,7 @@ class Tensor:
         """Every window, as `[batch, channels, places..., kernel...]`, after padding with zeros."""
         window = self._window(kernel, strides, pads, dilations)
         window.positions(self.shape)
-        return self.pad(window.before, window.after).apply(WindowsOp, window)
+        return self.pad(window.before, window.after).apply("graph.windows", window)
 
     def _window(self, kernel: Sizes, strides: Sizes, pads: Sizes, dilations: Sizes) -> Window:
         def each(sizes: Sizes, times: int = 1) -> Shape:
@@ -431,5 +448,7 @@ def concat(tensors: Sequence[Tensor], axis: int) -> Tensor:
     """Join tensors along an axis."""
     require(tensors, "there is nothing to join")
     require(all(type(each) is Tensor for each in tensors), "only tensors can be joined")
-    op = movement.ConcatOp([tensor.value for tensor in tensors], check_axis(axis, tensors[0].rank))
+    op = _make(
+        "graph.concat", [tensor.value for tensor in tensors], check_axis(axis, tensors[0].rank)
+    )
     return build(tensors[0].builder, op)

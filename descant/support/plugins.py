@@ -1,0 +1,60 @@
+"""Loading other people's extensions, and telling their faults from the user's."""
+
+import traceback
+from importlib.metadata import entry_points
+from pathlib import Path
+from threading import RLock
+from typing import Any
+
+from xdsl.utils.exceptions import DiagnosticException, ParseError
+
+from descant.support.errors import DescantError, blaming
+from descant.support.files import PathLike
+from descant.support.user_code import run_file
+
+GROUP = "descant.plugins"
+
+_lock = RLock()
+_has_loaded_installed = False
+_sources: set[str] = set()
+"""The top-level packages and the files of the plug-ins that are loaded."""
+
+
+def load_installed() -> None:
+    """Import the modules that installed packages name. Each registers what it brings."""
+    global _has_loaded_installed
+    with _lock:
+        if _has_loaded_installed:
+            return
+        # Set first, because a plug-in may look something up while it is being imported.
+        _has_loaded_installed = True
+        for entry in sorted(entry_points(group=GROUP)):
+            _sources.add(entry.module.partition(".")[0])
+            try:
+                if callable(loaded := entry.load()):
+                    loaded()
+            except Exception as error:
+                _has_loaded_installed = False
+                fault = DescantError(f"the installed plug-in {entry.name!r} failed: {error!r}")
+                fault.names_file = True
+                raise fault from error
+
+
+def load_file(path: PathLike) -> dict[str, Any]:
+    """Run a plug-in that is a single file, and return its globals."""
+    load_installed()
+    _sources.add(str(Path(path)))
+    with blaming(path):
+        return run_file(Path(path))
+
+
+def fault_in_plugin(error: BaseException | None) -> BaseException | None:
+    """The unforeseen exception behind an error, if it came through a plug-in's code."""
+    while isinstance(error, DiagnosticException | ParseError):
+        error = error.__cause__
+    frames = traceback.walk_tb(error and error.__traceback__)
+    for frame, _ in frames:
+        package = frame.f_globals.get("__name__", "").partition(".")[0]
+        if package in _sources or frame.f_code.co_filename in _sources:
+            return error
+    return None
