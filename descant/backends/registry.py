@@ -5,6 +5,7 @@ from typing import TypeVar
 
 from descant.backends.backend import Backend
 from descant.support.errors import DescantError
+from descant.support.plugins import load_installed
 
 _BackendT = TypeVar("_BackendT", bound=type[Backend])
 
@@ -38,11 +39,13 @@ def is_built_in(name: str) -> bool:
 
 
 def backend_names() -> list[str]:
+    load_installed()
     return [*_BUILT_IN, *_registered]
 
 
 def backend_class(name: str) -> type[Backend] | None:
     if name not in _BUILT_IN:
+        load_installed()
         return _registered.get(name)
     module, class_name = _BUILT_IN[name]
     return getattr(import_module(module), class_name)

@@ -1,6 +1,8 @@
 """Loading other people's extensions, and telling their faults from the user's."""
 
 import traceback
+from collections.abc import Generator
+from contextlib import contextmanager
 from importlib.metadata import entry_points
 from pathlib import Path
 from threading import RLock
@@ -8,7 +10,7 @@ from typing import Any
 
 from xdsl.utils.exceptions import DiagnosticException, ParseError
 
-from descant.support.errors import DescantError, blaming
+from descant.support.errors import DescantError, PlugInFailed, blaming
 from descant.support.files import PathLike
 from descant.support.user_code import run_file
 
@@ -48,13 +50,30 @@ def load_file(path: PathLike) -> dict[str, Any]:
         return run_file(Path(path))
 
 
-def fault_in_plugin(error: BaseException | None) -> BaseException | None:
+def _fault_in_plugin(error: BaseException | None) -> BaseException | None:
     """The unforeseen exception behind an error, if it came through a plug-in's code."""
     while isinstance(error, DiagnosticException | ParseError):
         error = error.__cause__
-    frames = traceback.walk_tb(error and error.__traceback__)
-    for frame, _ in frames:
+    for frame, _ in traceback.walk_tb(error and error.__traceback__):
         package = frame.f_globals.get("__name__", "").partition(".")[0]
         if package in _sources or frame.f_code.co_filename in _sources:
             return error
     return None
+
+
+@contextmanager
+def reporting_plugin_faults() -> Generator[None]:
+    """Whatever else the fault has become on its way here, its author needs the traceback."""
+    try:
+        yield
+    except (PlugInFailed, BrokenPipeError):
+        raise
+    except Exception as error:
+        if (fault := _fault_in_plugin(error)) is None:
+            raise
+        # xDSL attaches the whole printed module to errors that pass through a rewrite.
+        fault.__dict__.pop("__notes__", None)
+        is_explained = isinstance(error, DescantError)
+        failed = PlugInFailed(str(error) if is_explained else f"a plug-in failed: {error!r}")
+        failed.traceback = "".join(traceback.format_exception(fault))
+        raise failed from error

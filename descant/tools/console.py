@@ -15,6 +15,7 @@ import numpy as np
 from descant.support import progress
 from descant.support.arrays import Array, show_shape
 from descant.support.errors import DescantError, DescantWarning, PlugInFailed
+from descant.support.plugins import reporting_plugin_faults
 
 if TYPE_CHECKING:
     from rich.progress import Progress, TaskID
@@ -69,7 +70,8 @@ def command_line() -> Generator[None]:
             warnings.simplefilter("default", DescantWarning)
             warnings.showwarning = _show_warning
             progress.listener.set(_ProgressBar(stack) if sys.stderr.isatty() else None)
-            yield
+            with reporting_plugin_faults():
+                yield
             sys.stdout.flush()
     except DescantError as error:
         if isinstance(error, PlugInFailed):

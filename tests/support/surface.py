@@ -16,7 +16,10 @@ from descant.tools.main import main
 PINNED = Path(__file__).parents[1] / "samples/public_names.txt"
 MODULES = [
     "descant",
-    *(f"descant.{m}" for m in ("builder", "dsl", "models", "onnx_backend", "passes", "runtime")),
+    *(
+        f"descant.{m}"
+        for m in ("builder", "dsl", "extend", "models", "onnx_backend", "passes", "runtime")
+    ),
 ]
 
 

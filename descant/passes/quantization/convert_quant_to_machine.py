@@ -16,6 +16,7 @@ from descant.dialects import graph, quant
 from descant.dialects.graph.scaling import KEEPS, MULTIPLIES
 from descant.dialects.tabla.alu import set_alu
 from descant.ir.constants import known_value
+from descant.ir.evaluate import kernel_of
 from descant.ir.op import TensorOp
 from descant.ir.origin import describe
 from descant.ir.quantized import Uniform
@@ -180,7 +181,7 @@ class _Lowering(TablaArithmetic):
 
     def _on_bounds(self, op: graph.GraphOp, *arrays: Array) -> Array:
         types = [tensor_type(array.shape, array.dtype) for array in arrays]
-        return op.kernel_of(types, op.applied_to)(*arrays)
+        return kernel_of(op, types, op.applied_to)(*arrays)
 
     def _sum_of_products(self, op: graph.GraphOp) -> Ranged:
         a, b = map(self._get, op.operands)
