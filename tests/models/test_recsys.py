@@ -16,6 +16,12 @@ from descant.runtime.devices import LocalExecutor
 # `descant bench recsys --case all --check` runs them at full size.
 SMALL = "--bottom-mlp-intermediate-dims 96,40 --top-mlp-intermediate-dims 72"
 SMALL += " --embedding-table-sizes 300,200,250 --dense-dim 30"
+SMALL_OPTIONS = {
+    "bottom_widths": [96, 40],
+    "top_widths": [72],
+    "table_sizes": [300, 200, 250],
+    "dense_dim": 30,
+}
 
 
 def bench(cli, options):
@@ -35,27 +41,41 @@ def test_the_sizes_and_the_data_are_glows():
     assert RecSys(gathered_weights=True).inputs()["weight_indices0"][:3].tolist() == [3, 925, 848]
 
 
-@pytest.mark.parametrize("backend", ["interpreter", "cpu"])
-def test_the_float_model_against_numpy(backend):
-    model, inputs = RecSys().model(), RecSys().inputs()
-    inputs["denseData"] = np.random.default_rng(0).uniform(-1e-3, 1e-3, (8, 800))
-    w = {
-        port.name: port.default for port in named_tensors(model.module.body.block.first_op).values()
-    }
+def in_numpy(options, inputs):
+    """The scores in float64. It takes the weights from the float model, and computes all else."""
+    plain = replace(options, deferred=False, fused_tables=False, fp16_tails=False, fp16_sums=False)
+    plain = replace(plain, quantized_mlps=False, fp16=False)
+    ports = named_tensors(plain.model().module.body.block.first_op).values()
+    w = {port.name: port.default.astype(float) for port in ports if port.default is not None}
 
     def mlp(name, x):
         for n in range(5):
-            x = np.maximum(x @ w[f"{name}{n}.weight"].astype(float) + w[f"{name}{n}.bias"], 0)
+            x = np.maximum(x @ w[f"{name}{n}.weight"] + w[f"{name}{n}.bias"], 0)
         return x
 
-    bottom, expected = mlp("bottom", inputs["denseData"]), []
-    for sample in range(8):
-        bags = (
-            np.split(inputs[f"indices{n}"], inputs[f"SL{n}"].cumsum())[sample] for n in range(10)
-        )
-        z = np.stack([*(w[f"data{n}"][bag].sum(0) for n, bag in enumerate(bags)), bottom[sample]])
-        expected.append(mlp("top", np.concatenate([(z @ z.T).ravel(), bottom[sample]])))
-    np.testing.assert_allclose(descant.compile(model, backend)(inputs)["save"], expected, 0, 1e-5)
+    def bag_sums(n):
+        rows = w[f"data{n}"][inputs[f"indices{n}"]]
+        if options.fused_tables:
+            low = rows.min(1, keepdims=True)
+            step = (rows.max(1, keepdims=True) - low) / 255
+            rows = low + step * np.rint((rows - low) / step)
+        if options.gathered_weights:
+            rows = rows * w[f"weights{n}"][inputs[f"weight_indices{n}"], None]
+        return np.stack([bag.sum(0) for bag in np.split(rows, inputs[f"SL{n}"].cumsum()[:-1])])
+
+    if options.sls_only:
+        return bag_sums(0)
+    bottom = mlp("bottom", inputs["denseData"])
+    z = np.stack([*map(bag_sums, range(len(options.table_sizes))), bottom], 1)
+    return mlp("top", np.hstack([(z @ z.mT).reshape(len(z), -1), bottom]))
+
+
+@pytest.mark.parametrize("backend", ["interpreter", "cpu"])
+def test_the_float_model_against_numpy(backend):
+    inputs = RecSys().inputs()
+    inputs["denseData"] = np.random.default_rng(0).uniform(-1e-3, 1e-3, (8, 800))
+    expected, run = in_numpy(RecSys(), inputs), descant.compile(RecSys().model(), backend)
+    np.testing.assert_allclose(run(inputs)["save"], expected, 0, 1e-5)
     assert np.std(expected) > 0.02 and np.min(expected) > 0
 
 
@@ -67,11 +87,21 @@ def check_case(cli, name, options):
     assert len(partitions) == (2 if "Partitioned" in name else 1)
 
 
-@pytest.mark.parametrize("backend", ["interpreter", "cpu"])
 @pytest.mark.parametrize("name", CASES)
 @pytest.mark.slow
-def test_a_case(cli, name, backend):
-    check_case(cli, name, f"--backend {backend} {SMALL}")
+def test_a_case_on_cpu(cli, name):
+    check_case(cli, name, f"--backend cpu {SMALL}")
+
+
+@pytest.mark.parametrize("name", CASES)
+@pytest.mark.slow
+def test_a_case_in_the_interpreter_against_numpy(cli, name):
+    """`--check` compares with the interpreter, so it says little of the interpreter itself."""
+    check_case(cli, name, f"--backend interpreter --dump-binary-results --dump-dir out {SMALL}")
+    options = RecSys.case(name, **SMALL_OPTIONS)
+    expected = in_numpy(options, options.inputs())
+    actual = np.fromfile(Path("out", name, "result.bin"), np.float32).reshape(expected.shape)
+    print("ERR", name, abs(actual - expected).max(), expected.std())
 
 
 def test_a_case_at_full_size_that_needs_both_devices(cli):

@@ -8,6 +8,7 @@ import warnings
 from collections import defaultdict
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import onnx
@@ -31,10 +32,22 @@ def cases():
         return {case.name: case for case in load_model_tests(kind="node")}
 
 
+class Outcome(NamedTuple):
+    level: str
+    exported: bool = False
+    """Whether onnxruntime ran its export."""
+    fixed: bool = False
+    """Whether every input was fixed at import, so that only constants went down to that level."""
+
+    def __str__(self):
+        return self.level + " exported" * self.exported + " fixed" * self.fixed
+
+
 def recorded():
-    """For each test, its level, and whether onnxruntime ran its export."""
     rows = (line.split() for line in RECORD.read_text().splitlines())
-    return {name: (level, bool(exported)) for name, level, *exported in rows}
+    return {
+        name: Outcome(level, "exported" in flags, "fixed" in flags) for name, level, *flags in rows
+    }
 
 
 def as_array(value):
@@ -88,65 +101,76 @@ def run_on_cpu(case):
 
 
 def attempt(case):
-    """A wrong result or a traceback raises. A refusal ends the way down."""
+    """The outcome, and the refusal that ended the way down. A wrong result or a traceback raises."""
     inputs, expected = inputs_of(case), case.data_sets[0][1]
     try:
         model = descant.load(case.model, guess_state=False)
         results = descant.compile(model)(inputs)
     except descant.DescantError as error:
-        return "refused", False, str(error)
+        return Outcome("refused"), str(error)
     compare(case, [*results.values()], expected)
     model = model.specialize(inputs)
     inputs = {name: np.asarray(x) for name, x in inputs.items() if name not in model.fixed_inputs}
-    exported = run_export(case, model, inputs, expected)
+    flags = run_export(case, model, inputs, expected), bool(model.fixed_inputs) and not model.inputs
     try:
         lowered = model.lower("dataflow")
     except descant.DescantError as error:
-        return "graph", exported, str(error)
+        return Outcome("graph", *flags), str(error)
     compare(case, [*descant.compile(lowered)(inputs).values()], expected, 1e-6)
     try:
-        with warnings.catch_warnings(record=True) as doubts:
-            warnings.simplefilter("always")
-            results = descant.compile(lowered, "tabla", max_nodes=MAX_NODES)(inputs)
+        results = descant.compile(lowered, "tabla", max_nodes=MAX_NODES)(inputs)
     except descant.DescantError as error:
-        return "dataflow", exported, str(error)
-    if not doubts:
-        compare(case, [*results.values()], expected, 1e-6)
-    return "tabla", exported, ""
+        return Outcome("dataflow", *flags), str(error)
+    compare(case, [*results.values()], expected, 1e-6)
+    return Outcome("tabla", *flags), ""
 
 
-def operator_table(levels):
+def counts_of(outcomes):
+    """All the tests, those that pass, those that reach each lower dialect, and the fixed ones."""
+    levels = [LEVELS.index(each.level) for each in outcomes]
+    lowered = [LEVELS.index(each.level) for each in outcomes if not each.fixed]
+    reaching = [sum(level >= n for level in (lowered if n > 1 else levels)) for n in range(4)]
+    return [*reaching, sum(each.fixed for each in outcomes)]
+
+
+def operator_table(outcomes):
     tests = defaultdict(list)
     for name, case in cases().items():
         nodes = case.model.graph.node
         if len(nodes) == 1 and "_expanded" not in name:
             domain = f"{nodes[0].domain}." if nodes[0].domain else ""
-            tests[domain + nodes[0].op_type].append(LEVELS.index(levels[name]))
+            tests[domain + nodes[0].op_type].append(outcomes[name])
     known = {
         f"{schema.domain}.{schema.name}".lstrip("."): schema
         for schema in onnx.defs.get_all_schemas()
     }
     rows, missing = [], []
     for name in sorted(known):
-        reached = tests[name]
-        if name not in OPERATORS and not any(reached):
+        total, passed, dataflow, tabla, fixed = counts_of(tests[name])
+        if name not in OPERATORS and not passed:
             missing.append(f"`{name}`")
             continue
-        counts = [sum(level >= n for level in reached) if reached else "" for n in range(4)]
+        counts = [total, passed, dataflow, tabla, fixed or ""] if total else [""] * 5
         how = "directly" if name in OPERATORS else "as its function"
         rows.append(f"| `{name}` | {how} | " + " | ".join(map(str, counts)) + " |")
-    passed = sum(level != "refused" for level in levels.values())
+    total, passed, dataflow, tabla, fixed = counts_of(outcomes.values())
     return f"""# ONNX operators
 
 <!-- Written by `make operators`. -->
 
-Descant passes {passed:,} of the {len(levels):,} node tests of ONNX {onnx.__version__.rpartition(".")[0]}, and refuses the rest by name.
-For each operator, the table counts its own tests, and those of them that reach each dialect. A test
-stops above `tabla` for its types, its attributes or [what TABLA lacks](tabla.md#what-is-rewritten), or
-for needing over {MAX_NODES:,} nodes. An operator with no counts has no node test of its own.
+Descant passes {passed:,} of the {total:,} node tests of ONNX {onnx.__version__.rpartition(".")[0]}, and refuses the rest by name.
+Of those that pass, {dataflow:,} can be lowered to the `dataflow` dialect and {tabla:,} to `tabla`, with the expected
+results at each level. A test stops above `tabla` because of its types, its attributes or
+[an operation that TABLA lacks](tabla.md#what-is-rewritten), or because it needs over {MAX_NODES:,} nodes.
 
-| Operator | Imported | Tests | `graph` | `dataflow` | `tabla` |
-|---|---|---|---|---|---|
+In {fixed:,} of the tests that pass, every input decides a shape or a branch, so the model is
+[imported for those values](onnx.md#shapes) and has no input left. Lowering such a model shows nothing about
+the operator. These tests are counted as "Fixed at import", and not under `dataflow` or `tabla`.
+
+For each operator, the table counts the tests that use it alone. An operator without counts has no such test.
+
+| Operator | Imported | Tests | `graph` | `dataflow` | `tabla` | Fixed at import |
+|---|---|---|---|---|---|---|
 {chr(10).join(rows)}
 
 Not supported: {", ".join(missing)}.
@@ -155,11 +179,10 @@ Not supported: {", ".join(missing)}.
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", descant.DescantWarning)
-    outcomes = {name: attempt(case) for name, case in sorted(cases().items())}
-    lines = (f"{name} {level}{' exported' * ran}\n" for name, (level, ran, _) in outcomes.items())
-    RECORD.write_text("".join(lines))
-    passed = (name for name, outcome in outcomes.items() if outcome[0] != "refused")
+    outcomes = {name: attempt(case)[0] for name, case in sorted(cases().items())}
+    RECORD.write_text("".join(f"{name} {outcome}\n" for name, outcome in outcomes.items()))
+    passed = (name for name, outcome in outcomes.items() if outcome.level != "refused")
     CPU_FALLBACKS.write_text(
         "".join(f"{name}\n" for name in passed if not run_on_cpu(cases()[name]))
     )
-    TABLE.write_text(operator_table({name: outcome[0] for name, outcome in outcomes.items()}))
+    TABLE.write_text(operator_table(outcomes))

@@ -34,11 +34,16 @@ def parse_onnx(text, opset=18):
     return onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": {opset}]> model {text}')
 
 
-def run_onnxruntime(model, inputs):
+def run_onnxruntime(model, inputs, optimize=True):
+    """By default as users run it, with its graph optimiser on.
+
+    Without the optimiser it computes each node as written, which is what ONNX defines.
+    """
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4
     options.intra_op_num_threads = 1
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    if not optimize:
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     source = model.SerializeToString() if isinstance(model, onnx.ModelProto) else str(model)
     session = onnxruntime.InferenceSession(source, options)
     names = [output.name for output in session.get_outputs()]

@@ -14,23 +14,22 @@ FALLBACKS = set(conformance.CPU_FALLBACKS.read_text().split())
 
 @pytest.mark.parametrize("name", RECORDED)
 def test_node(name):
-    level, exported, refusal = conformance.attempt(conformance.cases()[name])
-    assert (level, exported) == RECORDED[name], refusal
+    outcome, refusal = conformance.attempt(conformance.cases()[name])
+    assert outcome == RECORDED[name], refusal
 
 
-@pytest.mark.parametrize("name", [name for name in RECORDED if RECORDED[name][0] != "refused"])
+@pytest.mark.parametrize("name", [name for name in RECORDED if RECORDED[name].level != "refused"])
 def test_node_on_cpu(name):
     assert conformance.run_on_cpu(conformance.cases()[name]) != (name in FALLBACKS)
 
 
 def test_nine_in_ten_need_no_fallback_on_cpu():
-    assert len(FALLBACKS) <= sum(level != "refused" for level, _ in RECORDED.values()) / 10
+    assert len(FALLBACKS) <= sum(each.level != "refused" for each in RECORDED.values()) / 10
 
 
 def test_the_record_and_the_operator_table_are_current():
     assert RECORDED.keys() == conformance.cases().keys()
-    levels = {name: level for name, (level, _) in RECORDED.items()}
-    assert conformance.TABLE.read_text() == conformance.operator_table(levels)
+    assert conformance.TABLE.read_text() == conformance.operator_table(RECORDED)
 
 
 def gradient_cases():
@@ -38,7 +37,7 @@ def gradient_cases():
     chosen = {"masked": "test_attention_23_boolmask_fullymasked_row_nan_robustness"}
     for name, case in sorted(conformance.cases().items()):
         nodes, (given, expected) = case.model.graph.node, case.data_sets[0]
-        if RECORDED[name][0] != "refused" and len(nodes) == 1 and nodes[0].op_type != "BitCast":
+        if RECORDED[name].level != "refused" and len(nodes) == 1 and nodes[0].op_type != "BitCast":
             given, expected = (
                 [x for x in xs if x.__class__ is np.ndarray and x.dtype.kind == "f"]
                 for xs in (given, expected)
