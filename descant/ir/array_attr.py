@@ -7,6 +7,8 @@ loses the sign of zero. This one holds the array itself, and prints in one of fo
     dense<0.0>                      one value, repeated
     stored<"m.safetensors", "key">  a large array, in a file beside the text
     elided                          a large array, in text printed with no such file
+
+After the type of the last two, `resource<key>` says that the text's own trailer holds the array.
 """
 
 from __future__ import annotations
@@ -23,6 +25,7 @@ from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
+from xdsl.utils.lexer import Span
 
 from descant.ir.types import (
     check_type,
@@ -38,13 +41,14 @@ from descant.support.errors import DescantError, InvalidOp
 
 INLINE_ELEMENTS = 64
 
+Place = tuple[str, str]
+"""A weights file's name, and a key in it."""
+
 
 class Contents:
     """A read-only array, loaded on first use. Large ones compare by identity, at no cost."""
 
-    def __init__(
-        self, type: TensorType, load: Callable[[], Array], stored: tuple[str, str] | None = None
-    ):
+    def __init__(self, type: TensorType, load: Callable[[], Array], stored: Place | None = None):
         self.type = type
         self.stored = stored
         self._load = load
@@ -86,8 +90,24 @@ class StoringPrinter(Printer, ABC):
     """A printer that has somewhere to put large arrays."""
 
     @abstractmethod
-    def store(self, array: Array) -> tuple[str, str]:
+    def store(self, array: Array) -> Place:
         """Keep the array, and return the file and key under which it will be found."""
+
+
+class ResourcePrinter(Printer, ABC):
+    """A printer whose text is followed by its large arrays."""
+
+    @abstractmethod
+    def embed(self, contents: Contents) -> str | None:
+        """Keep the array for the trailer and return its key, unless it is left out."""
+
+
+class ResourceReader(ABC):
+    """A parser that reads the trailer."""
+
+    @abstractmethod
+    def resource(self, key: Span[str], type: TensorType, stored: Place | None) -> Contents:
+        """Contents that can be loaded once the whole text is parsed."""
 
 
 @irdl_attr_definition
@@ -127,6 +147,8 @@ def print_contents(printer: Printer, contents: Contents) -> None:
         printer.print_string("elided")
     printer.print_string(" : ")
     printer.print_attribute(contents.type)
+    if isinstance(printer, ResourcePrinter) and (key := printer.embed(contents)):
+        printer.print_string(f" resource<{key}>")
 
 
 def _spell(array: Array) -> str:
@@ -147,7 +169,7 @@ def parse_contents(parser: AttrParser) -> Contents:
     start = parser.pos
     form = parser.parse_keyword_in(("dense", "stored", "elided"))
     numbers: Any = []
-    place: tuple[str, str] | None = None
+    place: Place | None = None
     if form == "stored":
         with parser.in_angle_brackets():
             file = parser.parse_str_literal()
@@ -169,6 +191,13 @@ def parse_contents(parser: AttrParser) -> Contents:
             return Contents.of(_to_array(numbers, type))
     except VerifyException as error:
         parser.raise_error(str(error), start)
+    if parser.parse_optional_keyword("resource"):
+        with parser.in_angle_brackets():
+            at = parser.pos
+            key = Span(at, at + len(parser.parse_identifier()), parser.lexer.input)
+        # Stock `xdsl-opt` goes on without the array.
+        if isinstance(parser, ResourceReader):
+            return parser.resource(key, type, place)
     if place is None:
         return Contents(type, _load_elided)
     text_file = parser.lexer.input.name

@@ -1,6 +1,6 @@
 """xDSL's parser, mended to read the names that its printer writes, and to bound its work.
 
-It also takes the ops of a block in any order.
+It also takes pure ops in any order, and remembers where each op is written.
 """
 
 import re
@@ -10,17 +10,19 @@ from math import prod
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import IntegerType, ModuleOp
-from xdsl.ir import Attribute, Block, Operation, SSAValue, TypeAttribute
-from xdsl.parser import Parser, ParserState, UnresolvedOperand
+from xdsl.ir import Attribute, Operation, SSAValue, TypeAttribute
+from xdsl.parser import ParserState, UnresolvedOperand
 from xdsl.utils.exceptions import ParseError, VerifyException
 from xdsl.utils.hints import isa
 from xdsl.utils.lexer import Input, Span, Token
 from xdsl.utils.mlir_lexer import MLIRLexer, MLIRToken, MLIRTokenKind, StringLiteral
 
+from descant.ir.location_syntax import LocationParser
 from descant.ir.migration import migrate
-from descant.ir.origin import describe
+from descant.ir.op_order import put_in_order
+from descant.ir.resources import ResourceParser
+from descant.ir.verification import OpError, verify_module
 from descant.support.errors import DescantError
-from descant.support.ordering import topologically_sorted
 
 _MOST_INTEGER_BITS = (1 << 24) - 1
 """As in MLIR."""
@@ -29,6 +31,21 @@ _MOST_DENSE_ELEMENTS = 1 << 26
 _MOST_ALIASED_CHARACTERS = 1 << 24
 _ALIAS_KINDS = (MLIRTokenKind.HASH_IDENT, MLIRTokenKind.EXCLAMATION_IDENT)
 _PLAIN_TENSOR = re.compile(r"tensor<\w+>")
+_RESULTS = re.compile(r"%[^=]*=\s*")
+_BAD_VALUES = (VerifyException, ValueError, OverflowError)
+"""What the constructors of ops and attributes raise."""
+
+
+class InvalidText(DescantError):
+    """IR that is spelt correctly, but is not valid. A fault of spelling is xDSL's `ParseError`."""
+
+    span: Span[str] | None = None
+
+
+def _invalid(message: str, span: Span[str] | None) -> InvalidText:
+    error = InvalidText(message)
+    error.span = span
+    return error
 
 
 class _Lexer(MLIRLexer):
@@ -54,28 +71,73 @@ class _Lexer(MLIRLexer):
         return Token(MLIRTokenKind.STRING_LIT, token.span)
 
 
-class _Parser(Parser):
+class IRParser(LocationParser, ResourceParser):
     def __init__(self, context: Context, text: str, file: str):
         # With no text, so that the stock lexer does not read even the first token.
         super().__init__(context, "", file)
         self._own_lexer = _Lexer(Input(text, file))
         self._parser_state = ParserState(self._own_lexer)
+        self._op_starts: dict[Operation, int] = {}
         self._first_uses: dict[str, Span[str]] = {}
         self._tensor_types: dict[str, TypeAttribute | None] = {}
 
     def parse_module(self, allow_implicit_module: bool = True) -> ModuleOp:
         try:
-            module = super().parse_module(allow_implicit_module)
+            # Without an implicit module, the stock parser reads no aliases and no trailer.
+            with self._refusing_invalid_ir():
+                module = super().parse_module(allow_implicit_module=True)
         except ParseError as error:
             # The stock parser points at the end of the file.
             if error.msg.startswith("values used but not defined"):
                 use = self._first_uses[next(iter(self.forward_ssa_references))]
                 self.raise_error(error.msg, use)
             raise
-        for block in list(module.walk_blocks()):
-            _put_in_order(block)
+        if not allow_implicit_module and module not in self._op_starts:
+            self.raise_error(
+                "builtin.module operation expected", self.span_of(next(iter(module.ops)))
+            )
+        if self._first_uses:
+            with self._refusing_invalid_ir():
+                put_in_order(module)
         migrate(module)
         return module
+
+    def verify(self, module: ModuleOp) -> None:
+        try:
+            verify_module(module)
+        except OpError as error:
+            raise _invalid(str(error), self.span_of(error.op)) from None
+
+    def span_of(self, op: Operation) -> Span[str] | None:
+        """Where the op's name starts, which is where MLIR points, if this parser made the op."""
+        if (start := self._op_starts.get(op)) is None:
+            return None
+        return self._name_after(start)
+
+    def _name_after(self, start: int) -> Span[str]:
+        text = self._own_lexer.input
+        at = results.end() if (results := _RESULTS.match(text.content, start)) else start
+        return Span(at, at, text)
+
+    @contextmanager
+    def _refusing_invalid_ir(self) -> Generator[None]:
+        try:
+            yield
+        except RecursionError:
+            raise InvalidText("the IR is nested too deeply") from None
+        except OpError as error:
+            raise _invalid(str(error), self.span_of(error.op)) from None
+        except _BAD_VALUES as error:
+            raise _invalid(f"the IR is not valid: {error}", self._name_after(self.pos)) from error
+
+    def parse_operation(self) -> Operation:
+        start = self.pos
+        try:
+            op = super().parse_operation()
+        except _BAD_VALUES as error:
+            raise _invalid(f"the IR is not valid: {error}", self._name_after(start)) from error
+        self._op_starts[op] = start
+        return op
 
     def resolve_operand(self, operand: UnresolvedOperand, type: Attribute) -> SSAValue:
         if operand.operand_name not in self.ssa_values:
@@ -117,27 +179,5 @@ class _Parser(Parser):
         return type
 
 
-def _put_in_order(block: Block) -> None:
-    """All ops are pure, so only the terminator's place means anything."""
-    ops = list(block.ops)[:-1]
-    positions: dict[Operation | Block, int] = {op: position for position, op in enumerate(ops)}
-    ordered = topologically_sorted(
-        ops, lambda op: (positions[x.owner] for x in op.operands if x.owner in positions), describe
-    )
-    if ordered != ops and (terminator := block.last_op) is not None:
-        block.insert_ops_before([block.detach_op(op) for op in ordered], terminator)
-
-
-def new_parser(context: Context, text: str, file: str) -> Parser:
-    return _Parser(context, text, file)
-
-
-@contextmanager
-def refusing_invalid_ir() -> Generator[None]:
-    """What the parser raises, besides a `ParseError`, for text that is at fault."""
-    try:
-        yield
-    except RecursionError:
-        raise DescantError("the IR is nested too deeply") from None
-    except (VerifyException, ValueError, OverflowError) as error:
-        raise DescantError(f"the IR is not valid: {error}") from None
+def new_parser(context: Context, text: str, file: str) -> IRParser:
+    return IRParser(context, text, file)

@@ -1,5 +1,7 @@
 """Checking a module before anything relies on it."""
 
+from typing import Self
+
 from xdsl.dialects.builtin import IntegerAttr, ModuleOp
 from xdsl.ir import Operation
 from xdsl.utils.exceptions import VerifyException
@@ -9,19 +11,61 @@ from descant.ir.signature import IR_VERSION, VERSION_KEY
 from descant.support.errors import DescantError, check_version
 
 
+class OpError(DescantError):
+    """A fault of one op, which whoever parsed that op can point to in the text."""
+
+    op: Operation
+
+    @classmethod
+    def at(cls, op: Operation, message: object) -> Self:
+        error = cls(str(message))
+        error.op = op
+        return error
+
+    def __reduce__(self) -> tuple[type[DescantError], tuple[str]]:
+        # Another process has no use for the op, which would take its whole module along.
+        return DescantError, (str(self),)
+
+
 def verify_module(module: ModuleOp) -> None:
     """xDSL's verification, and what it leaves out: the format version, and order in a block."""
-    if (version := module.attributes.get(VERSION_KEY)) is not None:
-        number = version.value.data if isinstance(version, IntegerAttr) else str(version)
-        check_version(number, IR_VERSION, "Descant's IR")
-    try:
-        module.verify()
-    except VerifyException as error:
-        raise DescantError(str(error)) from None
+    _check_ir_version(module)
+    if _fault_in(module) is not None:
+        # xDSL's error does not say which op it is about: that is the first one to fail alone.
+        for op in module.walk(region_first=True):
+            if (fault := _fault_in(op)) is not None:
+                raise OpError.at(op, fault)
     seen: set[Operation] = set()
     for op in module.walk():
         for operand in op.operands:
             owner = operand.owner
-            if isinstance(owner, Operation) and owner.parent is op.parent and owner not in seen:
-                raise DescantError(f"{describe(op)}: it uses {describe(owner)} before that is made")
+            if isinstance(owner, Operation) and owner not in seen and not _may_follow(owner, op):
+                raise OpError.at(
+                    op, f"{describe(op)}: it uses {describe(owner)} before that is made"
+                )
         seen.add(op)
+
+
+def _check_ir_version(module: ModuleOp) -> None:
+    if (version := module.attributes.get(VERSION_KEY)) is not None:
+        number = version.value.data if isinstance(version, IntegerAttr) else str(version)
+        try:
+            check_version(number, IR_VERSION, "Descant's IR")
+        except DescantError as error:
+            raise OpError.at(module, error) from None
+
+
+def _fault_in(op: Operation) -> str | None:
+    try:
+        op.verify()
+    except VerifyException as error:
+        return str(error)
+    return None
+
+
+def _may_follow(maker: Operation, user: Operation) -> bool:
+    """Whether they are in different blocks of one region, whose order in the text means nothing."""
+    around: Operation | None = user
+    while around is not None and around.parent_region() is not maker.parent_region():
+        around = around.parent_op()
+    return around is not None and around.parent not in (None, maker.parent)

@@ -1,19 +1,22 @@
-"""`descant-opt`: xDSL's driver, with our readers, atomic output and short errors."""
+"""`descant-opt`: xDSL's driver, with our readers, atomic output and errors with a place."""
 
 import io
 import sys
+import traceback
+import warnings
 from argparse import ArgumentParser
-from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Generator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from difflib import get_close_matches
-from importlib.metadata import version
 from pathlib import Path
-from typing import IO
+from typing import IO, Any, cast
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.targets import get_all_targets
+from xdsl.targets.mlir import MLIRTarget
 from xdsl.utils.arg_spec import ArgSpec, parse_pipeline, parse_spec
 from xdsl.utils.exceptions import ArgSpecParseError, DiagnosticException, ParseError
+from xdsl.utils.lexer import Input
 from xdsl.xdsl_opt_main import xDSLOptMain
 
 from descant.api.loading import load
@@ -21,55 +24,64 @@ from descant.api.model import Model
 from descant.api.saving import save
 from descant.backends.tabla.driver import TablaJsonTarget
 from descant.ir.context import plugin_dialects
-from descant.ir.parser import new_parser, refusing_invalid_ir
-from descant.ir.text import read_ir_text, write_ir
+from descant.ir.parser import InvalidText, new_parser
+from descant.ir.text import Style, print_ir, read_ir_text, stream_ir, write_ir
 from descant.ir.verification import verify_module
 from descant.passes.registry import PASSES, users_passes
-from descant.support.errors import DescantError, blaming
+from descant.support.errors import DescantError, DescantWarning, blaming
 from descant.support.files import as_text, reading_text, writing
 from descant.support.user_code import faults_in
 from descant.tools.bindings import parse_shapes, parse_sizes
-from descant.tools.console import command_line
-from descant.tools.plugins import LOAD_HELP, load_plugin_files
+from descant.tools.console import DIFFERENCE, command_line
+from descant.tools.driver.arguments import add_arguments
+from descant.tools.driver.diagnostics import Diagnostic, Failure, SourceMap
+from descant.tools.driver.expectations import mismatches, read_expectations
+from descant.tools.driver.pass_runner import PassRunner
+from descant.tools.plugins import load_plugin_files
 
 _SEPARATOR = "// -----"
 _OTHER_MODELS = (".onnx", ".srdfg", ".zip", ".py")
 """IR text must not go under such a name, where it could replace the source."""
 
+Chunk = ModuleOp | Input[str]
+"""A model that another reader made, or one part of the IR text."""
+
 
 class DescantOpt(xDSLOptMain):
-    version_format = f"descant-opt {version('descant')}, on xDSL {{xdsl_version}}"
-
     def __init__(self, arguments: Sequence[str] | None = None):
         try:
-            super().__init__("Descant's pass driver. It reads .mlir, .onnx and .json.", arguments)
-            if self.args.target == "mlir" and (self.args.output_file or "").lower().endswith(
-                ".json"
-            ):
-                self.args.target = TablaJsonTarget.name
-            target = parse_spec(self.args.target)
-            is_json = target.name == TablaJsonTarget.name
+            description = "Descant's pass driver. It reads .mlir, .onnx, .json, .srdfg and .py."
+            super().__init__(description, arguments)
+            args = self.args
+            if args.target == "mlir" and (args.output_file or "").lower().endswith(".json"):
+                args.target = TablaJsonTarget.name
+            target = parse_spec(args.target)
+            is_json, self.writes_ir = target.name == TablaJsonTarget.name, target.name == "mlir"
             self.json = TablaJsonTarget.from_spec(target) if is_json else None
+            mlir = MLIRTarget.from_spec(target) if self.writes_ir else MLIRTarget()
         except (ValueError, ArgSpecParseError) as error:
             raise DescantError(str(error)) from None
+        self.style = Style(
+            generic=args.print_op_generic or mlir.print_generic_format,
+            locations=args.print_debuginfo or mlir.print_debuginfo,
+            properties_as_attributes=args.print_no_properties
+            or mlir.print_properties_as_attributes,
+            colored=args.syntax_highlight or mlir.syntax_highlight,
+        )
+        self.runner = PassRunner(
+            self.ctx,
+            self.style,
+            verify=not args.disable_verify,
+            print_after_all=args.print_ir_after_all,
+            print_between=args.print_between_passes,
+            print_times=args.time_passes,
+            print_statistics=args.pass_statistics,
+        )
+        self._sources = SourceMap(ModuleOp([]))
+        """Of the chunk that is being transformed."""
 
     def register_all_arguments(self, arg_parser: ArgumentParser) -> None:
-        super().register_all_arguments(arg_parser)
-        arg_parser.epilog = "Example: descant-opt model.onnx -p convert-graph-to-dataflow,cse"
-        arg_parser.add_argument(
-            "--load",
-            action="append",
-            default=[],
-            metavar="FILE.py",
-            help=LOAD_HELP,
-        )
-        for name, example, what in (
-            ("shape", "8x784", "The shape of an ONNX input whose sizes are symbolic"),
-            ("size", "784", "The value of a parameter of a .py or .srdfg program"),
-        ):
-            arg_parser.add_argument(
-                f"--{name}", action="append", default=[], metavar=f"NAME={example}", help=what
-            )
+        add_arguments(arg_parser, PASSES, self.available_targets)
 
     def register_all_targets(self) -> None:
         """xDSL's other targets print dialects that no model of ours holds."""
@@ -103,89 +115,137 @@ class DescantOpt(xDSLOptMain):
         output: str | None = self.args.output_file if self.args.output_file != "-" else None
         with blaming(source):
             chunks = self._chunks(source)
-            is_ir_file = output is not None and self.args.target == "mlir"
+            # No weights file can lie beside a pipe or a device.
+            is_stream = output is None or (Path(output).exists() and not Path(output).is_file())
+            is_ir_file = output is not None and self.writes_ir
+            is_testing = self.args.verify_diagnostics or self.args.parsing_diagnostics
             if is_ir_file and Path(output or "").suffix.lower() in _OTHER_MODELS:
                 if len(chunks) > 1:
                     raise DescantError("several modules can be written only as IR text")
-                save(Model(self._transform(*chunks[0]), source), output or "", optimize=0)
-                return
-            if is_ir_file and len(chunks) == 1 and not self._expects_diagnostics():
-                generic, locations = self.args.print_op_generic, self.args.print_debuginfo
-                module = self._transform(*chunks[0])
-                write_ir(module, output or "", generic=generic, locations=locations)
-                return
-            with nullcontext(sys.stdout.buffer) if output is None else writing(output) as stream:
-                for position, (chunk, offset) in enumerate(chunks):
-                    stream.write(f"{_SEPARATOR}\n".encode() if position else b"")
-                    self._emit(chunk, offset, stream)
-                    stream.flush()
+                with self._transformed(chunks[0]) as module:
+                    save(Model(module, source), output or "", optimize=0)
+            elif is_ir_file and len(chunks) == 1 and not is_testing and not is_stream:
+                with self._transformed(chunks[0]) as module:
+                    write_ir(module, output or "", self.style, [*self.ctx.loaded_dialects])
+            else:
+                with (
+                    nullcontext(sys.stdout.buffer) if output is None else writing(output) as stream
+                ):
+                    self._emit_all(chunks, stream)
 
-    def _expects_diagnostics(self) -> bool:
-        return self.args.verify_diagnostics or self.args.parsing_diagnostics
-
-    def _chunks(self, source: str | None) -> list[tuple[ModuleOp | str, int]]:
-        """Each module or its text, with the line at which it starts."""
+    def _chunks(self, source: str | None) -> list[Chunk]:
         if self.args.frontend not in (None, "mlir"):
             raise DescantError("-f takes only mlir; other formats go by their suffix")
         if source is not None and Path(source).suffix.lower() != ".mlir" and not self.args.frontend:
             shapes, sizes = parse_shapes(self.args.shape), parse_sizes(self.args.size)
-            return [(load(source, shapes, sizes=sizes).module, 0)]
+            return [load(source, shapes, sizes=sizes).module]
         if self.args.shape or self.args.size:
             raise DescantError("IR has its shapes already, and takes no --shape or --size")
         with _standard_input() if source is None else reading_text(source) as stream:
             text = read_ir_text(stream)
-        chunks: list[tuple[ModuleOp | str, int]] = []
+        if not text and not self.args.parsing_diagnostics:
+            raise DescantError("the input is empty")
+        chunks: list[Chunk] = []
         line = 0
         for part in text.split(_SEPARATOR) if self.args.split_input_file else [text]:
-            chunks.append((part, line))
+            # Blank lines in front give errors the line numbers of the whole file.
+            chunks.append(Input("\n" * line + part, source or "stdin"))
             line += part.count("\n")
         return chunks
 
-    def _transform(self, chunk: ModuleOp | str, offset: int) -> ModuleOp:
-        try:
-            # Blank lines in front give errors the line numbers of the whole file.
-            if isinstance(chunk, str):
-                with refusing_invalid_ir():
-                    parser = new_parser(self.ctx, "\n" * offset + chunk, self.get_input_name())
-                    module = parser.parse_module(not self.args.no_implicit_module)
-            else:
-                module = chunk
-            if not self.args.disable_verify:
-                verify_module(module)
-            with faults_in(*self.args.load):
-                self.apply_passes(module)
-        except ParseError as error:
-            raise _SyntaxError(str(error).rstrip()) from None
-        except DescantError:
-            raise
-        except DiagnosticException as error:
-            raise DescantError(str(error)) from None
-        except RecursionError:
-            raise DescantError("the IR is nested too deeply") from None
-        sys.stdout.flush()
+    def _parse(self, chunk: Chunk) -> ModuleOp:
+        self._sources = SourceMap(chunk if isinstance(chunk, ModuleOp) else ModuleOp([]))
+        if isinstance(chunk, ModuleOp):
+            if self.runner.verify:
+                verify_module(chunk)
+            return chunk
+        parser = new_parser(self.ctx, chunk.content, chunk.name)
+        module = parser.parse_module(not self.args.no_implicit_module)
+        if self.runner.verify:
+            parser.verify(module)
+        self._sources = SourceMap(module, parser)
         return module
 
-    def _emit(self, chunk: ModuleOp | str, offset: int, stream: IO[bytes]) -> None:
+    @contextmanager
+    def _transformed(self, chunk: Chunk) -> Generator[ModuleOp]:
+        """The module after the passes. Errors, also in writing it, get their place in the text."""
         try:
-            module = self._transform(chunk, offset)
-            if self.json is None:
-                stream.write(self.output_resulting_program(module).encode())
-            else:
+            module = self._parse(chunk)
+            with faults_in(*self.args.load):
+                self.runner.run(self.pipeline.passes, module)
+            sys.stdout.flush()
+            yield module
+        except (ParseError, InvalidText) as error:
+            raise Failure.in_text(error) from None
+        except DiagnosticException as error:
+            raise Failure.in_passes(error, self._sources.of_error(error)) from None
+        except RecursionError:
+            raise Failure.in_text(InvalidText("the IR is nested too deeply")) from None
+
+    def _emit(self, chunk: Chunk, stream: IO[bytes]) -> None:
+        with self._transformed(chunk) as module:
+            dialects = [*self.ctx.loaded_dialects]
+            if self.json is not None:
                 self.json.write(module, stream)
-        except DescantError as error:
-            is_syntax = isinstance(error, _SyntaxError)
-            if not (self.args.parsing_diagnostics if is_syntax else self.args.verify_diagnostics):
+            elif not self.writes_ir:
+                stream.write(self.output_resulting_program(module).encode())
+            elif self.args.elide_weights or self.style.colored or stream.isatty():
+                stream.write(print_ir(module, self.style, dialects).encode())
+            else:
+                stream_ir(module, stream, self.style, dialects)
+
+    def _emit_all(self, chunks: Sequence[Chunk], stream: IO[bytes]) -> None:
+        expectations = [
+            read_expectations(x) if self.args.verify_diagnostics and isinstance(x, Input) else []
+            for x in chunks
+        ]
+        is_checked, has_failed = any(expectations), False
+        for position, (chunk, expected) in enumerate(zip(chunks, expectations, strict=True)):
+            stream.write(f"{_SEPARATOR}\n".encode() if position else b"")
+            stream.flush()
+            if not is_checked:
+                self._emit_or_print_error(chunk, stream)
+                continue
+            diagnostics = self._emit_and_collect(chunk, stream)
+            for message in mismatches(self.get_input_name(), expected, diagnostics):
+                print(f"error: {message}", file=sys.stderr)
+                has_failed = True
+        stream.flush()
+        if has_failed:
+            sys.exit(DIFFERENCE)
+
+    def _emit_or_print_error(self, chunk: Chunk, stream: IO[bytes]) -> None:
+        """For tests that look for the message with FileCheck, as xDSL's do."""
+        try:
+            self._emit(chunk, stream)
+        except Failure as failure:
+            args = self.args
+            if not (args.parsing_diagnostics if failure.is_syntax else args.verify_diagnostics):
                 raise
-            print(error, flush=True)
+            print(failure.plain, flush=True)
+
+    def _emit_and_collect(self, chunk: Chunk, stream: IO[bytes]) -> list[Diagnostic]:
+        found: list[Diagnostic] = []
+        show = warnings.showwarning
+
+        def collect(message: Warning | str, category: type[Warning], *rest: Any) -> None:
+            if not issubclass(category, DescantWarning):
+                return show(message, category, *rest)
+            frames = (frame for frame, _ in traceback.walk_stack(None))
+            found.extend(self._sources.of_message("warning", str(message), frames))
+            return None
+
+        with warnings.catch_warnings(action="always", category=DescantWarning):
+            warnings.showwarning = collect
+            try:
+                self._emit(chunk, stream)
+            except Failure as failure:
+                found += failure.diagnostics
+        return found
 
 
 def _standard_input() -> AbstractContextManager[IO[str]]:
-    # A copy, so that closing the text does not close the process's own stream.
-    return as_text(io.BufferedReader(io.BytesIO(sys.stdin.buffer.read())))
-
-
-class _SyntaxError(DescantError):
-    names_file = True
+    return as_text(io.BufferedReader(cast(io.RawIOBase, sys.stdin.buffer)))
 
 
 def main() -> None:
