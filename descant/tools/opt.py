@@ -35,7 +35,7 @@ from descant.tools.bindings import parse_shapes, parse_sizes
 from descant.tools.console import DIFFERENCE, command_line
 from descant.tools.driver.arguments import add_arguments
 from descant.tools.driver.diagnostics import Diagnostic, Failure, SourceMap
-from descant.tools.driver.expectations import mismatches, read_expectations
+from descant.tools.driver.expectations import Expectation, mismatches, read_expectations
 from descant.tools.driver.pass_runner import PassRunner
 from descant.tools.plugins import load_plugin_files
 
@@ -122,6 +122,8 @@ class DescantOpt(xDSLOptMain):
             if is_ir_file and Path(output or "").suffix.lower() in _OTHER_MODELS:
                 if len(chunks) > 1:
                     raise DescantError("several modules can be written only as IR text")
+                if self._expectations(chunks[0]):
+                    raise DescantError("expected diagnostics can be checked only with text output")
                 with self._transformed(chunks[0]) as module:
                     save(Model(module, source), output or "", optimize=0)
             elif is_ir_file and len(chunks) == 1 and not is_testing and not is_stream:
@@ -194,11 +196,13 @@ class DescantOpt(xDSLOptMain):
             else:
                 stream_ir(module, stream, self.style, dialects)
 
+    def _expectations(self, chunk: Chunk) -> list[Expectation]:
+        if isinstance(chunk, ModuleOp) or not self.args.verify_diagnostics:
+            return []
+        return read_expectations(chunk)
+
     def _emit_all(self, chunks: Sequence[Chunk], stream: IO[bytes]) -> None:
-        expectations = [
-            read_expectations(x) if self.args.verify_diagnostics and isinstance(x, Input) else []
-            for x in chunks
-        ]
+        expectations = [self._expectations(chunk) for chunk in chunks]
         is_checked, has_failed = any(expectations), False
         for position, (chunk, expected) in enumerate(zip(chunks, expectations, strict=True)):
             stream.write(f"{_SEPARATOR}\n".encode() if position else b"")

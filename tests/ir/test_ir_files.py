@@ -1,5 +1,9 @@
+import pickle
+import re
+
 import numpy as np
 import pytest
+import safetensors.numpy
 from onnx import numpy_helper
 from support.levels import assert_same, random_inputs, through_file
 from support.oracles import parse_onnx
@@ -117,3 +121,36 @@ def test_results_do_not_replace_weights(cli, tmp_path):
     np.savez("x.npz", x=np.ones((1, 20)))
     assert cli("run", "m.mlir", "--inputs", "x.npz", "-o", "m.safetensors").exit_code == 2
     assert cli("run", "m.mlir", "--inputs", "x.npz").exit_code == 0
+
+
+def test_an_unpickled_weight_is_saved_as_its_own_type(tmp_path):
+    weights = pickle.loads(pickle.dumps(np.arange(100, dtype=np.float32)))
+    model = layer(10)
+    (constant,) = (op for op in model.module.walk() if op.name == "graph.constant")
+    constant.value = ArrayData.of(weights.reshape(10, 10))
+    descant.save(model, tmp_path / "m.mlir")
+    ((key, stored),) = safetensors.numpy.load_file(tmp_path / "m.safetensors").items()
+    assert stored.dtype == np.float32
+
+    # As it was once saved, and then with other bits under the same key.
+    def rewrite(bits):
+        data = encode_safetensors({key: bits}, {"descant.weights": "1"})
+        (tmp_path / "new").write_bytes(data)
+        (tmp_path / "new").replace(tmp_path / "m.safetensors")
+        return descant.load(tmp_path / "m.mlir")
+
+    run = descant.compile(rewrite(stored.view(np.uint32)), "interpreter")
+    assert run({"x": np.eye(1, 10)})["y"].tolist() == [list(range(10))]
+    with pytest.raises(descant.DescantError, match="holds uint32"):
+        rewrite(stored.astype(np.uint32))
+
+
+def test_unknown_locations_are_not_saved(tmp_path):
+    (tmp_path / "m.mlir").write_text("""
+        func.func @f(%x: tensor<f32>) -> tensor<f32> {
+          %a = graph.neg %x : (tensor<f32>) -> tensor<f32> loc("a.py":3:1)
+          %b = graph.abs %a : (tensor<f32>) -> tensor<f32> loc(unknown)
+          func.return %b : tensor<f32>
+        }""")
+    descant.save(descant.load(tmp_path / "m.mlir"), tmp_path / "m.mlir")
+    assert re.findall(r"loc\(.*", (tmp_path / "m.mlir").read_text()) == ['loc("a.py":3:1)']

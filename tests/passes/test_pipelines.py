@@ -7,7 +7,7 @@ from support.random_graphs import RandomGraph
 
 import descant
 from descant.ir.context import new_context
-from descant.ir.text import read_ir, write_ir
+from descant.ir.text import Style, read_ir, write_ir
 from descant.passes import apply_passes
 from descant.passes.checking import pass_instances
 from descant.passes.pipelines import after_passes
@@ -24,7 +24,7 @@ PIPELINES = [
 
 def text_of(module, path):
     """The key of a large weight is a digest of its contents, so the text covers those too."""
-    write_ir(module, path, locations=False)
+    write_ir(module, path, Style())
     return path.read_text("utf-8")
 
 

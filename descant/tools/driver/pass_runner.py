@@ -30,7 +30,7 @@ class PassRunner:
         previous: ModulePass | None = None
         for each in flattened(passes, module):
             if self.print_between and previous is not None:
-                print(f"IR after {previous.name}:\n{module}\n\n\n")
+                print(f"IR after {previous.name}:\n{module!s}\n\n\n")
             self._run_one(previous := each, module)
 
     def _run_one(self, each: ModulePass, module: ModuleOp) -> None:
