@@ -2,9 +2,10 @@
 
 void run(ptr bases, ptr steps, i64 first, i64 last, ptr scratch, ptr counters)
 
-A step is four numbers: its kernel, its buffers, its items, and the shares that those are cut into.
-It has two counters: of the shares that are taken, and that are done. Any thread takes any share, so
-none ever waits for a thread that has not started.
+A step is four numbers: the addresses of its kernel and of its table of buffers, its number of work
+items, and the number of shares that those are divided into. Two atomic counters for each step count
+the shares that are taken and the shares that are done. Any thread may take any share, so none ever
+waits for a thread that has not started. With null `counters`, the caller does all the work.
 """
 
 import os
@@ -13,7 +14,7 @@ from descant.backends.cpu.llvm import Function, Index, Value, index
 
 PARAMETERS = "ptr %bases, ptr %steps, i64 %first, i64 %last, ptr %scratch, ptr %counters"
 COUNTERS_PER_STEP = 16
-"""Each of the two has a cache line."""
+"""In 64-bit words, so that each of the two counters has a cache line to itself."""
 
 _SPINS = 4096
 

@@ -1,4 +1,4 @@
-"""From a scheduled function to its steps, and the LLVM module that has their kernels."""
+"""Turns a scheduled function into a list of steps, and an LLVM module with their kernels."""
 
 from dataclasses import dataclass
 
@@ -11,6 +11,7 @@ from descant.backends.cpu.kernel import Kernel
 from descant.backends.cpu.loops import Loops
 from descant.backends.cpu.products import Tiles
 from descant.backends.cpu.sequential import SparseSums, emit_cumulative
+from descant.backends.cpu.top_k import TopK
 from descant.dialects import graph
 from descant.dialects.cpu import schedule
 from descant.dialects.cpu.targets import Target
@@ -34,6 +35,8 @@ def _kernel_of(op: Operation, target: Target) -> Kernel:
         emit_cumulative(k, op)
     elif isinstance(op, graph.SparseLengthsSumOp):
         SparseSums(k, op).emit()
+    elif isinstance(op, graph.TopKOp):
+        TopK(k, op).emit()
     else:
         assert isinstance(op, IndexedOp)
         expression = Expression(op)

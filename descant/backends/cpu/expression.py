@@ -125,7 +125,7 @@ class Expression:
         self.extents, point = list(shape), loop_point(shape)
         self.order = [n for n, size in enumerate(shape) if size != 1]
         self.row: int | None = None
-        """The loop that reductions run along too, as in a softmax."""
+        """The last loop, if fused reductions run along it too, as in a softmax."""
         self._last = len(shape) - 1
         self._nodes: dict[tuple[SSAValue, Point], Scalar] = {}
         if isinstance(root, WriteOp):
@@ -195,7 +195,7 @@ class Expression:
         )
 
     def merge_loops(self) -> None:
-        """Make one loop of two that step through all buffers as one would."""
+        """Collapse two nested loops into one wherever all their accesses are contiguous."""
         nodes = [*self.value.walk(seen := set[Scalar]()), *self.destination.walk(seen)]
         accesses = [node.strides for node in nodes if isinstance(node, Access)]
         for nest in (self.order, *(node.over for node in nodes if isinstance(node, Reduce))):

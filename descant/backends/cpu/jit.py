@@ -1,4 +1,4 @@
-"""From LLVM IR to code in memory, by way of a cache on disk."""
+"""Compiles LLVM IR to machine code in memory, with a cache of object files on disk."""
 
 import hashlib
 import os
@@ -75,7 +75,7 @@ def _cached(path: Path) -> bytes | None:
 
 
 def _store(path: Path, code: bytes) -> None:
-    """A cache that cannot be written only costs time. The entries used longest ago make room."""
+    """A cache that cannot be written only costs time. The least recently used entries go."""
     with suppress(OSError, DescantError):
         path.parent.mkdir(0o700, parents=True, exist_ok=True)
         with writing(path) as stream:

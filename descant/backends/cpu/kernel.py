@@ -1,4 +1,4 @@
-"""What every kernel has: its buffers, room to work in, a share of the items, and a way to fail.
+"""What every kernel has: buffers, scratch memory, a range of work items, and run-time checks.
 
 void kernel(ptr bases, ptr buffers, ptr scratch, i64 begin, i64 end)
 
@@ -21,7 +21,8 @@ PARAMETERS = "ptr %bases, ptr %buffers, ptr %scratch, i64 %begin, i64 %end"
 BEGIN, END = Value("%begin", "i64"), Value("%end", "i64")
 
 ABSOLUTE, ARENA, FAULT, FIRST_ARGUMENT = range(4)
-"""The bases. A fault is the address of the kernel's `buffers`, a check's number, and a value."""
+"""Positions in `bases`. A failed check writes three numbers at FAULT: the address of the kernel's
+`buffers`, the number of the check, and the offending value."""
 
 
 class Kernel(Numbers):
@@ -51,7 +52,7 @@ class Kernel(Numbers):
         return self.buffers[tensor]
 
     def scratch(self, size: int) -> Value:
-        """Some bytes that are this thread's own."""
+        """Reserve some bytes of the thread's scratch memory."""
         start, self.scratch_size = self.scratch_size, self.scratch_size + -(-size // 64) * 64
         return self.offset(Value("%scratch", "ptr"), "i8", start)
 

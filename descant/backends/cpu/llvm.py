@@ -60,6 +60,10 @@ def index(value: Index) -> Value:
     return constant(value, "i64") if isinstance(value, int) else value
 
 
+def _phi(a: Value, from_a: str, b: Value, from_b: str) -> str:
+    return f"phi {a.type} [{a.name}, %{from_a}], [{b.name}, %{from_b}]"
+
+
 class Function:
     """The body of a function, and the declarations that it needs."""
 
@@ -137,6 +141,11 @@ class Function:
     def select(self, condition: Value, on_true: Operand, on_false: Operand) -> Value:
         c, a, b = self.spread(condition, on_true, on_false)
         return self.emit(f"select {c}, {a}, {b}", a.element, a.lanes)
+
+    def select_unpredictably(self, condition: Value, on_true: Value, on_false: Value) -> Value:
+        """A `select` that LLVM must not turn into a branch."""
+        text = f"select {condition}, {on_true}, {on_false}, !unpredictable !{{}}"
+        return self.emit(text, *on_true[1:])
 
     def cast(self, opcode: str, x: Value, element: str) -> Value:
         if x.element == element:
@@ -271,7 +280,7 @@ class Function:
         self.do(f"br {self.compare('slt', ends[0], end)}, label %{head}, label %{after}")
 
         def merge(start: Value, finish: Value) -> str:
-            return f"phi {start.type} [{start.name}, %{before}], [{finish.name}, %{last}]"
+            return _phi(start, before, finish, last)
 
         self.lines[first:first] = [
             f"  {each.name} = {merge(*pair)}"
@@ -281,3 +290,20 @@ class Function:
         if is_known:
             return results
         return [self.emit(merge(a, b), *a[1:]) for a, b in zip(carried, results, strict=True)]
+
+    def repeat(
+        self, body: Callable[..., tuple[Value, Sequence[Value]]], carried: Sequence[Value]
+    ) -> Sequence[Value]:
+        """A do-while loop. `body(*carried)` returns whether to go on, and what to carry on."""
+        head, after, before = self.fresh("b"), self.fresh("b"), self._block
+        self.do(f"br label %{head}")
+        self.start(head)
+        first, inside = len(self.lines), [Value(self.fresh(), *each[1:]) for each in carried]
+        goes_on, results = body(*inside)
+        self.do(f"br {goes_on}, label %{head}, label %{after}")
+        self.lines[first:first] = [
+            f"  {each.name} = {_phi(start, before, finish, self._block)}"
+            for each, start, finish in zip(inside, carried, results, strict=True)
+        ]
+        self.start(after)
+        return results

@@ -15,7 +15,7 @@ from descant.ir.quantized import NAN_IS_NOT_QUANTIZED
 from descant.support.arrays import DType, highest, lowest
 
 _CHAINS = 4
-"""Vectors that a reduction keeps apart, so that no addition waits for the one before."""
+"""Independent accumulators of a reduction, so that no addition waits for the one before."""
 MOST_SINGLE_TERMS = 1 << 13
 """A longer sum of floats is kept in doubles, which is as accurate as numpy's pairwise one."""
 _MOST_UNROLLED = 3
@@ -45,7 +45,7 @@ class Loops:
     def __init__(self, kernel: Kernel, expression: Expression):
         self.k, self.expression, self.extents = kernel, expression, expression.extents
         self._rows: dict[Scalar, Value] = {}
-        """Costly values along the row, which a reduction has kept."""
+        """Costly values that a reduction along the row has saved in scratch memory, for reuse."""
 
     def value(self, node: Scalar, place: Place) -> Value:
         """A scalar, unless the node changes along the lanes."""
@@ -97,7 +97,7 @@ class Loops:
     def hoist(
         self, node: Scalar, place: Place, inner: Sequence[int], seen: set[Scalar] | None = None
     ) -> None:
-        """Compute now what does not change in the loops that are about to be opened."""
+        """Loop-invariant code motion: compute now what does not change in the `inner` loops."""
         seen = set() if seen is None else seen
         if node.loops.isdisjoint(inner) and node.loops <= place.indices.keys():
             self.value(node, place)
@@ -114,7 +114,7 @@ class Loops:
         )
 
     def _sums_in_vectors(self, node: Reduce) -> bool:
-        """Whether lanes are better spent on its own terms than on several of its results."""
+        """Whether to vectorise a reduction along its terms, rather than across its results."""
         if node.combiner not in _FUNCTION_OF or not node.over:
             return False
         last = node.over[-1]

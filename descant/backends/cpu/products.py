@@ -1,4 +1,4 @@
-"""Matrix products and convolutions, a tile of registers at a time.
+"""Matrix multiplications and convolutions, computed a tile of registers at a time.
 
 One number of the first operand is broadcast against a few vectors of the second. The first is read
 where it lies, by any strides, so a convolution needs no copy of its windows.
@@ -18,7 +18,7 @@ from descant.ir.types import size_of
 
 _UNROLL = 4
 _BLOCK_BYTES = 256 << 10
-"""Of the first operand, to stay in the second cache while the panels pass by."""
+"""A block of the first operand, which stays in the L2 cache while all the panels are read."""
 _FEWEST_BLOCK_ROWS = 96
 _PREFETCH_BYTES = 4096
 _TERMS_BETWEEN_FLUSHES = 512
@@ -187,7 +187,7 @@ class Tiles:
         return nest(0, 0, 0, carried)
 
     def _pack(self, rhs: Access, place: Place) -> Value:
-        """Copy a panel of an operand that is not known ahead."""
+        """Pack a panel at run time, for an operand that is no constant."""
         k, narrow = self.k, in_register(self.lhs.dtype)
         packed, start = k.scratch(self.depth * self.panel * self.size), self._start(rhs, place)
         padded = -(-place.lanes // self.lanes) * self.lanes
@@ -304,7 +304,7 @@ class Tiles:
     def _in_doubles(
         self, zeros: Sequence[Value], add_up: Callable[[Step], Sequence[Value]]
     ) -> list[Value]:
-        """Move a long sum out of its floats now and then, before it swallows its terms."""
+        """Flush a long sum into doubles now and then, before rounding loses its small terms."""
         k, lanes = self.k, self.lanes
         kept = k.scratch(len(zeros) * lanes * 8)
 
@@ -349,7 +349,7 @@ class Tiles:
 
 
 def dot_product(k: Kernel, total: Value, lhs: Value, rhs: Value) -> Value:
-    """Unsigned by signed bytes in fours, or words in pairs. LLVM finds neither from plain IR."""
+    """Dot products of four bytes or two words in each lane, which LLVM needs intrinsics for."""
     if k.target.name == "avx2":
         return k.add(total, k.call("llvm.x86.avx2.pmadd.wd", [lhs, rhs], *total[1:]))
     name = "vpdpbusd" if lhs.element == "i8" else "vpdpwssd"

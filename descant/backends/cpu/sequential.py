@@ -1,4 +1,4 @@
-"""Kernels for the `graph` ops whose loops depend on what went before."""
+"""Kernels for the `graph` ops with a loop-carried dependence: running and sparse sums."""
 
 from math import prod
 
@@ -40,7 +40,7 @@ def emit_cumulative(k: Kernel, op: graph.CumulativeOp) -> None:
 
 
 class SparseSums:
-    """Each bag's sum stays in registers, while rows far ahead are fetched."""
+    """An embedding bag. Each bag's sum stays in registers, while later rows are prefetched."""
 
     def __init__(self, kernel: Kernel, op: graph.SparseLengthsSumOp):
         self.k, self.op = kernel, op

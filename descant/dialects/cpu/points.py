@@ -1,4 +1,4 @@
-"""Which element of an op a kernel's loops are at."""
+"""Linear forms that say which element of a fused op each iteration of a kernel computes."""
 
 from collections.abc import Sequence
 from math import prod

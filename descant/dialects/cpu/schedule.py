@@ -21,7 +21,7 @@ from descant.dialects import dataflow, graph, quant
 from descant.dialects.cpu.contract import ContractOp
 from descant.ir.indexed_op import IndexedOp
 from descant.ir.subscripts import linear_form
-from descant.ir.types import quantization_of, shape_of, storage_of
+from descant.ir.types import quantization_of, shape_of, size_of, storage_of
 from descant.support.arrays import DType, Shape, kind_of
 from descant.support.errors import DescantError
 
@@ -29,9 +29,17 @@ KEYS = FUSED, INNERMOST, OFFSET, ARENA = "cpu.fused", "cpu.innermost", "cpu.offs
 ALIGNMENT = 64
 """Of each buffer in the arena, in bytes."""
 
+WITH_OWN_KERNEL = graph.CumulativeOp, graph.SparseLengthsSumOp, graph.TopKOp
+"""The `graph` ops that are compiled whole, since index notation has no good form for them."""
+
 
 def number_on(op: Operation, key: str) -> int | None:
     return found.value.data if isinstance(found := op.attributes.get(key), IntegerAttr) else None
+
+
+def buffer_size(value: SSAValue) -> int:
+    """In bytes."""
+    return size_of(value) * storage_of(value).itemsize
 
 
 def offsets_of(op: Operation) -> list[int | None]:
@@ -83,18 +91,21 @@ def has_arithmetic(dtype: DType) -> bool:
     return kind_of(dtype) != "f" or dtype.itemsize > 1
 
 
+def _is_plain(op: Operation) -> bool:
+    return all(has_arithmetic(storage_of(x)) for x in (*op.operands, *op.results))
+
+
 def is_compiled(op: Operation) -> bool:
     """Whether there is a kernel for the op. The interpreter runs the others."""
-    is_plain = all(has_arithmetic(storage_of(x)) for x in (*op.operands, *op.results))
-    if isinstance(op, graph.CumulativeOp | graph.SparseLengthsSumOp):
-        return is_plain and quantization_of(op.result) is None
+    if isinstance(op, WITH_OWN_KERNEL):
+        return _is_plain(op) and not any(map(quantization_of, op.results))
     if not isinstance(op, dataflow.TermOp | dataflow.WriteOp):
         return isinstance(op, ContractOp)
     function = op.function if isinstance(op, dataflow.TermOp) else None
     return all(
         linear_form(each) for map in op.maps for each in map.data.results if each.used_dims()
     ) and (
-        is_plain
+        _is_plain(op)
         or op.only_moves()
         or (function in ("select", "bitcast") and isinstance(op, dataflow.MapOp))
     )

@@ -22,7 +22,7 @@ class Target:
     """How many narrow integers it multiplies and adds in each lane: 4 bytes, or 2 words."""
 
     def tile(self, rows: int, columns: int, spare: int) -> tuple[int, int]:
-        """The rows and columns of a product to keep in registers, of which `spare` stay free."""
+        """The rows and columns of the best register tile that leaves `spare` registers free."""
 
         def cycles(height: int, vectors: int) -> float:
             # Two multiplications and two loads start in a cycle, and one takes four to finish.

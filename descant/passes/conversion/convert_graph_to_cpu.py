@@ -1,4 +1,4 @@
-"""Lower to index notation, but keep whole what the CPU has a better way for."""
+"""Lower to index notation, except the ops that have their own CPU kernel or are interpreted."""
 
 from dataclasses import dataclass, replace
 
@@ -37,7 +37,7 @@ def refuse_nan(op: quant.QuantizeOp, builder: Builder) -> Replacement:
 
 @pattern
 def rescale_in_doubles(op: quant.RescaleOp, builder: Builder) -> Replacement:
-    """Exact, where all that does not saturate has at most 29 bits beside the factor's 24."""
+    """A double's 53 bits hold the exact product of a 29-bit integer and a float32 factor."""
     source, target, factor = uniform_of(op.input), uniform_of(op.result), op.factor()
     steps = min(source.reach, target.reach / factor.min() + 1)
     if max(source.storage.itemsize, target.storage.itemsize) > 4 or steps >= 2**29:
@@ -63,7 +63,7 @@ def add_without_saturating(op: graph.AddOp, builder: Builder) -> Replacement:
 
 @pattern
 def pool_over_padding(op: graph.MaxPoolOp, builder: Builder) -> Replacement:
-    """Copies of the edge, which TABLA needs, would take a gather for each axis."""
+    """Pad with the lowest number. TABLA's way, repeating the edge, takes a gather for each axis."""
     return op.padded_windows(Tensor(builder, op.input)).max(range(-len(op.window.kernel), 0))
 
 

@@ -1,4 +1,4 @@
-"""Turn sums of products into tiled contractions, with their weights in the order of the tiles."""
+"""Turn sums of products into tiled contractions, and pack their weights in the tiles' order."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -48,7 +48,7 @@ class _Plan:
         return prod(self.op.shape) // prod(self.op.shape[n] for n in (*self.batch, self.column))
 
     def cost(self, target: Target) -> float:
-        """In cycles for each product."""
+        """The estimated cycles for each scalar multiplication."""
         columns = self.op.shape[self.column]
         multiplying = -(-columns // target.lanes) / columns * max(0.5, 1 / self.rows)
         if self.weights is not None:

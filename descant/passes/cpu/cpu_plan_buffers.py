@@ -1,4 +1,4 @@
-"""Place the buffers in one arena, where each takes the room of those that are no longer read."""
+"""Place the intermediate buffers in one arena, reusing the space of those no longer read."""
 
 from dataclasses import dataclass
 
@@ -11,7 +11,6 @@ from xdsl.passes import ModulePass
 from descant.dialects.cpu import schedule
 from descant.ir.constants import ConstantBase
 from descant.ir.signature import returned_values
-from descant.ir.types import size_of, storage_of
 
 
 def _last_readers(function: FuncOp) -> dict[SSAValue, int]:
@@ -44,7 +43,7 @@ class _Arena:
         """The start, the end, and the last reader of each buffer."""
 
     def allocate(self, value: SSAValue, now: int, until: int) -> int:
-        size, offset = size_of(value) * storage_of(value).itemsize, 0
+        size, offset = schedule.buffer_size(value), 0
         self._live = sorted(entry for entry in self._live if entry[2] >= now)
         for start, end, _ in self._live:
             if offset + size <= start:

@@ -1,4 +1,4 @@
-"""Convolve rows by Winograd's F(4, 3): six products for four results, in place of twelve."""
+"""Convolve rows by Winograd's F(4, 3): six multiplications for four results, not twelve."""
 
 from math import prod
 
@@ -16,12 +16,12 @@ from descant.support.arrays import FLOAT32, Array, Shape
 
 _TAPS, _RESULTS = 3, 4
 _POINTS = np.array([0, 1, -1, 2, -0.5])
-"""Where the polynomials are evaluated, and at infinity. A number and its inverse round least."""
+"""Where the polynomials are evaluated, and at infinity. Reciprocal pairs round least."""
 _SPAN = len(_POINTS) + 1
 
 _FEWEST_CHANNELS = 32
 _FEWEST_PLACES = 128
-"""With fewer, the time goes into reading the weights, and this doubles them."""
+"""With fewer output pixels, reading the weights takes the time, and this doubles them."""
 
 
 def _evaluation(terms: int) -> Array:

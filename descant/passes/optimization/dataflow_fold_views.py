@@ -1,4 +1,4 @@
-"""Read through transposes, slices and reshapes, so that nothing is moved only to be read."""
+"""Fold transposes, slices and reshapes into the subscripts of the ops that read them."""
 
 from xdsl.ir.affine import AffineDimExpr, AffineExpr
 
@@ -49,7 +49,7 @@ def _direct(op: IndexedOp, read: Read) -> Read:
     read = Read(read.tensor, (*inner,))
     while True:
         source = read.tensor.owner
-        # A gather that is read many times, as by a product, is worth its buffer.
+        # A gather that is read many times, as by a matmul, is worth its buffer.
         is_gather = isinstance(source, MapOp) and len(source.operands) > 1 and not source.function
         further = read if is_gather else op.read_through_copies(read)
         if (further := _through_reshape(further, op.domain) or further) is read:

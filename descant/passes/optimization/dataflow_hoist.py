@@ -1,4 +1,4 @@
-"""Compute once what does not depend on an index, and repeat the result."""
+"""Loop-invariant code motion: compute once what does not depend on an index, and broadcast it."""
 
 from descant.dialects.dataflow import MapOp, ReduceOp
 from descant.ir.builder import Builder, Replacement
@@ -9,7 +9,7 @@ from descant.passes.rewriting.patterns import make_pass, pattern
 
 @pattern
 def read_through_copies(op: IndexedOp, builder: Builder) -> Replacement:
-    """A repeated result is a copy, and reading through it shows what its users can hoist."""
+    """A broadcast is a copy, and reading through it shows what its users can hoist in turn."""
     return op.canonicalize(builder)
 
 

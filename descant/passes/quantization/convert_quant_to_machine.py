@@ -1,6 +1,7 @@
-"""From quantized ops to the integer arithmetic of TABLA's hardware.
+"""Lower quantized ops to the integer arithmetic of TABLA's hardware.
 
-Each number is held without its zero point, in 32 bits, beside bounds for every element.
+Each number is held in 32 bits with its zero point subtracted. Bounds on every element are tracked
+at compile time, to prove that nothing overflows.
 """
 
 from dataclasses import dataclass, replace
@@ -209,7 +210,7 @@ class _Lowering(TablaArithmetic):
         return Ranged.of(op.applied_to(*tensors), *bounds)
 
     def _result(self, value: SSAValue, port: Port) -> tuple[Tensor, Port]:
-        """Results go to memory, so a wide one gets a scale at which it always fits in a word."""
+        """Results go to 16-bit memory, so a 32-bit one is rescaled until it always fits."""
         if not isinstance(cast := value.owner, quant.DequantizeOp):
             return self._plain(value), replace(port, dtype=self._plain(value).dtype)
         if port.updates is not None:

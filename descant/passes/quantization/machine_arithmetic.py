@@ -80,7 +80,7 @@ class TablaArithmetic(Rebuilder):
     has_divider = False
 
     def number(self, values: ArrayLike, name: str | None = None) -> Ranged:
-        """Constants of any size, built from words. Only single ones go to the small ROM."""
+        """A constant, built from 16-bit words. Only scalars go to the small read-only memory."""
         array = np.asarray(values, INT64)
         if name is None and array.size and array.min() == array.max():
             array = np.asarray(array.min())
@@ -147,7 +147,7 @@ class TablaArithmetic(Rebuilder):
         return quotient
 
     def lookup(self, x: Ranged, first: int, table: Array) -> Ranged:
-        """A staircase: the first entry, and each rise or fall that x has passed."""
+        """A table as a step function: its first entry, plus each step that x has passed."""
         rises = np.diff(table)
         places = np.flatnonzero(rises)
         if len(places) > _MOST_STEPS:
