@@ -16,6 +16,7 @@ from xdsl.utils.arg_spec import ArgSpecConvertible
 
 from descant.backends.executable import Compiled, Kernel
 from descant.backends.guarding import guarded, guarded_kernel
+from descant.backends.single_ops import alone, first_cause, kind_of_op
 from descant.ir.context import new_context
 from descant.ir.evaluate import Evaluator
 from descant.ir.origin import describe
@@ -23,10 +24,8 @@ from descant.ir.signature import Signature, main_function
 from descant.ir.verification import verify_module
 from descant.passes.checking import Passes, pass_instances
 from descant.passes.partitioning.by_support import DeviceKind, needs_no_support
-from descant.passes.partitioning.outlining import partition_function, piece
 from descant.passes.partitioning.plan import backend_of
-from descant.passes.partitioning.strategies import Place
-from descant.passes.partitioning.units import ancestors, computing_ops, is_constant
+from descant.passes.partitioning.units import computing_ops
 from descant.passes.pipelines import after_passes
 from descant.passes.pipelines.steps import inlining
 from descant.passes.rewriting.patterns import Refusal, check_legal
@@ -95,7 +94,7 @@ class Backend(ArgSpecConvertible):
                     return None
             except Refusal as refusal:
                 return str(refusal) or f"it does not support {op.name}"
-        tried = self._trials.get(_kind_of(op)) if self._trials else None
+        tried = self._trials.get(kind_of_op(op)) if self._trials else None
         return tried or f"it does not support {op.name}"
 
     def kind(self, devices: Sequence[int]) -> DeviceKind:
@@ -166,45 +165,18 @@ class Backend(ArgSpecConvertible):
 
     def _trial(self, op: Operation) -> str | None:
         """Why the op cannot be lowered as a partition of its own, with its constant operands."""
-        if (kind := _kind_of(op)) not in self._trials:
-            body, _ = piece([op], is_constant, op.results)
-            alone = ModuleOp([function := partition_function(Place("main", (0,), self.name), body)])
+        if (kind := kind_of_op(op)) not in self._trials:
+            function = main_function(module := alone(op, self.name))
             try:
                 with catch_warnings(action="ignore", category=DescantWarning):
-                    self.verify(lowered := self.lower(alone))
+                    self.verify(lowered := self.lower(module))
                 is_done = main_function(lowered).function_type == function.function_type
-                self._trials[kind] = None if is_done else f"it leaves {op.name} to its caller"
+                self._trials[kind] = None if is_done else "it leaves that to its caller"
             except PlugInFailed:
                 raise
             except DescantError as error:
-                self._trials[kind] = _first_cause(str(error), describe(op))
+                self._trials[kind] = first_cause(str(error), describe(op))
         return self._trials[kind]
-
-
-def _kind_of(op: Operation) -> Hashable:
-    """Equal for ops that lower alike. The user's names for them do not count."""
-    constants = [x for x in op.operands if is_constant(x)]
-    ops = [*ancestors(constants), op]
-    numbers = {x: n for n, x in enumerate(dict.fromkeys(x for each in ops for x in each.operands))}
-    return tuple(
-        (
-            type(each),
-            *((numbers[x], x.type) for x in each.operands),
-            *((numbers.get(x), x.type) for x in each.results),
-            *each.properties.items(),
-            *(item for item in each.attributes.items() if not item[0].startswith("descant.")),
-        )
-        for each in ops
-    )
-
-
-def _first_cause(message: str, subject: str) -> str:
-    """A legality check lists its causes under a heading, each after the name of an op."""
-    lines = message.splitlines() or ["it cannot be lowered"]
-    line = lines[1].strip() if len(lines) > 1 and lines[0].endswith(":") else lines[0]
-    if line.startswith(f"{subject}: "):
-        return line.removeprefix(f"{subject}: ")
-    return line.partition(": ")[2] if line.startswith("%") else line
 
 
 @dataclass(frozen=True)

@@ -78,25 +78,41 @@ class PartitionedKernel:
         parts = (f"{counted(count, 'partition')} on {name}" for name, count in counts.items())
         return ", ".join(parts) or "no partitions"
 
+    def values(self, arrays: Sequence[Array]) -> dict[SSAValue, Array]:
+        """All that passes between the partitions."""
+        found: dict[SSAValue, Array] = {}
+
+        def call(op: Operation, kernel: Kernel, operands: list[Array]) -> Sequence[Array]:
+            found.update(zip(op.operands, operands, strict=True))
+            return kernel(*operands)
+
+        self._run(arrays, call)
+        return found
+
     def _run(
-        self, arrays: Sequence[Array], call: Callable[[Kernel, list[Array]], Sequence[Array]]
+        self,
+        arrays: Sequence[Array],
+        call: Callable[[Operation, Kernel, list[Array]], Sequence[Array]],
     ) -> list[Array]:
         values: dict[SSAValue, Array] = dict(zip(self.plan.main.args, arrays, strict=True))
         for op, kernel, last_uses in self._steps:
-            found = call(kernel, [values[x] for x in op.operands])
+            found = call(op, kernel, [values[x] for x in op.operands])
             values.update(zip(op.results, found, strict=True))
             for operand in last_uses:
                 del values[operand]
         return [values[result] for result in self._results]
 
     def __call__(self, *arrays: Array) -> list[Array]:
-        return self._run(arrays, lambda kernel, operands: kernel(*operands))
+        return self._run(arrays, lambda _, kernel, operands: kernel(*operands))
 
     def timed(self, arrays: Sequence[Array]) -> tuple[list[Array], list[Span]]:
         spans: list[Span] = []
+        names: dict[Operation, str] = {
+            x.call: f"{x.name}, on {x.backend}" for x in self.plan.partitions
+        }
 
-        def call(kernel: Kernel, operands: list[Array]) -> Sequence[Array]:
-            results, own = run_timed(kernel, operands)
+        def call(op: Operation, kernel: Kernel, operands: list[Array]) -> Sequence[Array]:
+            results, own = run_timed(kernel, operands, names.get(op, op.name))
             spans.extend(own)
             return results
 

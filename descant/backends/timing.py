@@ -38,13 +38,16 @@ def labels_of(ops: Sequence[Operation]) -> tuple[str, str]:
     return name, "+".join(dict.fromkeys(kinds))
 
 
-def run_timed(kernel: Kernel, arrays: Sequence[Array]) -> tuple[Sequence[Array], list[Span]]:
+def run_timed(
+    kernel: Kernel, arrays: Sequence[Array], name: str = "the whole model"
+) -> tuple[Sequence[Array], list[Span]]:
+    """A kernel that cannot time its layers is one span, of this name."""
     if isinstance(kernel, Timed):
         return kernel.timed(arrays)
     spans: list[Span] = []
     start = time.perf_counter()
     if not isinstance(kernel, Evaluator):
-        return kernel(*arrays), [Span("the whole model", "", start, time.perf_counter())]
+        return kernel(*arrays), [Span(name, "", start, time.perf_counter())]
 
     def observe(value: SSAValue, _: Array) -> None:
         nonlocal start

@@ -4,7 +4,6 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 
 from descant.api.compiling import compile
@@ -12,7 +11,7 @@ from descant.api.model import Inputs, Model, without_fixed_inputs
 from descant.backends.backend import Backend
 from descant.backends.binding import bind_inputs
 from descant.backends.guarding import guarded
-from descant.backends.partitioned import PartitionedBackend
+from descant.backends.partitioned import PartitionedBackend, PartitionedKernel
 from descant.debugging.comparing import Difference, Scale, Tolerance, compare
 from descant.debugging.layers import step_of
 from descant.debugging.trials import Trial, Trials
@@ -22,7 +21,6 @@ from descant.ir.signature import main_function, returned_values
 from descant.ir.verification import verify_module
 from descant.passes.partitioning.plan import Plan
 from descant.passes.rewriting.pipeline import flattened
-from descant.support.arrays import Array
 from descant.support.errors import DescantError, DescantWarning
 
 
@@ -112,7 +110,8 @@ class _Search:
         if found is not None or not isinstance(backend, PartitionedBackend):
             return found
         plan = Plan(self.model.module)
-        values = self._values_between(plan)
+        interpreted = PartitionedKernel(plan, [Evaluator.of(x.function) for x in plan.partitions])
+        values = interpreted.values(bind_inputs(self.model.inputs, self.inputs))
         for partition, own, module in backend.parts(plan):
             part = Model(module, self.model.source)
             pairs = zip(part.inputs, partition.call.operands, strict=True)
@@ -121,13 +120,3 @@ class _Search:
             if (found := search.through_backend(own)) is not None:
                 return replace(found, place=f", of {own.name} in the partition {partition.name}")
         return None
-
-    def _values_between(self, plan: Plan) -> dict[SSAValue, Array]:
-        """The interpreter's value of all that the partitions take."""
-        arguments = bind_inputs(self.model.inputs, self.inputs)
-        values: dict[SSAValue, Array] = dict(zip(plan.main.args, arguments, strict=True))
-        parts: dict[object, Evaluator] = {x.call: Evaluator.of(x.function) for x in plan.partitions}
-        for op in list(plan.main.body.ops)[:-1]:
-            run = parts.get(op) or Evaluator(op.operands, [op], op.results)
-            values.update(zip(op.results, run(*(values[x] for x in op.operands)), strict=True))
-        return values

@@ -180,7 +180,12 @@ class _Placing:
         return places
 
     def reasons(self) -> dict[Operation, str]:
-        return {op: "; ".join(causes) for op, causes in self.passed_over.items() if causes}
+        """A node may be several ops, so each line names both."""
+        return {
+            op: f"{describe(op)}: {op.name} is {'; '.join(causes)}"
+            for op, causes in self.passed_over.items()
+            if causes
+        }
 
     def fold_constants(self, places: Mapping[Operation, Place]) -> None:
         """A constant is copied with the ops that make it, unless the device lacks one of those."""

@@ -4,14 +4,13 @@ from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.dialects.func import CallOp
 from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
 from descant.ir.context import new_context
-from descant.ir.signature import main_function, returned_values
-from descant.passes.partitioning.plan import callee_of, is_partitioned
+from descant.ir.signature import returned_values
+from descant.passes.partitioning.plan import calls_in, is_partitioned
 
 
 @dataclass(frozen=True)
@@ -19,13 +18,12 @@ class InlinePartitions(ModulePass):
     name = "inline-partitions"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        calls = [each for each in main_function(op).body.ops if isinstance(each, CallOp)]
-        parts = [callee_of(op, call) for call in calls]
-        for call, part in zip(calls, parts, strict=True):
+        calls = calls_in(op)
+        for call, part in calls.items():
             values: dict[SSAValue, SSAValue] = dict(zip(part.args, call.operands, strict=True))
             copies = [each.clone(values) for each in list(part.body.ops)[:-1]]
             Rewriter.replace_op(call, copies, [values[x] for x in returned_values(part)])
-        for part in set(parts):
+        for part in set(calls.values()):
             Rewriter.erase_op(part)
 
 

@@ -16,7 +16,7 @@ from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.rewriter import Rewriter
 
 from descant.dialects import quant
-from descant.ir.origin import describe, tensor_name
+from descant.ir.origin import tensor_name
 from descant.ir.signature import Port, Role, Signature, returned_values
 from descant.ir.types import quantization_of, shape_of, storage_of, stored_type
 from descant.passes.partitioning.plan import BACKEND, DEVICES, REASONS
@@ -176,7 +176,7 @@ def outline(
             # The back end may write the partition to a file, in which only names tie it to others.
             part.arg_attrs = names.attributes(inputs, Role.INPUT)
             part.res_attrs = names.attributes(outputs, Role.OUTPUT)
-        if lines := dict.fromkeys(f"{describe(op)}: {reasons[op]}" for op in ops if op in reasons):
+        if lines := dict.fromkeys(reasons[op] for op in ops if op in reasons):
             part.attributes[REASONS] = ArrayAttr(map(StringAttr, lines))
         module.body.block.add_op(part)
         call = CallOp(place.name, main.send(inputs), part.function_type.outputs.data)

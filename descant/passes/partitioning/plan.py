@@ -62,26 +62,27 @@ def backend_of(function: FuncOp) -> str:
     return name.data if isinstance(name, StringAttr) else ""
 
 
-def callee_of(module: ModuleOp, call: CallOp) -> FuncOp:
-    name = call.callee.string_value()
-    found = next(
-        (op for op in module.ops if isinstance(op, FuncOp) and op.sym_name.data == name), None
-    )
-    if (
-        found is None
-        or len(found.body.blocks) != 1
-        or any(isinstance(op, CallOp) for op in found.body.ops)
-    ):
-        raise DescantError(f"the partition @{name} must be one block, which calls nothing")
-    return found
+def calls_in(module: ModuleOp) -> dict[CallOp, FuncOp]:
+    """Each call of the main function, and the partition that it calls."""
+    functions = {op.sym_name.data: op for op in module.ops if isinstance(op, FuncOp)}
+    calls: dict[CallOp, FuncOp] = {}
+    for call in (op for op in main_function(module).body.ops if isinstance(op, CallOp)):
+        found = functions.get(name := call.callee.string_value())
+        if (
+            found is None
+            or len(found.body.blocks) != 1
+            or any(isinstance(op, CallOp) for op in found.body.ops)
+        ):
+            raise DescantError(f"the partition @{name} must be one block, which calls nothing")
+        calls[call] = found
+    return calls
 
 
 class Plan:
     def __init__(self, module: ModuleOp, contexts: int = 1):
         self.main, self.contexts = main_function(module), contexts
         self.loaded = Units(self.main).loaded
-        calls = (op for op in self.main.body.ops if isinstance(op, CallOp))
-        self.partitions = [self._partition(call, callee_of(module, call)) for call in calls]
+        self.partitions = [self._partition(*each) for each in calls_in(module).items()]
 
     def _partition(self, call: CallOp, function: FuncOp) -> Partition:
         name, devices = function.sym_name.data, function.attributes.get(DEVICES)

@@ -108,17 +108,6 @@ def ancestors(values: Iterable[SSAValue]) -> list[Operation]:
     return [*found]
 
 
-def is_constant(value: SSAValue) -> bool:
-    """Whether it depends on no argument. `Units.constants` has this for a whole function."""
-    pending, seen = [value], {value}
-    while pending:
-        if not isinstance(op := pending.pop().owner, Operation):
-            return False
-        pending += (new := set(op.operands) - seen)
-        seen |= new
-    return True
-
-
 class Units:
     """With `among`, only those ops are units, and what the others make counts as an input."""
 

@@ -146,7 +146,9 @@ def test_what_has_no_room_goes_to_the_next_device():
     assert layout(plan) == [(0, "a"), (1, "b"), (2, "y")]
     assert_same(outputs, expected)
     plan, outputs = served(model, X, [small, Device("cpu")])
-    assert plan.memory[0] == 448 and "(MatMul): not on tabla: there is no room" in str(plan)
+    assert plan.memory[
+        0
+    ] == 448 and "(MatMul): graph.matmul is not on tabla: there is no room" in str(plan)
     assert_same(outputs, expected)
     with pytest.raises(DescantError, match="on tabla, the model does not fit"):
         partition(model, [small, Device(only("sine", "graph.sin"))])
@@ -187,7 +189,7 @@ def test_the_commands_say_what_went_where_and_why(cli):
     ran = cli(*"run m.onnx --inputs x.npz --backend tabla,cpu -o y.npz".split())
     for text in (ran.stderr, cli(*"partition m.onnx --backend tabla,cpu".split()).stdout):
         assert re.search(r"part1 +0 \(tabla\) .* a b\npart2 +1 \(cpu\) .* y\n", text)
-        assert "part2: node 'y' (Sin): not on tabla: TABLA has no sin" in text
+        assert "part2: node 'y' (Sin): graph.sin is not on tabla: TABLA has no sin" in text
     with np.load("y.npz") as saved:
         assert_same(dict(saved), oracles.run_onnxruntime(CHAIN, X))
     refused = cli(*"partition m.onnx --backend tabla".split())
