@@ -17,7 +17,7 @@ from descant.api.model import Model
 from descant.backends.backend import Backend
 from descant.backends.guarding import failure, first_line, guarded
 from descant.backends.partitioned import PartitionedBackend
-from descant.backends.registry import backend_class, backend_names, is_backend_class, is_built_in
+from descant.backends.registry import backend_class, backend_names, is_backend_class
 from descant.support.errors import DescantError, PlugInFailed, listing
 from descant.support.user_code import run_file
 
@@ -92,8 +92,6 @@ def _named(text: str) -> Backend:
     if text.lower().endswith(".py"):
         return _adapted(_from_file(text), text)
     name, brace, options = text.partition("{")
-    if not is_built_in(name):
-        pass  # LOAD
     found = backend_class(name) or _imported(name)
     if not brace:
         return _adapted(found, name)

@@ -16,6 +16,7 @@ from descant.ir.evaluate import Evaluator
 from descant.ir.origin import Origin, describe
 from descant.passes.quantization.convert_graph_to_quant import Quantizer, profiled
 from descant.passes.quantization.convert_to_fp16 import ConvertToFp16
+from descant.passes.quantization.preparation import expect_graph
 from descant.passes.quantization.profile import Profile, read_profile
 from descant.passes.quantization.report import Layer, Report, signal_to_noise
 from descant.passes.quantization.settings import Calibration, Precision, Schema, Settings, Tables
@@ -59,7 +60,7 @@ def quantize(
         known = profile if isinstance(profile, Profile) else read_profile(profile)
         with blaming(model.source):
             if not isinstance(model, OpenModel):
-                profiling.expect_graph(model.module)
+                expect_graph(model.module)
             known = checked(known, model)
 
     def transform(module: ModuleOp) -> ModuleOp:

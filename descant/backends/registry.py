@@ -34,10 +34,6 @@ def register_backend(backend: _BackendT) -> _BackendT:
     return backend
 
 
-def is_built_in(name: str) -> bool:
-    return name in _BUILT_IN
-
-
 def backend_names() -> list[str]:
     load_installed()
     return [*_BUILT_IN, *_registered]

@@ -10,7 +10,7 @@ from descant.passes.partitioning.strategies import Place
 from descant.passes.partitioning.units import ancestors
 
 _MOST_VALUES = 32
-"""An operand that takes more to compute counts as an argument, which bounds the work for each op."""
+"""An operand that takes more to compute counts as an argument, to bound the work for each op."""
 
 
 def _is_constant(value: SSAValue) -> bool:

@@ -42,6 +42,7 @@ def register_dialect(dialect: Dialect) -> None:
         if op.dialect_name() != dialect.name:
             raise DescantError(f"the name of the op {op.name} must start with '{dialect.name}.'")
     _registered[dialect.name] = lambda: dialect
+    dialect_named.cache_clear()
     op_named.cache_clear()
 
 
@@ -59,11 +60,18 @@ def new_context() -> Context:
 
 
 @cache
+def dialect_named(name: str) -> Dialect | None:
+    """One of Descant's dialects, or of its plug-ins'."""
+    factory = DIALECTS.get(name) or plugin_dialects().get(name)
+    return None if factory is None else factory()
+
+
+@cache
 def op_named(name: str) -> type[Operation]:
     """The class of an op, for code that lies below its dialect and so cannot import it."""
     dialect = name.partition(".")[0]
-    if (factory := DIALECTS.get(dialect) or plugin_dialects().get(dialect)) is None:
+    if (known := dialect_named(dialect)) is None:
         raise InvalidOp(f"{name} is of no known dialect; its plug-in must call register_dialect")
-    if (found := next((op for op in factory().operations if op.name == name), None)) is None:
+    if (found := next((op for op in known.operations if op.name == name), None)) is None:
         raise InvalidOp(f"the dialect {dialect} has no op {name}")
     return found

@@ -2,9 +2,10 @@
 
 from abc import ABC, abstractmethod
 
-from xdsl.context import Context
 from xdsl.dialect_interfaces import DialectInterface
 from xdsl.ir import Operation
+
+from descant.ir.context import dialect_named
 
 
 class AttributeVerifier(DialectInterface, ABC):
@@ -15,9 +16,9 @@ class AttributeVerifier(DialectInterface, ABC):
         """Raise `VerifyException` if the attribute does not suit the op, which is itself valid."""
 
 
-def verify_dialect_attributes(op: Operation, context: Context) -> None:
+def verify_dialect_attributes(op: Operation) -> None:
     for name in op.attributes:
         prefix, dot, _ = name.partition(".")
-        dialect = context.get_optional_dialect(prefix) if dot else None
+        dialect = dialect_named(prefix) if dot else None
         if dialect is not None and (verifier := dialect.get_interface(AttributeVerifier)):
             verifier.verify(op, name)

@@ -6,6 +6,7 @@ from xdsl.dialects.builtin import IntegerAttr, ModuleOp
 from xdsl.ir import Operation
 from xdsl.utils.exceptions import VerifyException
 
+from descant.ir.dialect_attributes import verify_dialect_attributes
 from descant.ir.origin import describe
 from descant.ir.signature import IR_VERSION, VERSION_KEY
 from descant.support.errors import DescantError, check_version
@@ -37,6 +38,7 @@ def verify_module(module: ModuleOp) -> None:
                 raise OpError.at(op, fault)
     seen: set[Operation] = set()
     for op in module.walk():
+        _check_dialect_attributes(op)
         for operand in op.operands:
             owner = operand.owner
             if isinstance(owner, Operation) and owner not in seen and not _may_follow(owner, op):
@@ -53,6 +55,13 @@ def _check_ir_version(module: ModuleOp) -> None:
             check_version(number, IR_VERSION, "Descant's IR")
         except DescantError as error:
             raise OpError.at(module, error) from None
+
+
+def _check_dialect_attributes(op: Operation) -> None:
+    try:
+        verify_dialect_attributes(op)
+    except VerifyException as error:
+        raise OpError.at(op, f"{describe(op)}: {error}") from None
 
 
 def _fault_in(op: Operation) -> str | None:

@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, get_args
 
 import click
@@ -13,7 +12,6 @@ from descant.api.saving import save
 from descant.debugging.comparators import Comparator
 from descant.debugging.session import debug
 from descant.support.tensor_files import BatchFiles
-from descant.support.user_code import run_file
 from descant.tools import paths
 from descant.tools.console import DIFFERENCE
 from descant.tools.options import BACKEND_HELP, batches_option, model_argument
@@ -43,14 +41,6 @@ _AMOUNT = click.FloatRange(min=0)
 @click.option(
     "-p", "--passes", default="", metavar="PIPELINE", help="Run these passes on it first."
 )
-@click.option(
-    "--load",
-    "programs",
-    multiple=True,
-    metavar="FILE.py",
-    type=paths.INPUT,
-    help="Has your passes.",
-)
 @click.option("--max-culprits", type=click.IntRange(min=1), default=20, help="Stop at so many; 20.")
 @click.option("--rank", is_flag=True, help="Order the layers by what each loses in that precision.")
 @click.option(
@@ -78,7 +68,6 @@ def command(
     fp16_tables: bool,
     fp16_sums: bool,
     passes: str,
-    programs: tuple[str, ...],
     output: str | None,
     report_file: str | None,
     dump: str | None,
@@ -95,8 +84,6 @@ def command(
     """
     if output is not None and options["keep_within"] is None:
         raise click.UsageError("-o is for the model that --keep-within finds")
-    for program in programs:
-        run_file(Path(program))
     half: dict[str, Any] = {
         "clip": clip_fp16,
         "fp16_tables": fp16_tables or fp16_sums,

@@ -9,6 +9,7 @@ from xdsl.passes import ModulePass
 from descant.passes.registry import register_pass
 from descant.support.errors import blaming
 from descant.support.plugins import load_file
+from descant.tools import paths
 
 LOAD_HELP = "Run a Python file that adds dialects, ONNX operators, passes or back ends."
 
@@ -27,7 +28,7 @@ _OPTION = click.Option(
     ["--load"],
     multiple=True,
     metavar="FILE.py",
-    type=click.Path(),
+    type=paths.INPUT,
     is_eager=True,
     expose_value=False,
     callback=lambda context, _, files: context.resilient_parsing or load_plugin_files(files),

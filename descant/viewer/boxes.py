@@ -63,7 +63,7 @@ def boxes_of(layers: Layers, levels: Mapping[str, Level]) -> list[Box]:
     model, function = layers.model, main_function(layers.model.module)
     numbers: dict[SSAValue, int] = {x: number for number, x in enumerate(function.args)}
     for number, layer in enumerate(layers, len(numbers)):
-        numbers |= {op.result: number for op in layer.ops}
+        numbers |= dict.fromkeys(layer.values, number)
 
     def layer_box(layer: Layer) -> Box:
         in_integers = levels["quantized"].ops.get(layer.name) or layer.ops
@@ -71,10 +71,10 @@ def boxes_of(layers: Layers, levels: Mapping[str, Level]) -> list[Box]:
             "layer",
             layer.name,
             layer.operator,
-            _show_type(layer.ops[-1].result),
-            _show_scale(_last_scale(op.result for op in in_integers)),
+            _show_type(layer.ops[-1].results[0]),
+            _show_scale(_last_scale(x for op in in_integers for x in op.results)),
             [*dict.fromkeys(numbers[x] for x in layers.inputs_of([layer]))],
-            {name: _show_type(op.result) for op in layer.ops if (name := layers.names[op.result])},
+            {name: _show_type(x) for x in layer.values if (name := layers.names[x])},
             {name: level.lines.get(layer.name, []) for name, level in levels.items()},
             dict(levels["tabla"].node_counts(layer.name).most_common()),
         )

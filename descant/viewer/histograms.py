@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from descant.api.fingerprints import checked
 from descant.api.model import Model
@@ -11,7 +11,6 @@ from descant.api.profiling import folded
 from descant.debugging.layers import Layers
 from descant.dialects import is_quantized
 from descant.ir.constants import ConstantBase
-from descant.ir.op import TensorOp
 from descant.ir.origin import Origin
 from descant.ir.signature import main_function, returned_values
 from descant.passes.quantization.histogram import Histogram
@@ -57,7 +56,7 @@ def fitted_profile(profile: Profile, model: Model, layers: Layers) -> Profile:
     return Profile({key.current: found[x] for x, key in pairs if x in found})
 
 
-def _weights_read_by(op: TensorOp) -> list[object]:
+def _weights_read_by(op: Operation) -> list[object]:
     return [x.owner.weight for x in op.operands if isinstance(x.owner, ConstantBase)]
 
 
@@ -68,18 +67,18 @@ def histograms_of(layers: Layers, profile: Profile) -> dict[int | str, Bars]:
     """
     function = main_function(folded(layers.model.module))
     found = find_histograms(function, profile) if profile.tensors else {}
-    ops = [op for op in function.body.ops if isinstance(op, TensorOp)]
-    by_tensor = {Origin.of(op).tensor: op.result for op in ops}
+    ops = [op for op in function.body.ops if op.results]
+    by_tensor = {Origin.of(op).tensor: op.results[0] for op in ops}
     by_layer = {Origin.of(op).node: op for op in ops if not isinstance(op, ConstantBase)}
     values: dict[int | str, SSAValue | None] = {x.index: x for x in function.args}
     given = returned_values(main_function(layers.model.module))
     returned = dict(zip(given, returned_values(function), strict=True))
     for layer in layers:
         last, now = layer.ops[-1], by_layer.get(layer.name)
-        if last.result in returned:
-            values[layer.name] = returned[last.result]
+        if last.results[0] in returned:
+            values[layer.name] = returned[last.results[0]]
         elif tensor := Origin.of(last).tensor:
             values[layer.name] = by_tensor.get(tensor)
         elif now and (now.name, _weights_read_by(now)) == (last.name, _weights_read_by(last)):
-            values[layer.name] = now.result
+            values[layer.name] = now.results[0]
     return {key: Bars.of(found[x]) for key, x in values.items() if x is not None and x in found}

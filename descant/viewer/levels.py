@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
 from xdsl.printer import Printer
 
 from descant.api.model import Model
@@ -17,8 +18,7 @@ from descant.dialects import is_quantized
 from descant.dialects.tabla.nodes import NodesOp, TreeOp
 from descant.ir.constants import ConstantBase
 from descant.ir.context import new_context
-from descant.ir.op import TensorOp
-from descant.ir.origin import Origin
+from descant.ir.origin import NAME_ATTRIBUTES, Origin
 from descant.ir.signature import main_function
 from descant.ir.types import size_of
 from descant.passes.pipelines import STAGES, lower
@@ -32,7 +32,7 @@ _SCALES_OF_CHANNELS = re.compile(r"\{([^,{}]+),[^{}]{40,}\}>")
 
 @dataclass(frozen=True)
 class Level:
-    ops: dict[str, list[TensorOp]] = field(default_factory=dict[str, list[TensorOp]])
+    ops: dict[str, list[Operation]] = field(default_factory=dict[str, list[Operation]])
     """By layer. Constants belong to none."""
     lines: dict[str, list[str]] = field(default_factory=dict[str, list[str]])
     absence: str | None = None
@@ -51,14 +51,26 @@ class Level:
         return counts
 
 
+class _NamelessPrinter(Printer):
+    """The page shows a layer's names once, so its ops need not repeat them."""
+
+    def print_op(self, op: Operation) -> None:
+        attributes = op.attributes
+        op.attributes = {key: x for key, x in attributes.items() if key not in NAME_ATTRIBUTES}
+        try:
+            super().print_op(op)
+        finally:
+            op.attributes = attributes
+
+
 class _Lines:
     """Prints the ops of one function singly, with names that agree and without the weights."""
 
     def __init__(self) -> None:
         self._text = io.StringIO()
-        self._printer = Printer(self._text)
+        self._printer = _NamelessPrinter(self._text)
 
-    def _line_of(self, op: TensorOp) -> str:
+    def _line_of(self, op: Operation) -> str:
         self._text.seek(0)
         self._text.truncate()
         if isinstance(op, ConstantBase) and size_of(op.result) > _MOST_ELEMENTS:
@@ -70,7 +82,7 @@ class _Lines:
         line = _SCALES_OF_CHANNELS.sub(r"{\1, …}>", self._text.getvalue().strip())
         return line if len(line) <= _LONGEST_LINE else f"{line[:_LONGEST_LINE]}…"
 
-    def of(self, ops: list[TensorOp]) -> list[str]:
+    def of(self, ops: list[Operation]) -> list[str]:
         read = (x.owner for op in ops for x in op.operands)
         shown = [*dict.fromkeys(op for op in read if isinstance(op, ConstantBase)), *ops]
         rest = [f"… and {len(shown) - _MOST_LINES:,} more"] * (len(shown) > _MOST_LINES)
@@ -83,9 +95,9 @@ def _level(make: Callable[[], ModuleOp]) -> Level:
             module = make()
     except DescantError as error:
         return Level(absence=str(error))
-    ops: dict[str, list[TensorOp]] = defaultdict(list)
+    ops: dict[str, list[Operation]] = defaultdict(list)
     for op in main_function(module).body.ops:
-        if isinstance(op, TensorOp) and not isinstance(op, ConstantBase):
+        if op.results and not isinstance(op, ConstantBase):
             ops[Origin.of(op).node].append(op)
     lines = _Lines()
     return Level(dict(ops), {name: lines.of(each) for name, each in ops.items()}, module=module)

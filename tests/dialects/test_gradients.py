@@ -99,6 +99,7 @@ CASES |= {
     "concat": on(lambda a, b, c: concat([a, b, c, a], 1), (2, 3), (2, 1), (2, 0)),
     "pad": on(lambda x, v: x.pad([1, 0], [0, 2], v, [2, 1]), (2, 3), ()),
     "gather": on(lambda x: x.gather(ROWS, 1), (2, 4, 3)),
+    "top_k": on(lambda x: x.top_k(2, 0)[0] + x.top_k(2, largest=False)[0].sum(), (4, 3)),
     "gather one": on(lambda x: x.gather(1, 1), (2, 4)),
     "windows": on(lambda x: x.windows([2, 4], [2, 1], 1, [2, 1]), (1, 2, 8, 3)),
     "max_pool": on(lambda x: x.max_pool([3, 2], [2, 1], [1, 0, 1, 1]), (2, 2, 5, 4)),
@@ -134,7 +135,7 @@ def test_a_rule(name):
     assert_checked(descant.gradcheck(model, inputs, elements=None))
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", [name for name in CASES if name != "top_k"])
 def test_a_rule_in_index_notation(name):
     model, inputs = CASES[name]
     # The parts of this one round to its float32 in between.

@@ -340,7 +340,7 @@ BAD = [
     ("m.json", last_reads(None), "cycle"),
     ("m.json", last_reads(9999), "9999 .* does not exist"),
     ("m.json", sub(rb'"version": ?1', b'"version":2'), "upgrade"),
-    ("m.mlir", sub(rb"version = 1", b"version = 2"), "upgrade"),
+    ("m.mlir", sub(rb"version = 2", b"version = 3"), "upgrade"),
     ("m.mlir", sub(rb"return %\w+", b"return %nowhere"), "column 17: .*nowhere"),
     ("m.mlir", with_attribute(deep(50_000)), "nested too deeply"),
     ("m.mlir", with_attribute(b"dense<1.0> : tensor<99999999999999xf32>"), "at most .* elements"),

@@ -48,6 +48,7 @@ def test_the_python(demo, monkeypatch, capsys):
 def test_the_listings(demo):
     model = descant.load(demo[0] / "build/linear.onnx")
     printed = "".join(str(model.lower(stage)) for stage in ("graph", "dataflow", "tabla"))
+    printed = re.sub(r'descant\.(node|operator|tensor) = "[^"]*"(, )?', "", printed)
     printed += (demo[0] / "build/linear.json").read_text()
     for line in "".join(blocks("mlir") + blocks("json")).splitlines():
         assert line in printed

@@ -101,7 +101,7 @@ def run_on_cpu(case):
 
 
 def attempt(case):
-    """The outcome, and the refusal that ended the way down. A wrong result or a traceback raises."""
+    """The outcome, and the refusal that ended the way down. A wrong result or a crash raises."""
     inputs, expected = inputs_of(case), case.data_sets[0][1]
     try:
         model = descant.load(case.model, guess_state=False)

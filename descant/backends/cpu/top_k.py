@@ -144,9 +144,8 @@ class TopK:
 
             def pair(n: Index) -> None:
                 start = k.mul(index(n), k.mul(length, 2))
-                self._merge_halves(
-                    *(k.offset(x, self.key, start) for x in (source, target)), length
-                )
+                halves, merged = (k.offset(x, self.key, start) for x in (source, target))
+                self._merge_halves(halves, merged, length)
 
             k.loop(0, k.op("lshr", 1 << self.levels - 1, index(number)), pair)
             return [target, source]

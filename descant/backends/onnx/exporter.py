@@ -1,13 +1,13 @@
 """A function of `graph` ops as an ONNX model, with the user's names."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import onnx
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from descant.backends.onnx.files import write_proto
 from descant.backends.onnx.ops import export_op, needs_decomposing, runtime_type
@@ -15,11 +15,13 @@ from descant.backends.onnx.writer import Writer
 from descant.dialects import graph
 from descant.ir.builder import Builder, Replacement
 from descant.ir.context import new_context
-from descant.ir.op import TensorOp
-from descant.ir.origin import Origin, describe
-from descant.ir.signature import Port, Signature, main_function, returned_values
+from descant.ir.interfaces import Decomposable, as_list
+from descant.ir.op import takes_or_gives_quantized
+from descant.ir.origin import Origin, describe, tensor_name
+from descant.ir.signature import Port, Signature, body_ops, main_function, returned_values
 from descant.ir.tensor import Tensor
 from descant.ir.types import dtype_of, shape_of, size_of
+from descant.passes.partitioning.inline_partitions import InlinePartitions
 from descant.passes.quantization.convert_quant_to_qdq import ConvertQuantToQdq
 from descant.passes.rewriting.patterns import apply_patterns, pattern
 from descant.support.arrays import BOOL, FLOAT32, Array, kind_of, without_repeats
@@ -27,7 +29,7 @@ from descant.support.errors import DescantError
 
 
 @pattern
-def _decompose(op: graph.CompositeOp, builder: Builder) -> Replacement:
+def _decompose(op: Decomposable, builder: Builder) -> Replacement:
     return op.expand(builder) if needs_decomposing(op) else None
 
 
@@ -71,22 +73,43 @@ def _export_constant(op: graph.ConstantOp, w: Writer) -> str:
     return w.node("Expand", w.literal(compact, None), w.literal(array.shape))
 
 
-def _export(op: TensorOp, w: Writer, names: Mapping[SSAValue, str]) -> str:
-    if op.is_quantized():
-        return export_op(op, w, *(names[operand] for operand in op.operands))
+def _export(op: Operation, w: Writer, names: Mapping[SSAValue, str]) -> list[str]:
+    """Write the nodes for an op, and return the name of each of its results."""
+    if isinstance(op, graph.ConstantOp):
+        return [_export_constant(op, w)]
+    operands = [names[operand] for operand in op.operands]
+    if takes_or_gives_quantized(op):
+        return as_list(export_op(op, w, *operands))
     dtypes = [dtype_of(operand) for operand in op.operands]
     wide = [runtime_type(op, dtype) for dtype in dtypes]
     if isinstance(op, graph.SelectOp):
         wide[0] = BOOL
-    inputs = map(w.cast, (names[operand] for operand in op.operands), dtypes, wide)
-    result = export_op(op, w, *inputs)
-    is_exact = isinstance(op, graph.ComparisonOp | graph.PositionOp | graph.ArgSortOp)
-    return result if is_exact else w.cast(result, runtime_type(op, op.dtype), op.dtype)
+    results: list[str] = as_list(export_op(op, w, *map(w.cast, operands, dtypes, wide)))
+    if isinstance(op, graph.ComparisonOp | graph.PositionOp | graph.ArgSortOp):
+        return results
+    return [
+        w.cast(name, runtime_type(op, dtype), dtype)
+        for name, dtype in zip(results, map(dtype_of, op.results), strict=True)
+    ]
+
+
+def _use_own_name(w: Writer, new_nodes: Sequence[onnx.NodeProto], name: str, own: str) -> str:
+    """Rename a tensor that one of an op's nodes has just made, and that node."""
+    maker = next((node for node in new_nodes if name in node.output), None)
+    if maker is None:
+        return name
+    for node in new_nodes:
+        for names in (node.input, node.output):
+            names[:] = [own if each == name else each for each in names]
+    if maker.output[0] == own:
+        maker.name = w.node_name(w.base)
+    return own
 
 
 def to_onnx(module: ModuleOp) -> tuple[onnx.ModelProto, dict[str, Array]]:
     """The model without its initialisers, and their arrays."""
     module = module.clone()
+    InlinePartitions().apply(new_context(), module)
     ConvertQuantToQdq().apply(new_context(), module)
     apply_patterns(module, [_decompose, _convolve_by_products, _reduce_nothing])
     function = main_function(module)
@@ -109,24 +132,17 @@ def to_onnx(module: ModuleOp) -> tuple[onnx.ModelProto, dict[str, Array]]:
         v: port.name for port, v in zip(results, returned, strict=True) if port.labels is None
     }
 
-    for op in function.body.ops:
-        if not isinstance(op, TensorOp):
-            continue
-        origin, first_new = Origin.of(op), len(w.nodes)
-        w.base = origin.node or op.result.name_hint or op.name
+    for op in body_ops(function):
+        first_new, hint = len(w.nodes), op.results[0].name_hint if op.results else None
+        w.base = Origin.of(op).node or hint or op.name
         try:
-            name = (
-                _export_constant(op, w)
-                if isinstance(op, graph.ConstantOp)
-                else _export(op, w, names)
-            )
+            made = _export(op, w, names)
         except DescantError as error:
             raise DescantError(f"{describe(op)}: {error}") from None
-        if len(w.nodes) > first_new and w.nodes[-1].output[-1] == name:
-            if op.result in wanted or origin.tensor:
-                name = w.nodes[-1].output[-1] = wanted.get(op.result) or w.fresh(origin.tensor)
-            w.nodes[-1].name = w.node_name(w.base)
-        names[op.result] = name
+        for result, name in zip(op.results, made, strict=True):
+            tensor = tensor_name(result)
+            own = wanted.get(result) or (w.fresh(tensor) if tensor else name)
+            names[result] = _use_own_name(w, w.nodes[first_new:], name, own)
     for port, value in zip(results, returned, strict=True):
         if port.labels is not None:
             w.node("Gather", w.literal(port.labels, object), names[value])

@@ -1,9 +1,11 @@
 """The ONNX nodes for each `graph` op. A composite with no rule here is exported as its parts."""
 
+from collections.abc import Sequence
 from functools import singledispatch
 
 import numpy as np
 import onnx
+from xdsl.ir import Operation
 
 from descant.backends.onnx.writer import Writer
 from descant.dialects import graph, quant
@@ -18,14 +20,13 @@ _OPERATORS |= {"eq": "Equal", "select": "Where"}
 _REDUCTIONS = {"sum": "add", "prod": "mul", "max": "max", "min": "min", None: "none"}
 
 
-def runtime_type(op: TensorOp, dtype: DType) -> DType:
+def runtime_type(op: Operation, dtype: DType) -> DType:
     """The type to compute in. Runtimes have few kernels for narrow types, and ONNX forbids some."""
     if isinstance(op, graph.CastOp | graph.BitcastOp | graph.ReshapeOp | graph.ShlOp | graph.ShrOp):
         return dtype
     kind, is_plain = kind_of(dtype), dtype.isbuiltin == 1
-    if is_plain and (
-        op.only_moves() or isinstance(op, graph.GatherOp | graph.LogicalOp | graph.NotOp)
-    ):
+    only_moves = isinstance(op, TensorOp) and op.only_moves()
+    if is_plain and (only_moves or isinstance(op, graph.GatherOp | graph.LogicalOp | graph.NotOp)):
         return dtype
     if kind == "f":
         return dtype if dtype.itemsize >= 4 else FLOAT32
@@ -34,19 +35,19 @@ def runtime_type(op: TensorOp, dtype: DType) -> DType:
     return INT32 if dtype.itemsize < 4 else INT64 if dtype == np.uint32 else dtype
 
 
-def needs_decomposing(op: graph.CompositeOp) -> bool:
+def needs_decomposing(op: Operation) -> bool:
     if isinstance(op, graph.MaxPoolOp):
         window = op.window
         is_wide = any(pad >= size for pad, size in zip(window.pads, window.kernel * 2, strict=True))
         return is_wide or op.dtype.kind != "f" or not 1 <= len(window.kernel) <= 3
     if isinstance(op, graph.BatchNormOp):
         return bool(op.training.value.data) or len({*map(dtype_of, op.operands)}) > 1
-    return export_op.dispatch(type(op)) is export_op.dispatch(TensorOp)
+    return export_op.dispatch(type(op)) is export_op.dispatch(Operation)
 
 
 @singledispatch
-def export_op(op: TensorOp, w: Writer, *inputs: str) -> str:
-    """The name of the result, given the names of the operands, all in their runtime types."""
+def export_op(op: Operation, w: Writer, *inputs: str) -> str | Sequence[str]:
+    """The names of the results, given the names of the operands, all in their runtime types."""
     raise DescantError(f"{op.name} cannot be written as ONNX; export the model before lowering it")
 
 
@@ -238,6 +239,15 @@ def _(op: graph.ScatterOp, w: Writer, x: str, indices: str, updates: str) -> str
 
 @export_op.register
 def _(op: graph.ArgSortOp, w: Writer, x: str) -> str:
-    w.node("TopK", x, w.literal(op.shape[-1:]), largest=0)
-    w.nodes[-1].output.append(order := w.fresh(f"{w.base}/order"))
-    return order
+    return _top_k(w, x, op.shape[-1], largest=False)[1]
+
+
+@export_op.register
+def _(op: graph.TopKOp, w: Writer, x: str) -> Sequence[str]:
+    return _top_k(w, x, op.k.value.data, largest=bool(op.largest.value.data))
+
+
+def _top_k(w: Writer, x: str, k: int, *, largest: bool) -> Sequence[str]:
+    values = w.node("TopK", x, w.literal([k]), largest=int(largest))
+    w.nodes[-1].output.append(indices := w.fresh(f"{w.base}/indices"))
+    return values, indices

@@ -102,6 +102,9 @@ def is_compiled(op: Operation) -> bool:
     if not isinstance(op, dataflow.TermOp | dataflow.WriteOp):
         return isinstance(op, ContractOp)
     function = op.function if isinstance(op, dataflow.TermOp) else None
+    if function is not None and function not in dataflow.FUNCTIONS:
+        # A plug-in gives its function in numpy alone.
+        return False
     return all(
         linear_form(each) for map in op.maps for each in map.data.results if each.used_dims()
     ) and (

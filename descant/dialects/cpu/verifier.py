@@ -8,9 +8,9 @@ from xdsl.utils.hints import isa
 from descant.dialects.cpu import schedule
 from descant.dialects.cpu.schedule import ALIGNMENT, ARENA, FUSED, INNERMOST, KEYS, OFFSET
 from descant.dialects.dataflow import WriteOp
+from descant.ir.constants import ConstantBase
 from descant.ir.dialect_attributes import AttributeVerifier
 from descant.ir.indexed_op import IndexedOp
-from descant.ir.op import ConstantBase
 from descant.ir.types import check_type, shape_of
 from descant.support.errors import InvalidOp, counted, listing, require
 

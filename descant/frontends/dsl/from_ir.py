@@ -55,6 +55,8 @@ class _Raiser:
         operands = [self.read(read, indices) for read in op.reads]
         if op.function is None:
             return operands[0]
+        if op.function not in dataflow.FUNCTIONS:
+            raise DescantError(f"{describe(op)}: the language has no function {op.function}")
         if op.function == "cast":
             return functions.cast(dtype, operands[0])
         if op.function in ("and", "or", "xor", "not", "shl", "shr", "bitcast"):

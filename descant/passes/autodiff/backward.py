@@ -37,7 +37,9 @@ def backpropagate(
 
     accumulate(seeds)
     for op in reversed(ops):
-        dys = {y: gradients[y] for y in op.results if y in gradients and size_of(y)}
+        dys: dict[SSAValue, Tensor] = {
+            y: gradients[y] for y in op.results if y in gradients and size_of(y)
+        }
         if dys and not active.isdisjoint(op.operands):
             builder.inherit_from(op)
             wanted = [n for n, x in enumerate(op.operands) if x in active and _has_gradient(x)]

@@ -15,14 +15,17 @@ from descant.dialects.cpu.schedule import has_arithmetic
 from descant.dialects.dataflow import ReduceOp
 from descant.ir.builder import Builder, Replacement
 from descant.ir.constants import known_value
+from descant.ir.evaluate import can_evaluate
 from descant.ir.quantized import FusedRows
 from descant.ir.tensor import Tensor, constant
 from descant.ir.types import dtype_of, quantization_of, shape_of, uniform_of
 from descant.passes.analysis.value_ranges import centred_range
 from descant.passes.conversion.convert_graph_to_dataflow import LOWERINGS
 from descant.passes.quantization.convert_quant_to_integer import lower_quantized
-from descant.passes.rewriting.patterns import apply_patterns, pattern
+from descant.passes.rewriting.patterns import apply_patterns, check_legal, pattern
 from descant.support.arrays import FLOAT32, FLOAT64, INT32, bit_width, convert, splat_value
+
+_INTERPRETED = graph.ArgSortOp, graph.FourierOp, quant.EncodeRowsOp
 
 
 def _stored(builder: Builder, value: SSAValue) -> Tensor:
@@ -101,9 +104,13 @@ def _is_kept(op: Operation) -> bool:
             for use in op.result.uses
             if not isinstance(use.operation, quant.StorageCastOp)
         ) and any(isinstance(use.operation, graph.SparseLengthsSumOp) for use in op.result.uses)
-    return isinstance(
-        op, graph.CumulativeOp | graph.ArgSortOp | graph.FourierOp | quant.EncodeRowsOp
-    )
+    return isinstance(op, (*schedule.WITH_OWN_KERNEL, *_INTERPRETED))
+
+
+def _is_legal(op: Operation) -> bool:
+    """The interpreter runs a plug-in's op, if it has a meaning but no parts."""
+    is_lowerable = op.dialect_name() in ("graph", "quant")
+    return _is_kept(op) if is_lowerable else can_evaluate(op)
 
 
 @dataclass(frozen=True)
@@ -118,6 +125,5 @@ class ConvertGraphToCpu(ModulePass):
         if any(each.dialect_name() == "quant" for each in op.walk()):
             apply_patterns(op, [add_without_saturating], once=True)
             apply_patterns(op, [refuse_nan, rescale_in_doubles, lower_quantized], keep=_is_kept)
-        apply_patterns(
-            op, [pool_over_padding, multiply_out, widen_by_table, *LOWERINGS], keep=_is_kept
-        )
+        lowerings = [pool_over_padding, multiply_out, widen_by_table, *LOWERINGS]
+        check_legal(op, self.name, _is_legal, apply_patterns(op, lowerings, keep=_is_kept))

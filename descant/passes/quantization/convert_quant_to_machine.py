@@ -18,22 +18,24 @@ from descant.dialects.graph.scaling import KEEPS, MULTIPLIES
 from descant.dialects.tabla.alu import set_alu
 from descant.ir.constants import known_value
 from descant.ir.evaluate import kernel_of
-from descant.ir.op import TensorOp
+from descant.ir.op import TensorOp, takes_or_gives_quantized
 from descant.ir.origin import describe
 from descant.ir.quantized import Uniform
-from descant.ir.signature import Port, Signature, main_function, returned_values
+from descant.ir.signature import Port, Signature, returned_values
 from descant.ir.tensor import Tensor
 from descant.ir.types import (
     dtype_of,
+    holds_floats,
     quantization_of,
     shape_of,
     tensor_type,
     uniform_of,
 )
 from descant.passes.analysis.constants import constant_value, weight_name
+from descant.passes.partitioning.merging import merged_main
 from descant.passes.quantization.convert_quant_to_integer import integer_arguments
 from descant.passes.quantization.machine_arithmetic import HEADROOM, WORD, Ranged, TablaArithmetic
-from descant.passes.rewriting.patterns import Refusal
+from descant.passes.rewriting.patterns import Refusal, check_legal
 from descant.support.arrays import FLOAT64, INT32, INT64, Array, kind_of
 from descant.support.errors import DescantError
 
@@ -83,7 +85,7 @@ class _Lowering(TablaArithmetic):
             results: list[tuple[Tensor, Port]] = []
             ports = Signature.of(self.function).results
             for value, port in zip(returned_values(self.function), ports, strict=True):
-                op = value.owner if isinstance(value.owner, TensorOp) else self.function
+                op = value.owner if isinstance(value.owner, Operation) else self.function
                 results.append(self._result(value, port))
         except Refusal as refusal:
             raise DescantError(f"{describe(op)}: {refusal}") from None
@@ -224,6 +226,10 @@ class _Lowering(TablaArithmetic):
         return x.tensor, replace(port, dtype=INT32, quantized=new)
 
 
+def _is_on_plain_integers(op: Operation) -> bool:
+    return not takes_or_gives_quantized(op) and not any(map(holds_floats, op.results))
+
+
 @dataclass(frozen=True)
 class ConvertQuantToMachine(ModulePass):
     name = "convert-quant-to-machine"
@@ -231,5 +237,6 @@ class ConvertQuantToMachine(ModulePass):
     divider: bool = False
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        function = _Lowering(main_function(op), self.divider).run()
+        function = _Lowering(merged_main(op, self.name), self.divider).run()
         set_alu(function, "divider" if self.divider else "stock")
+        check_legal(op, self.name, _is_on_plain_integers)

@@ -5,12 +5,11 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import SSAValue
 
 from descant.ir.movement import is_rearrangement
-from descant.ir.signature import main_function
 from descant.ir.types import size_of
 from descant.passes.analysis.fingerprint import Fingerprint, Match, outline_of
-from descant.passes.optimization.graph_fold_affine import expand_batch_norms
 from descant.passes.partitioning.inline_partitions import in_one_piece
 from descant.passes.quantization.histogram import Histogram
+from descant.passes.quantization.preparation import prepare
 from descant.passes.quantization.profile import Profile
 from descant.passes.quantization.profile_keys import TensorKeys
 from descant.support.errors import DescantError, warn
@@ -21,8 +20,8 @@ def check_fingerprint(module: ModuleOp, profile: Profile) -> None:
         report_match(profile.fingerprint.compare(module))
     elif profile.fingerprint is not None:
         # Version 1 took the outline from before batch norm was an op of its own.
-        expand_batch_norms(expanded := in_one_piece(module).clone())
-        if outline_of(main_function(expanded)) != profile.fingerprint:
+        expanded = prepare(in_one_piece(module).clone(), "convert-graph-to-quant")
+        if outline_of(expanded) != profile.fingerprint:
             report_match(Match.DIFFERENT)
 
 

@@ -32,8 +32,7 @@ class Pattern:
     """A function from an op and a builder to the op's replacement, or to None.
 
     The annotation of its first parameter says which ops it matches: a class, a union or an
-    interface. Its keyword-only parameters
-    are options of the pass.
+    interface. Its keyword-only parameters are options of the pass.
     """
 
     def __init__(self, function: Callable[..., Replacement]):

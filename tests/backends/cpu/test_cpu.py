@@ -43,7 +43,7 @@ def cpu(request, monkeypatch):
     if request.param not in jit.host_targets():
         host = TARGETS[jit.host_targets()[0]]
         stand_in = replace(TARGETS[request.param], processor=host.processor, features=host.features)
-        monkeypatch.setattr(jit, "choose_target", lambda name: stand_in)
+        monkeypatch.setattr("descant.backends.cpu.backend.choose_target", lambda name: stand_in)
         monkeypatch.setattr(products, "dot_product", plain_dot_product)
     return lambda model, **options: descant.compile(model, "cpu", target=request.param, **options)
 
@@ -415,14 +415,39 @@ def test_a_product_is_of_wide_instructions_and_spills_nothing(name, register, do
 
 
 def test_a_fallback_is_named():
-    text = """(float[5] x) => (v, i) {
-        k = Constant<value_ints=[2]>()  e = Exp(x)  [best] v, i = TopK(e, k)
-    }"""
+    text = "(float[1, 8, 1] x) => (y) { e = Exp(x)  [spectrum] y = DFT(e) }"
     model = descant.load(oracles.parse_onnx(text))
-    with pytest.warns(descant.DescantWarning, match=r"interpreter runs node 'best' \(TopK\)"):
+    with pytest.warns(descant.DescantWarning, match=r"interpreter runs node 'spectrum' \(DFT\)"):
         run = descant.compile(model, "cpu")
-    assert "'best'" in run.summary
+    assert "'spectrum'" in run.summary
     assert_same(run(inputs := random_inputs(model)), descant.compile(model)(inputs))
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8", "i1", "u1", "i4", "i8", "u8"])
+def test_top_k(cpu, dtype):
+    """Against Python's stable sort, on rows with ties, and for floats with NaN and both zeros."""
+    rng = np.random.default_rng(0)
+    cases = [(1, 1, True), (7, 3, False), (40, 40, True), (300, 9, True), (300, 70, False)]
+    rows = [rng.integers(-20, 20, (3, size)).astype(dtype) for size, _, _ in cases]
+    for x in rows if dtype[0] == "f" else ():
+        x[1] = rng.choice([np.nan, -np.nan, np.inf, -np.inf, 0.0, -0.0, 1], x.shape[1])
+        x[2].sort()
+
+    def best(g, *xs):
+        pairs = (x.apply_all(graph.TopKOp, *case[1:]) for x, case in zip(xs, cases, strict=True))
+        return [y for pair in pairs for y in pair]
+
+    model, inputs = built(best, *rows)
+    run = cpu(model)
+    assert "interpreter" not in run.summary
+    for found in (run(inputs), descant.compile(model)(inputs)):
+        for n, (x, (size, k, largest)) in enumerate(zip(rows, cases, strict=True)):
+            keys = [[(y != y, 0 if y != y else y) for y in row] for row in x.tolist()]
+            order = [sorted(range(size), key=row.__getitem__, reverse=largest)[:k] for row in keys]
+            assert found[f"y{2 * n + 1}"].tolist() == order
+            np.testing.assert_array_equal(
+                found[f"y{2 * n}"], np.take_along_axis(x, np.array(order), -1)
+            )
 
 
 def test_the_cache_is_used_and_a_damaged_entry_is_rebuilt(tmp_path, monkeypatch):

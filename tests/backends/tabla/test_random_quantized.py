@@ -40,5 +40,5 @@ def test_tabla_follows_the_interpreter(seed):
 
     table = lower_to_table(small.module)
     extremes = bind_inputs(table.operands[:1], {"x": rng.choice([-99, 99], (4, width))})
-    unbounded = replace(table, machine=None, dtype=np.dtype(np.int64))
+    unbounded = replace(table, alu=None, dtype=np.dtype(np.int64))
     np.testing.assert_array_equal(table.evaluate(extremes), unbounded.evaluate(extremes))

@@ -1,4 +1,4 @@
-// RUN: descant-opt %s -p convert-graph-to-dataflow --print-debuginfo | filecheck %s
+// RUN: descant-opt %s -p convert-graph-to-dataflow | filecheck %s
 
 // CHECK-LABEL: @layer
 func.func @layer(%x: tensor<5x2x3xf32>, %w: tensor<3x4xf32>, %b: tensor<1x4xf32>) -> tensor<2xf32> {
@@ -7,9 +7,9 @@ func.func @layer(%x: tensor<5x2x3xf32>, %w: tensor<3x4xf32>, %b: tensor<1x4xf32>
   // CHECK-NEXT: %s = dataflow.map (i < 5, j < 2, k < 4) add(%p[i, j, k], %b[0, k])
   %s = graph.add %p, %b : (tensor<5x2x4xf32>, tensor<1x4xf32>) -> tensor<5x2x4xf32>
   // Every new op keeps the node's name, and only the last takes the tensor's.
-  // CHECK-NEXT: %[[ZERO:.*]] = dataflow.constant dense<0.0> : tensor<f32> loc("act"("Relu"))
-  // CHECK-NEXT: %[[R:.*]] = dataflow.map (i < 5, j < 2, k < 4) max(%s[i, j, k], %[[ZERO]]) {{.*}} loc(fused["act"("Relu"), "r:0"])
-  %r = graph.relu %s : (tensor<5x2x4xf32>) -> tensor<5x2x4xf32> loc(fused["act"("Relu"), "r:0"])
+  // CHECK-NEXT: %[[ZERO:.*]] = dataflow.constant dense<0.0> : tensor<f32> {descant.node = "act", descant.operator = "Relu"}
+  // CHECK-NEXT: %[[R:.*]] = dataflow.map (i < 5, j < 2, k < 4) max(%s[i, j, k], %[[ZERO]]) {descant.node = "act", descant.operator = "Relu", descant.tensor = "r:0"}
+  %r = graph.relu %s {descant.node = "act", descant.operator = "Relu", descant.tensor = "r:0"} : (tensor<5x2x4xf32>) -> tensor<5x2x4xf32>
   // CHECK-NEXT: %y = dataflow.reduce (i < 2) min (j < 5, k < 4) %[[R]][j, i, k]
   %y = graph.reduce_min %r {axes = array<i64: 0, 2>} : (tensor<5x2x4xf32>) -> tensor<2xf32>
   func.return %y : tensor<2xf32>

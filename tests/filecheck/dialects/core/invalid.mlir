@@ -41,6 +41,6 @@ func.func @f(%x: tensor<3xf32>) {
 
 // -----
 
-// CHECK: this is version 2 of Descant's IR, and this Descant reads up to version 1
-builtin.module attributes {descant.version = 2} {
+// CHECK: this is version 3 of Descant's IR, and this Descant reads up to version 2
+builtin.module attributes {descant.version = 3} {
 }
