@@ -64,6 +64,12 @@ class PureOp(
     TAKES_QUANTIZED: ClassVar[bool] = False
     """Whether its operands may be quantized. It is then evaluated on their stored integers."""
 
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        # xDSL refuses a constant such as SCALING unless each subclass annotates it again.
+        constants = {name: ClassVar for name in vars(cls) if name.isupper()}
+        cls.__annotations__ = constants | cls.__annotations__
+
     def __init__(
         self,
         operands: Sequence[SSAValue | Sequence[SSAValue]],

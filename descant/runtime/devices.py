@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from importlib.util import find_spec
 from typing import Any, Protocol
 
 from xdsl.dialects.builtin import ModuleOp
@@ -17,7 +16,6 @@ from descant.backends.timing import Span, run_timed
 from descant.ir.signature import main_function
 from descant.passes.partitioning.plan import backend_of
 from descant.support.arrays import Array
-from descant.support.errors import DescantError
 from descant.support.sizes import parse_bytes
 
 Key = tuple[int, int]
@@ -95,17 +93,3 @@ class LocalExecutor:
 
     def close(self) -> None:
         self._loaded.clear()
-
-
-def executor_for(device: Device, number: int) -> Executor:
-    if device.ray is False:
-        return LocalExecutor(device.backend, device.threads)
-    require_ray()
-    from descant.runtime.ray_devices import RayExecutor
-
-    return RayExecutor(device, number)
-
-
-def require_ray() -> None:
-    if find_spec("ray") is None:
-        raise DescantError("a Ray device needs Ray; install Descant with its extra `ray`")

@@ -18,7 +18,8 @@ from xdsl.ir import SSAValue
 from descant.api.model import Inputs, Model, expect_model
 from descant.backends.binding import result_for
 from descant.passes.partitioning.plan import Plan, is_partitioned
-from descant.runtime.devices import Device, Executor, executor_for
+from descant.runtime.devices import Device, Executor
+from descant.runtime.executors import executor_for
 from descant.runtime.network import Loader, Network
 from descant.runtime.partitioning import partition
 from descant.runtime.requests import QueueFull, Request

@@ -17,7 +17,7 @@ from descant.models.recommendation import CASES, RecSys
 from descant.passes.partitioning.partition import Strategy
 from descant.passes.partitioning.plan import Plan
 from descant.runtime import Device, Host
-from descant.runtime.devices import require_ray
+from descant.runtime.executors import require_ray
 from descant.support.arrays import Array
 from descant.support.files import writing
 from descant.support.folders import make_folder

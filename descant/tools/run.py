@@ -72,7 +72,7 @@ def command(
     )
     results = run(arrays)
     if run.latest is not None and isinstance(kernel := run.latest.kernel, PartitionedKernel):
-        click.echo(f"{kernel.plan}\n", err=True)
+        click.echo(f"{kernel.summary}; `descant partition` says what is where, and why", err=True)
     if output is not None:
         write_tensors(output, results)
     show_arrays(results)

@@ -1,6 +1,9 @@
 """Each way to install gives a Descant that works outside the checkout; `view` is an extra."""
 
+import json
 import os
+import re
+import shutil
 import subprocess
 import sys
 from importlib.metadata import version
@@ -66,3 +69,32 @@ def test_the_main_jobs(source, tmp_path, monkeypatch):
     call(*install, *(x.partition(";")[0] for x in needs))
     call(*view)
     assert "<script" in Path("m.html").read_text("utf-8")
+
+
+def test_the_npu_example(tmp_path, monkeypatch):
+    """Installs the package, and runs its lit tests and the commands of its tutorial."""
+    monkeypatch.chdir(tmp_path)
+    example = shutil.copytree(ROOT / "examples/npu", tmp_path / "examples/npu")
+    call(sys.executable, "-m", "venv", "--without-pip", "env")
+    call(sys.executable, "-m", "pip", "--python", "env/bin/python", "install", wheel(), example)
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    monkeypatch.setenv("PATH", str(tmp_path / "env/bin"), prepend=os.pathsep)
+
+    tutorial = (ROOT / "docs/npu.md").read_text("utf-8")
+    for command, shown in re.findall(r"^\$ (.*)\n((?:[^$`].*\n)*)", tutorial, re.M):
+        printed = call(*command.split())
+        for line in shown.splitlines():
+            assert line.removesuffix("...") in printed, command
+
+    # The custom operator is spelt out in numpy, from its definition.
+    weights = {
+        x.name: onnx.numpy_helper.to_array(x)
+        for x in onnx.load("classifier.onnx").graph.initializer
+    }
+    with np.load("x.npz") as inputs, np.load("y.npz") as results:
+        hidden = inputs["x"] @ weights["w1"] + weights["b1"]
+        gate, up = hidden @ weights["gate"], hidden @ weights["up"]
+        powers = np.exp(gate / (1 + np.exp(-1.5 * gate)) * up @ weights["w2"] + weights["b2"])
+        np.testing.assert_allclose(results["y"], powers / powers.sum(1, keepdims=True), atol=0.03)
+    first, *rest = json.loads(Path("program/part4.json").read_text())["steps"]
+    assert (first["layer"], np.shape(first["weights"]), len(rest)) == ("glu", (24, 48), 1)

@@ -1,5 +1,6 @@
 """What earlier releases offered and stored still works. The samples are never written again."""
 
+import ast
 from pathlib import Path
 
 import numpy as np
@@ -41,3 +42,16 @@ def test_a_stored_program(cli, name):
     assert cli("simulate", SAMPLES / name, "-o", "y.npz").exit_code == 0
     with np.load("y.npz") as results:
         np.testing.assert_array_equal(results["y"], layer(np.array([1, 2, 3])))
+
+
+def test_the_npu_example_uses_only_public_names():
+    files = [*(SAMPLES.parents[1] / "examples/npu").glob("**/*.py")]
+    imported = {
+        f"{node.module}.{each.name}" if isinstance(node, ast.ImportFrom) else each.name
+        for file in files
+        for node in ast.walk(ast.parse(file.read_text("utf-8")))
+        if isinstance(node, ast.Import | ast.ImportFrom)
+        for each in node.names
+    }
+    ours = {name for name in imported if name.split(".")[0] == "descant"}
+    assert "descant.extend.Backend" in ours and ours <= surface.pinned()

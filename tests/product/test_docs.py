@@ -9,6 +9,7 @@ import pytest
 from support import reference, surface
 from support.oracles import parse_onnx
 
+from descant.ir.context import DIALECTS
 from descant.tools.bench_recsys import command as bench_recsys
 
 ROOT = Path(__file__).parents[2]
@@ -66,6 +67,11 @@ def test_the_tutorial_shows_the_example_file():
     assert example.endswith(python_blocks(ROOT / "docs/passes.md")[0])
 
 
+def test_every_op_has_a_description():
+    ops = [op for factory in DIALECTS.values() for op in factory().operations]
+    assert len(ops) > 100 and [op.name for op in ops if not reference.summary(op)] == []
+
+
 def test_the_reference_is_current():
     assert reference.PAGE.read_text("utf-8") == reference.page(), "run `make reference`"
 
@@ -85,3 +91,8 @@ def test_links_lead_somewhere(page):
 def test_every_public_name_is_listed(module):
     listed = set(re.findall(r"\w+", (ROOT / "docs/api.md").read_text("utf-8")))
     assert set(__import__(module, fromlist=["*"]).__all__) <= listed
+
+
+def test_the_walk_through_names_files_that_exist():
+    files = re.findall(r"`([\w/]+\.py)`", (ROOT / "docs/architecture.md").read_text("utf-8"))
+    assert files and [name for name in files if not (ROOT / "descant" / name).exists()] == []

@@ -68,7 +68,7 @@ def page():
     text = HEADER + section("Passes", ["Name", "Options and defaults", "Does"], passes)
     for name, factory in DIALECTS.items():
         if rows := [op_row(op) for op in factory().operations]:
-            text += section(f"`{name}`", ["Op", "Operands", "Properties", "Notes"], rows)
+            text += section(f"`{name}`", ["Op", "Operands", "Properties", "Description"], rows)
     return text
 
 

@@ -55,7 +55,10 @@ class ReshapeOp(ReshapeBase):
 
 @irdl_op_definition
 class WriteOp(WriteBase):
-    """With a combiner, each write is combined with what is there: `%t[%k[i]] = sum %x[i]`."""
+    """A copy of a tensor in which some elements are overwritten.
+
+    With a combiner, each write is combined with what is there: `%t[%k[i]] = sum %x[i]`.
+    """
 
     name = "dataflow.write"
 

@@ -34,6 +34,8 @@ class GraphOp(QuantizableOp, ABC):
 
 @irdl_op_definition
 class ConstantOp(ConstantBase):
+    """A tensor that is known at compile time. One with a `weight` name can be trained."""
+
     name = "graph.constant"
 
 

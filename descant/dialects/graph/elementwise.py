@@ -145,6 +145,8 @@ class LogicalOp(BinaryOp, ABC):
 
 @irdl_op_definition
 class AddOp(BinaryOp):
+    """The elementwise sum. Integers wrap around."""
+
     name = "graph.add"
     SCALING: ClassVar = ADDS
     COMPUTE: ClassVar = np.add
@@ -155,6 +157,8 @@ class AddOp(BinaryOp):
 
 @irdl_op_definition
 class SubOp(BinaryOp):
+    """The elementwise difference. Integers wrap around."""
+
     name = "graph.sub"
     CANCELS: ClassVar = True
     SCALING: ClassVar = ADDS
@@ -165,6 +169,8 @@ class SubOp(BinaryOp):
 
 @irdl_op_definition
 class MulOp(BinaryOp):
+    """The elementwise product. Integers wrap around."""
+
     name = "graph.mul"
     ZERO_ABSORBS: ClassVar = True
     SCALING: ClassVar = MULTIPLIES
@@ -184,7 +190,7 @@ def _divide(lhs: Array, rhs: Array) -> Array:
 
 @irdl_op_definition
 class DivOp(BinaryOp):
-    """Integers divide toward zero."""
+    """The elementwise quotient. That of integers is rounded toward zero."""
 
     name = "graph.div"
     COMPUTE: ClassVar = _divide
@@ -220,6 +226,8 @@ def _power(base: Array, exponent: Array) -> Array:
 
 @irdl_op_definition
 class PowOp(BinaryOp):
+    """`lhs` to the power `rhs`. A negative power of an integer is rounded toward zero."""
+
     name = "graph.pow"
     COMPUTE: ClassVar = _power
     IDENTITY: ClassVar = 1.0
@@ -236,6 +244,8 @@ def _if_chosen(dy: Tensor, is_chosen: Tensor, a: Tensor, b: Tensor) -> Tensor:
 
 @irdl_op_definition
 class MaxOp(BinaryOp):
+    """The larger of each pair of elements, or NaN if either is NaN."""
+
     name = "graph.max"
     IS_IDEMPOTENT: ClassVar = True
     SCALING: ClassVar = KEEPS
@@ -249,6 +259,8 @@ class MaxOp(BinaryOp):
 
 @irdl_op_definition
 class MinOp(BinaryOp):
+    """The smaller of each pair of elements, or NaN if either is NaN."""
+
     name = "graph.min"
     IS_IDEMPOTENT: ClassVar = True
     SCALING: ClassVar = KEEPS
@@ -262,6 +274,8 @@ class MinOp(BinaryOp):
 
 @irdl_op_definition
 class NegOp(UnaryOp):
+    """Each element with its sign reversed."""
+
     name = "graph.neg"
     COMPUTE: ClassVar = np.negative
     SLOPES: ClassVar = (lambda dy, y, x: -dy,)
@@ -272,6 +286,8 @@ class NegOp(UnaryOp):
 
 @irdl_op_definition
 class AbsOp(UnaryOp):
+    """The absolute value of each element."""
+
     name = "graph.abs"
     IS_IDEMPOTENT: ClassVar = True
     COMPUTE: ClassVar = np.abs
@@ -280,6 +296,8 @@ class AbsOp(UnaryOp):
 
 @irdl_op_definition
 class SquareOp(UnaryOp):
+    """Each element times itself."""
+
     name = "graph.square"
     COMPUTE: ClassVar = np.square
     SLOPES: ClassVar = (lambda dy, y, x: dy * (2 * x),)
@@ -287,30 +305,40 @@ class SquareOp(UnaryOp):
 
 @irdl_op_definition
 class LessOp(ComparisonOp):
+    """Whether `lhs < rhs`, as booleans."""
+
     name = "graph.lt"
     COMPUTE: ClassVar = np.less
 
 
 @irdl_op_definition
 class LessEqualOp(ComparisonOp):
+    """Whether `lhs <= rhs`, as booleans."""
+
     name = "graph.le"
     COMPUTE: ClassVar = np.less_equal
 
 
 @irdl_op_definition
 class GreaterOp(ComparisonOp):
+    """Whether `lhs > rhs`, as booleans."""
+
     name = "graph.gt"
     COMPUTE: ClassVar = np.greater
 
 
 @irdl_op_definition
 class GreaterEqualOp(ComparisonOp):
+    """Whether `lhs >= rhs`, as booleans."""
+
     name = "graph.ge"
     COMPUTE: ClassVar = np.greater_equal
 
 
 @irdl_op_definition
 class EqualOp(ComparisonOp):
+    """Whether the elements are equal, as booleans. NaN equals nothing."""
+
     name = "graph.eq"
     COMMUTES: ClassVar = True
     KINDS: ClassVar = ANYTHING
@@ -319,6 +347,8 @@ class EqualOp(ComparisonOp):
 
 @irdl_op_definition
 class NotEqualOp(ComparisonOp):
+    """Whether the elements differ, as booleans. NaN differs from everything."""
+
     name = "graph.ne"
     COMMUTES: ClassVar = True
     KINDS: ClassVar = ANYTHING
@@ -327,6 +357,8 @@ class NotEqualOp(ComparisonOp):
 
 @irdl_op_definition
 class AndOp(LogicalOp):
+    """Logical and of booleans, or bitwise and of integers."""
+
     name = "graph.and"
     IS_IDEMPOTENT: ClassVar = True
     ZERO_ABSORBS: ClassVar = True
@@ -335,6 +367,8 @@ class AndOp(LogicalOp):
 
 @irdl_op_definition
 class OrOp(LogicalOp):
+    """Logical or of booleans, or bitwise or of integers."""
+
     name = "graph.or"
     IS_IDEMPOTENT: ClassVar = True
     IDENTITY: ClassVar = 0.0
@@ -343,6 +377,8 @@ class OrOp(LogicalOp):
 
 @irdl_op_definition
 class XorOp(LogicalOp):
+    """Exclusive or of booleans, or of each bit of integers."""
+
     name = "graph.xor"
     CANCELS: ClassVar = True
     IDENTITY: ClassVar = 0.0
@@ -351,6 +387,8 @@ class XorOp(LogicalOp):
 
 @irdl_op_definition
 class NotOp(UnaryOp):
+    """Logical negation of booleans, or the bitwise complement of integers."""
+
     name = "graph.not"
     KINDS: ClassVar = BITS
     COMPUTE: ClassVar = np.invert
@@ -361,7 +399,7 @@ class NotOp(UnaryOp):
 
 @irdl_op_definition
 class ShlOp(BinaryOp):
-    """A count that is negative, or not below the width, shifts every bit out."""
+    """Shifts left. A count that is negative, or not below the width, shifts every bit out."""
 
     name = "graph.shl"
     IDENTITY: ClassVar = 0.0
@@ -371,7 +409,7 @@ class ShlOp(BinaryOp):
 
 @irdl_op_definition
 class ShrOp(BinaryOp):
-    """It keeps the sign. A count out of range shifts every bit out."""
+    """Shifts right, and keeps the sign. A count out of range shifts every bit out."""
 
     name = "graph.shr"
     IDENTITY: ClassVar = 0.0
@@ -381,6 +419,8 @@ class ShrOp(BinaryOp):
 
 @irdl_op_definition
 class SelectOp(ElementwiseOp):
+    """`on_true` where the condition holds, and `on_false` elsewhere."""
+
     name = "graph.select"
     SCALING: ClassVar = KEEPS
     ARITY: ClassVar = 3

@@ -64,6 +64,8 @@ class RefuseNanOp(FloatFunctionOp):
 
 @irdl_op_definition
 class SqrtOp(FloatFunctionOp):
+    """The square root."""
+
     name = "graph.sqrt"
     COMPUTE: ClassVar = np.sqrt
     # A norm of 0 that is then clipped has an infinite slope, and no effect.
@@ -72,6 +74,8 @@ class SqrtOp(FloatFunctionOp):
 
 @irdl_op_definition
 class FloorOp(FloatFunctionOp):
+    """Rounds down to an integer."""
+
     name = "graph.floor"
     IS_IDEMPOTENT: ClassVar = True
     COMPUTE: ClassVar = np.floor
@@ -80,6 +84,8 @@ class FloorOp(FloatFunctionOp):
 
 @irdl_op_definition
 class CeilOp(FloatFunctionOp):
+    """Rounds up to an integer."""
+
     name = "graph.ceil"
     IS_IDEMPOTENT: ClassVar = True
     COMPUTE: ClassVar = np.ceil
@@ -88,7 +94,7 @@ class CeilOp(FloatFunctionOp):
 
 @irdl_op_definition
 class RoundOp(FloatFunctionOp):
-    """To the nearest integer, and a half to the even one."""
+    """Rounds to the nearest integer, and a half to the even one."""
 
     name = "graph.round"
     IS_IDEMPOTENT: ClassVar = True
@@ -98,6 +104,8 @@ class RoundOp(FloatFunctionOp):
 
 @irdl_op_definition
 class ExpOp(FloatFunctionOp):
+    """The exponential function."""
+
     name = "graph.exp"
     COMPUTE: ClassVar = np.exp
     SLOPES: ClassVar = (lambda dy, y, x: dy * y,)
@@ -105,6 +113,8 @@ class ExpOp(FloatFunctionOp):
 
 @irdl_op_definition
 class Expm1Op(FloatFunctionOp):
+    """`exp(x) - 1`, which stays accurate for small x."""
+
     name = "graph.expm1"
     COMPUTE: ClassVar = np.expm1
     SLOPES: ClassVar = (lambda dy, y, x: dy * x.exp(),)
@@ -112,6 +122,8 @@ class Expm1Op(FloatFunctionOp):
 
 @irdl_op_definition
 class LogOp(FloatFunctionOp):
+    """The natural logarithm."""
+
     name = "graph.log"
     COMPUTE: ClassVar = np.log
     SLOPES: ClassVar = (lambda dy, y, x: dy / x,)
@@ -119,6 +131,8 @@ class LogOp(FloatFunctionOp):
 
 @irdl_op_definition
 class Log1pOp(FloatFunctionOp):
+    """`log(1 + x)`, which stays accurate for small x."""
+
     name = "graph.log1p"
     COMPUTE: ClassVar = np.log1p
     SLOPES: ClassVar = (lambda dy, y, x: dy / (1 + x),)
@@ -126,6 +140,8 @@ class Log1pOp(FloatFunctionOp):
 
 @irdl_op_definition
 class SigmoidOp(FloatFunctionOp):
+    """The logistic function, `1 / (1 + exp(-x))`."""
+
     name = "graph.sigmoid"
     COMPUTE: ClassVar = _sigmoid
     SLOPES: ClassVar = (lambda dy, y, x: dy * (y * (1 - y)),)
@@ -133,6 +149,8 @@ class SigmoidOp(FloatFunctionOp):
 
 @irdl_op_definition
 class ErfOp(FloatFunctionOp):
+    """The Gauss error function."""
+
     name = "graph.erf"
     COMPUTE: ClassVar = _erf
     SLOPES: ClassVar = (lambda dy, y, x: dy * ((-x.square()).exp() * (2 / math.sqrt(math.pi))),)
@@ -140,6 +158,8 @@ class ErfOp(FloatFunctionOp):
 
 @irdl_op_definition
 class SinOp(FloatFunctionOp):
+    """The sine of an angle in radians."""
+
     name = "graph.sin"
     COMPUTE: ClassVar = np.sin
     SLOPES: ClassVar = (lambda dy, y, x: dy * x.cos(),)
@@ -147,6 +167,8 @@ class SinOp(FloatFunctionOp):
 
 @irdl_op_definition
 class CosOp(FloatFunctionOp):
+    """The cosine of an angle in radians."""
+
     name = "graph.cos"
     COMPUTE: ClassVar = np.cos
     SLOPES: ClassVar = (lambda dy, y, x: -dy * x.sin(),)
@@ -154,6 +176,8 @@ class CosOp(FloatFunctionOp):
 
 @irdl_op_definition
 class TanOp(FloatFunctionOp):
+    """The tangent of an angle in radians."""
+
     name = "graph.tan"
     COMPUTE: ClassVar = np.tan
     SLOPES: ClassVar = (lambda dy, y, x: dy * (1 + y.square()),)
@@ -161,6 +185,8 @@ class TanOp(FloatFunctionOp):
 
 @irdl_op_definition
 class SinhOp(FloatFunctionOp):
+    """The hyperbolic sine."""
+
     name = "graph.sinh"
     COMPUTE: ClassVar = np.sinh
     SLOPES: ClassVar = (lambda dy, y, x: dy * x.apply(CoshOp),)
@@ -168,6 +194,8 @@ class SinhOp(FloatFunctionOp):
 
 @irdl_op_definition
 class CoshOp(FloatFunctionOp):
+    """The hyperbolic cosine."""
+
     name = "graph.cosh"
     COMPUTE: ClassVar = np.cosh
     SLOPES: ClassVar = (lambda dy, y, x: dy * x.apply(SinhOp),)
@@ -175,6 +203,8 @@ class CoshOp(FloatFunctionOp):
 
 @irdl_op_definition
 class TanhOp(FloatFunctionOp):
+    """The hyperbolic tangent."""
+
     name = "graph.tanh"
     COMPUTE: ClassVar = np.tanh
     SLOPES: ClassVar = (lambda dy, y, x: dy * (1 - y.square()),)
@@ -182,6 +212,8 @@ class TanhOp(FloatFunctionOp):
 
 @irdl_op_definition
 class AsinOp(FloatFunctionOp):
+    """The inverse sine, in radians."""
+
     name = "graph.asin"
     COMPUTE: ClassVar = np.arcsin
     SLOPES: ClassVar = (lambda dy, y, x: dy / ((1 - x) * (1 + x)).sqrt(),)
@@ -189,6 +221,8 @@ class AsinOp(FloatFunctionOp):
 
 @irdl_op_definition
 class AcosOp(FloatFunctionOp):
+    """The inverse cosine, in radians."""
+
     name = "graph.acos"
     COMPUTE: ClassVar = np.arccos
     SLOPES: ClassVar = (lambda dy, y, x: -dy / ((1 - x) * (1 + x)).sqrt(),)
@@ -196,6 +230,8 @@ class AcosOp(FloatFunctionOp):
 
 @irdl_op_definition
 class AtanOp(FloatFunctionOp):
+    """The inverse tangent, in radians."""
+
     name = "graph.atan"
     COMPUTE: ClassVar = np.arctan
     SLOPES: ClassVar = (lambda dy, y, x: dy / (1 + x.square()),)
@@ -203,6 +239,8 @@ class AtanOp(FloatFunctionOp):
 
 @irdl_op_definition
 class AsinhOp(FloatFunctionOp):
+    """The inverse hyperbolic sine."""
+
     name = "graph.asinh"
     COMPUTE: ClassVar = np.arcsinh
     SLOPES: ClassVar = (lambda dy, y, x: dy / y.apply(CoshOp),)
@@ -210,6 +248,8 @@ class AsinhOp(FloatFunctionOp):
 
 @irdl_op_definition
 class AcoshOp(FloatFunctionOp):
+    """The inverse hyperbolic cosine."""
+
     name = "graph.acosh"
     COMPUTE: ClassVar = np.arccosh
     SLOPES: ClassVar = (lambda dy, y, x: dy / y.apply(SinhOp),)
@@ -217,6 +257,8 @@ class AcoshOp(FloatFunctionOp):
 
 @irdl_op_definition
 class AtanhOp(FloatFunctionOp):
+    """The inverse hyperbolic tangent."""
+
     name = "graph.atanh"
     COMPUTE: ClassVar = np.arctanh
     SLOPES: ClassVar = (lambda dy, y, x: dy / ((1 - x) * (1 + x)),)

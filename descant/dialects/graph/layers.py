@@ -20,6 +20,8 @@ from descant.support.errors import require
 
 @irdl_op_definition
 class ReluOp(LayerOp):
+    """The rectified linear unit, `max(x, 0)`."""
+
     name = "graph.relu"
     SCALING: ClassVar = KEEPS
 
@@ -62,6 +64,8 @@ class AlongAxisOp(LayerOp, ABC):
 
 @irdl_op_definition
 class SoftmaxOp(AlongAxisOp):
+    """`exp(x) / sum(exp(x))` along an axis, computed so that it cannot overflow."""
+
     name = "graph.softmax"
 
     def __init__(self, input: SSAValue, axis: int):
@@ -82,6 +86,8 @@ class SoftmaxOp(AlongAxisOp):
 
 @irdl_op_definition
 class LogSoftmaxOp(AlongAxisOp):
+    """The logarithm of a softmax, computed without taking the softmax first."""
+
     name = "graph.log_softmax"
 
     def __init__(self, input: SSAValue, axis: int):
@@ -98,7 +104,7 @@ class LogSoftmaxOp(AlongAxisOp):
 
 @irdl_op_definition
 class StandardizeOp(AlongAxisOp):
-    """To mean 0 and variance 1, over the axes from `axis` on: the heart of layer norm."""
+    """Normalises to mean 0 and variance 1 over the axes from `axis` on, as layer norm does."""
 
     name = "graph.standardize"
 

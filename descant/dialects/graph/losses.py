@@ -78,6 +78,8 @@ def _times_log(weight: Tensor, probability: Tensor) -> Tensor:
 
 @irdl_op_definition
 class RegressionOp(LossWithSlopeOp):
+    """Half the sum of the squared errors."""
+
     name = "graph.regression"
 
     def terms_of(self, x: Tensor, target: Tensor) -> Tensor:
@@ -92,7 +94,7 @@ class RegressionOp(LossWithSlopeOp):
 
 @irdl_op_definition
 class HingeOp(LossWithSlopeOp):
-    """For targets of -1 and 1."""
+    """The hinge loss, `sum(max(0, 1 - target * prediction))`, for targets of -1 and 1."""
 
     name = "graph.hinge"
 
@@ -152,7 +154,7 @@ def _on_scores(loss: LossOp, fused: type[LossOp], scores: SSAValue, builder: Bui
 
 @irdl_op_definition
 class CrossEntropyOp(LossOp):
-    """Of probabilities along the last axis."""
+    """The cross-entropy loss of class probabilities along the last axis."""
 
     name = "graph.cross_entropy"
     TAKES_LABELS: ClassVar = True
@@ -171,7 +173,7 @@ class CrossEntropyOp(LossOp):
 
 @irdl_op_definition
 class BinaryCrossEntropyOp(LossOp):
-    """Of probabilities that each stand alone."""
+    """The cross-entropy loss of independent probabilities, each of a yes or a no."""
 
     name = "graph.binary_cross_entropy"
 

@@ -24,6 +24,8 @@ from descant.support.errors import require
 
 @irdl_op_definition
 class ReshapeOp(ReshapeBase, GraphOp):
+    """The same elements in row-major order, in the result's shape."""
+
     name = "graph.reshape"
     SCALING: ClassVar = KEEPS
 
@@ -156,6 +158,8 @@ class SliceOp(ViewOp):
 
 @irdl_op_definition
 class ConcatOp(GraphOp, MovesElements):
+    """Joins tensors along an axis. Their other sizes must agree."""
+
     name = "graph.concat"
     SCALING: ClassVar = KEEPS
 

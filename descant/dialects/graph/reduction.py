@@ -75,6 +75,8 @@ class ReductionOp(GraphOp, ABC):
 
 @irdl_op_definition
 class ReduceSumOp(ReductionOp):
+    """The sum over the axes, which the result lacks."""
+
     name = "graph.reduce_sum"
     SCALING: ClassVar = MULTIPLIES
 
@@ -88,6 +90,8 @@ class ReduceSumOp(ReductionOp):
 
 @irdl_op_definition
 class ReduceProdOp(ReductionOp):
+    """The product over the axes, which the result lacks."""
+
     name = "graph.reduce_prod"
 
     @classmethod
@@ -113,6 +117,8 @@ class ExtremeOp(ReductionOp, ABC):
 
 @irdl_op_definition
 class ReduceMaxOp(ExtremeOp):
+    """The largest element over the axes, which the result lacks."""
+
     name = "graph.reduce_max"
 
     @classmethod
@@ -123,6 +129,8 @@ class ReduceMaxOp(ExtremeOp):
 
 @irdl_op_definition
 class ReduceMinOp(ExtremeOp):
+    """The smallest element over the axes, which the result lacks."""
+
     name = "graph.reduce_min"
 
     @classmethod
@@ -153,6 +161,8 @@ class PositionOp(ReductionOp, ABC):
 
 @irdl_op_definition
 class ArgMaxOp(PositionOp):
+    """The position of the first largest element over the axes."""
+
     name = "graph.argmax"
     SCALING: ClassVar = KEEPS
     FIND: ClassVar = np.argmax
@@ -160,6 +170,8 @@ class ArgMaxOp(PositionOp):
 
 @irdl_op_definition
 class ArgMinOp(PositionOp):
+    """The position of the first smallest element over the axes."""
+
     name = "graph.argmin"
     SCALING: ClassVar = KEEPS
     FIND: ClassVar = np.argmin
@@ -193,6 +205,8 @@ class CumulativeOp(GraphOp, ABC):
 
 @irdl_op_definition
 class CumSumOp(CumulativeOp):
+    """The running sum along an axis, each element included in its own."""
+
     name = "graph.cumsum"
     COMBINER: ClassVar = "sum"
     UFUNC: ClassVar = np.add
@@ -203,6 +217,8 @@ class CumSumOp(CumulativeOp):
 
 @irdl_op_definition
 class CumProdOp(CumulativeOp):
+    """The running product along an axis, each element included in its own."""
+
     name = "graph.cumprod"
     COMBINER: ClassVar = "prod"
     UFUNC: ClassVar = np.multiply

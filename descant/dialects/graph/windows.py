@@ -146,6 +146,8 @@ def _pad_axis(x: Tensor, axis: int, *amounts: int) -> Tensor:
 
 @irdl_op_definition
 class MaxPoolOp(SlidingOp, LayerOp):
+    """The largest element of each window that slides over the axes after the first two."""
+
     name = "graph.max_pool"
     SCALING: ClassVar = KEEPS
 

@@ -52,6 +52,8 @@ class CastOp(QuantOp, ABC):
 
 @irdl_op_definition
 class QuantizeOp(CastOp):
+    """Rounds floats to the quantized type of the result, and saturates at the ends of its range."""
+
     name = "quant.qcast"
 
     def __init__(self, input: SSAValue, uniform: Uniform):
@@ -80,6 +82,8 @@ class QuantizeOp(CastOp):
 
 @irdl_op_definition
 class DequantizeOp(CastOp):
+    """The floats that quantized numbers stand for: `(stored - zero_point) * scale`."""
+
     name = "quant.dcast"
 
     def __init__(self, input: SSAValue):

@@ -11,7 +11,7 @@ from collections.abc import Callable, Generator, Iterator, Mapping, MutableMappi
 from contextlib import contextmanager
 from contextvars import ContextVar
 from numbers import Real
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -77,6 +77,9 @@ def _operator(name: str, *, reflected: bool = False) -> Callable[..., Node]:
 
 class Node:
     """A node of a program, or a graph of them: nodes made inside `with Node(...)` belong to it."""
+
+    evaluator: ClassVar[Callable[[Node, Sequence[str | Node], Mapping[str, Any]], list[Any]]]
+    """Set by this package, because evaluation needs every kind of node that builds on this one."""
 
     __array_ufunc__ = None
     __iter__ = None
@@ -246,9 +249,7 @@ class Node:
         return results[0] if isinstance(keys, str | Node) else tuple(results)
 
     def evaluate(self, keys: Sequence[str | Node], values: Mapping[str, Any]) -> list[Any]:
-        from descant.frontends.dsl.program import evaluate
-
-        return evaluate(self, keys, values)
+        return Node.evaluator(self, keys, values)
 
     def __getitem__(self, key: Any) -> Node:
         if isinstance(key, str):

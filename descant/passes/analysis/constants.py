@@ -18,7 +18,7 @@ def weight_name(value: SSAValue) -> str | None:
 
 
 def constant_value(value: SSAValue) -> Array | None:
-    """The real numbers of a constant, even of one that is stored quantized."""
+    """The array of a constant, or None. That of a quantized value holds its stored integers."""
     op = value.owner
     if isinstance(op, _CASTS) or is_rearrangement(op):
         return None if (array := constant_value(op.operands[0])) is None else op.run(array)

@@ -182,7 +182,9 @@ class _Placing:
     def reasons(self) -> dict[Operation, str]:
         """A node may be several ops, so each line names both."""
         return {
-            op: f"{describe(op)}: {op.name} is {'; '.join(causes)}"
+            op: f"{describe(op)}: {op.name} is {'; '.join(causes)}".replace(
+                f": it does not support {op.name}", ", which does not support it"
+            )
             for op, causes in self.passed_over.items()
             if causes
         }

@@ -1,4 +1,4 @@
-"""To the form that ONNX uses: float ops between casts. Wide sums simply stay floats."""
+"""Convert to ONNX's form, float ops between quantize and dequantize. Accumulators stay floats."""
 
 from dataclasses import dataclass
 

@@ -187,9 +187,10 @@ def test_the_commands_say_what_went_where_and_why(cli):
     onnx.save(CHAIN, "m.onnx")
     np.savez("x.npz", **X)
     ran = cli(*"run m.onnx --inputs x.npz --backend tabla,cpu -o y.npz".split())
-    for text in (ran.stderr, cli(*"partition m.onnx --backend tabla,cpu".split()).stdout):
-        assert re.search(r"part1 +0 \(tabla\) .* a b\npart2 +1 \(cpu\) .* y\n", text)
-        assert "part2: node 'y' (Sin): graph.sin is not on tabla: TABLA has no sin" in text
+    assert "1 partition on tabla, 1 partition on cpu" in ran.stderr
+    text = cli(*"partition m.onnx --backend tabla,cpu".split()).stdout
+    assert re.search(r"part1 +0 \(tabla\) .* a b\npart2 +1 \(cpu\) .* y\n", text)
+    assert "part2: node 'y' (Sin): graph.sin is not on tabla: TABLA has no sin" in text
     with np.load("y.npz") as saved:
         assert_same(dict(saved), oracles.run_onnxruntime(CHAIN, X))
     refused = cli(*"partition m.onnx --backend tabla".split())
