@@ -23,6 +23,7 @@ from xdsl.dialects.builtin import (
     LocationAttr,
     NameLoc,
     StringAttr,
+    UnregisteredOp,
 )
 from xdsl.ir import Attribute, Operation, OpResult, SSAValue
 from xdsl.irdl import IRDLOperation
@@ -152,12 +153,17 @@ def inherited_attributes(op: Operation) -> dict[str, Attribute]:
     return Origin.of(op).node_attributes() | kept
 
 
+def name_of(op: Operation) -> str:
+    """As the IR spells it, also if its dialect is unknown."""
+    return op.op_name.data if isinstance(op, UnregisteredOp) else op.name
+
+
 def describe(op: Operation) -> str:
     """Name an op for a message: as the user did, or else as the IR does."""
     if origin := str(Origin.of(op)):
         return origin
     hint = op.results[0].name_hint if op.results else None
-    return f"%{hint} ({op.name})" if hint else op.name
+    return f"%{hint} ({name_of(op)})" if hint else name_of(op)
 
 
 def hint_name(value: SSAValue, name: str) -> None:

@@ -73,10 +73,10 @@ def resumed(cli, model):
     return cli("train", model, *options.split())
 
 
-def test_a_checkpoint_resumes_only_its_own_model(other, cli):
-    own, refused = resumed(cli, SOURCE), resumed(cli, other)
+def test_a_checkpoint_of_another_model_draws_a_warning(other, cli):
+    own, foreign = resumed(cli, SOURCE), resumed(cli, other)
     assert (own.exit_code, own.stderr) == (0, "")
-    assert refused.exit_code == 2 and "another model" in refused.stderr
+    assert "another 'model'" in foreign.stderr
 
 
 @pytest.mark.parametrize("report", ["layers.report.v1.json", "layers.report.v2.json"])

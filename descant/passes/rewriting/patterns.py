@@ -16,7 +16,7 @@ from xdsl.utils.exceptions import VerifyException
 
 from descant.ir.builder import Replacement, apply_rule
 from descant.ir.effects import is_dead
-from descant.ir.origin import describe
+from descant.ir.origin import describe, name_of
 from descant.passes.registry import register_pass
 from descant.support.errors import DescantError, blaming
 
@@ -126,9 +126,9 @@ def check_legal(
 ) -> None:
     """Fail with the user's name for each op that a lowering left behind."""
     left = dict.fromkeys(
-        f"{describe(op)}: {refusals.get(op) or f'{pass_name} has no pattern for {op.name}'}"
+        f"{describe(op)}: {refusals.get(op) or f'{pass_name} has no pattern for {name_of(op)}'}"
         for op in module.walk()
-        if op.dialect_name() not in ("builtin", "func") and not is_legal(op)
+        if not isinstance(op, ModuleOp) and op.dialect_name() != "func" and not is_legal(op)
     )
     lines = list(left)[:_MOST_LISTED]
     if len(left) > len(lines):
