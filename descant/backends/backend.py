@@ -90,7 +90,12 @@ class Backend(ArgSpecConvertible):
         """Why it does not support the op, or None if it does."""
         with self.guard():
             try:
-                if self.supports(op):
+                if isinstance(answer := self.supports(op), str):  # pyright: ignore[reportUnnecessaryIsInstance]
+                    raise PlugInFailed(
+                        f"`supports` of {self._title} must return a bool; "
+                        "raise Refusal to give a reason"
+                    )
+                if answer:
                     return None
             except Refusal as refusal:
                 return str(refusal) or f"it does not support {op.name}"
@@ -109,7 +114,7 @@ class Backend(ArgSpecConvertible):
                 # By default it is the pipeline that refuses an op, and it need not run twice.
                 if type(self).supports is not Backend.supports:
                     steps.append(_CheckSupport(self))
-            return [*steps, *pass_instances(self.pipeline())]
+            return [*steps, *self._pipeline_passes()]
 
     def lower(self, module: ModuleOp) -> ModuleOp:
         """The module is left as it is."""
@@ -158,6 +163,14 @@ class Backend(ArgSpecConvertible):
     @property
     def _title(self) -> str:
         return f"the back end {self.name!r}"
+
+    def _pipeline_passes(self) -> Sequence[ModulePass]:
+        passes = self.pipeline()
+        try:
+            return pass_instances(passes)
+        except DescantError as error:
+            # As a plain error it would count against each op, and all would go to the fallback.
+            raise PlugInFailed(f"the pipeline of {self._title}: {error}") from None
 
     @cached_property
     def _trials(self) -> dict[Hashable, str | None]:

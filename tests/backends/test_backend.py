@@ -278,3 +278,16 @@ def test_a_training_step_raises_no_alarm_on_tabla():
     step = descant.differentiate(descant.load(oracles.parse_onnx(text)), record=True)
     assert any(port.monitor for port in step.outputs)
     assert descant.debug(step, random_inputs(step), "tabla").passed
+
+
+@pytest.mark.parametrize(
+    ("member", "cause"),
+    [
+        ({"pipeline": lambda _: "csee"}, "the pipeline of the back end 'slip'.*csee"),
+        ({"supports": lambda *_: "too big"}, "must return a bool"),
+    ],
+)
+def test_a_slip_does_not_decide_where_ops_go(member, cause):
+    backend = type("Slip", (Backend,), {"name": "slip", "fallback": "cpu"} | member)
+    with pytest.raises(DescantError, match=cause):
+        descant.compile(descant.load(SOURCE), backend)
