@@ -132,9 +132,8 @@ def _show_layers(runs: Sequence[Sequence[Span]], most: int) -> None:
         layers[spans[0].name] = taken + least, operators.union(spans[0].operators.split("+"))
     total = sum(taken for taken, _ in layers.values())
     for name, (taken, operators) in sorted(layers.items(), key=lambda each: -each[1][0])[:most]:
-        click.echo(
-            f"{taken * 1e3:10.3f} ms {taken / total:6.1%}  {name}  ({', '.join(sorted(operators))})"
-        )
+        kinds = f"  ({', '.join(sorted(operators))})" if any(operators) else ""
+        click.echo(f"{taken * 1e3:10.3f} ms {taken / total:6.1%}  {name}{kinds}")
 
 
 def _onnxruntime(
