@@ -10,10 +10,14 @@ import numpy as np
 import onnx
 import pytest
 from support import oracles
+from xdsl.ir import Dialect
+from xdsl.irdl import irdl_op_definition
 
 import descant
 from descant import DescantError
 from descant.backends import registry as backends
+from descant.builder import Graph
+from descant.extend import Scaling, UnaryOp, register_dialect
 from descant.frontends.onnx import custom
 from descant.ir import context
 from descant.passes import apply_passes
@@ -209,3 +213,88 @@ def test_an_entry_point_serves_descant_load(tmp_path):
     environment = os.environ | {"PYTHONPATH": str(tmp_path)}
     printed = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, env=environment)
     assert json.loads(printed) == [10] * 4
+
+
+def between_two_layers(op):
+    g = Graph()
+    w = g.weight("w", W)
+    g.output("y", (g.input("x", X.shape) @ w).apply(op) @ w)
+    return g.build()
+
+
+def test_a_lookup_table_does_not_ignore_an_ops_own_evaluate():
+    @irdl_op_definition
+    class ShiftOp(UnaryOp):
+        name = "out.shift"
+        COMPUTE = np.cbrt
+
+        def evaluate(self, x):
+            return np.cbrt(x) + 3
+
+    small = descant.quantize(between_two_layers(ShiftOp), {"x": X})
+    found = descant.compile(small)({"x": X})["y"]
+    assert signal_to_noise((np.cbrt(X @ W) + 3) @ W, found) > 25
+
+
+class Same(Scaling):
+    def result_type(self, op, plain):
+        return op.operands[0].type
+
+    def on_integers(self, op, x):
+        return x
+
+
+def test_a_quantization_rule_must_give_the_results_storage():
+    class Widens(Same):
+        def on_integers(self, op, x):
+            return x.cast(np.int32) * 4
+
+    def quantized(rule):
+        members = {"name": "out.same", "COMPUTE": np.positive, "SCALING": rule}
+        op = irdl_op_definition(type("SameOp", (UnaryOp,), members))
+        return descant.compile(descant.quantize(between_two_layers(op), {"x": X}))({"x": X})["y"]
+
+    assert signal_to_noise(X @ W @ W, quantized(Same())) > 25
+    with pytest.raises(DescantError, match=r"out\.same must give .* tensor<16x4xi8>"):
+        quantized(Widens())
+    with pytest.raises(DescantError, match="must be an instance of Scaling"):
+        quantized(Same)
+
+
+def test_an_op_without_its_decorator_is_refused():
+    with pytest.raises(DescantError, match="BareOp must be marked with @irdl_op_definition"):
+        register_dialect(Dialect("out", [type("BareOp", (UnaryOp,), {"name": "out.bare"})]))
+
+
+def test_ir_of_an_unknown_dialect_asks_for_its_plug_in(tmp_path):
+    descant.save(model_of(ELEMENTWISE), tmp_path / "m.mlir")
+    context._registered.clear()
+    with pytest.raises(DescantError, match="load a plug-in that registers the dialect out"):
+        descant.load(tmp_path / "m.mlir")
+
+
+def test_descant_opt_prints_the_traceback_of_a_pattern(files):
+    Path("faulty.py").write_text(
+        "from descant.passes import graph, make_pass, pattern\n"
+        "@pattern\n"
+        "def look_up(op: graph.NegOp, builder): return {}['key']\n"
+        "make_pass('faulty', look_up)\n"
+    )
+    onnx.save(proto("y = Neg(x)"), "m.onnx")
+    command = [Path(sys.executable).with_name("descant-opt"), "m.onnx", "--load", "faulty.py"]
+    result = subprocess.run([*command, "-p", "faulty"], capture_output=True, text=True, check=False)
+    assert result.returncode == 2 and "line 3, in look_up" in result.stderr
+    assert result.stderr.endswith("error: faulty.py:3: KeyError: 'key'\n")
+
+
+@pytest.mark.parametrize("backend", ["interpreter", "cpu"])
+def test_an_op_cannot_write_to_its_operands(backend):
+    @irdl_op_definition
+    class InPlaceOp(UnaryOp):
+        name = "out.in_place"
+
+        def evaluate(self, x):
+            return np.negative(x, out=x)
+
+    with pytest.raises(ValueError, match="read-only"):
+        descant.compile(between_two_layers(InPlaceOp), backend)({"x": X})

@@ -6,6 +6,7 @@ from importlib import import_module
 
 from xdsl.context import Context
 from xdsl.ir import Dialect, Operation
+from xdsl.irdl import IRDLOperation
 
 from descant.support.errors import DescantError, InvalidOp
 from descant.support.plugins import load_installed
@@ -39,6 +40,8 @@ def register_dialect(dialect: Dialect) -> None:
     if dialect.name in DIALECTS or dialect.name in _FROM_XDSL:
         raise DescantError(f"Descant has a dialect called {dialect.name} already")
     for op in dialect.operations:
+        if issubclass(op, IRDLOperation) and "get_irdl_definition" not in vars(op):
+            raise DescantError(f"the op {op.__name__} must be marked with @irdl_op_definition")
         if op.dialect_name() != dialect.name:
             raise DescantError(f"the name of the op {op.name} must start with '{dialect.name}.'")
     _registered[dialect.name] = lambda: dialect

@@ -126,10 +126,16 @@ class PureOp(
 
     def run(self, *arrays: Array) -> Array | Sequence[Array]:
         """`evaluate`, with each array in the type of its result."""
-        made = as_list(self.evaluate(*arrays))
+        made = as_list(self.evaluate(*self._protected(arrays)))
         require(len(made) == len(self.results), f"{self.name} must give an array for each result")
         stored = [*map(self._as_result, made, self.results)]
         return stored[0] if len(stored) == 1 else stored
+
+    def _protected(self, arrays: Sequence[Array]) -> Sequence[Array]:
+        """A plug-in gets read-only views, since a write would change what other ops read."""
+        if type(self).__module__.startswith("descant."):
+            return arrays
+        return [np.broadcast_to(array, np.shape(array)) for array in arrays]
 
     def _as_result(self, computed: Array, result: SSAValue) -> Array:
         if (array := np.asarray(computed)).shape != shape_of(result):
@@ -236,7 +242,7 @@ class TensorOp(PureOp, ABC):
         """The op's meaning in numpy. It must not write to the arrays, and may return a view."""
 
     def run(self, *arrays: Array) -> Array:
-        return self._as_result(self.evaluate(*arrays), self.results[0])
+        return self._as_result(self.evaluate(*self._protected(arrays)), self.results[0])
 
     def gradient(self, operand: int, dy: Tensor, y: Tensor, *xs: Tensor) -> Tensor | None:
         """The gradient of one of the operands `xs`, from that of the result `y`. None is zero."""

@@ -139,6 +139,15 @@ class IRParser(LocationParser, ResourceParser):
         self._op_starts[op] = start
         return op
 
+    def _get_op_by_name(self, name: str) -> type[Operation]:
+        try:
+            return super()._get_op_by_name(name)
+        except ParseError as error:
+            dialect, dot, _ = name.partition(".")
+            if not dot or dialect in self.ctx.registered_dialect_names:
+                raise
+            self.raise_error(f"{error.msg}; load a plug-in that registers the dialect {dialect}")
+
     def resolve_operand(self, operand: UnresolvedOperand, type: Attribute) -> SSAValue:
         if operand.operand_name not in self.ssa_values:
             self._first_uses.setdefault(operand.operand_name, operand.span)

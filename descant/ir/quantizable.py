@@ -16,6 +16,7 @@ from descant.ir.quantized import Uniform
 from descant.ir.tensor import Tensor
 from descant.ir.types import dtype_of, quantization_of, stored_type
 from descant.support.arrays import FLOAT32, Array
+from descant.support.errors import DescantError, require
 
 
 def real_operands(op: Operation) -> list[SSAValue]:
@@ -50,6 +51,11 @@ class QuantizableOp(TensorOp, ABC):
     IS_CONTRACTION: ClassVar[bool] = False
     """Whether it does so much work, as a matrix product does, that casts before it pay."""
 
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if not isinstance(cls.SCALING, Scaling | None):  # pyright: ignore[reportUnnecessaryIsInstance]
+            raise DescantError(f"SCALING of {cls.__name__} must be an instance of Scaling")
+
     def moved_axis(self, axis: int) -> int | None:
         """Where an axis of the input ends up whole, so that its scales can follow it."""
         return None
@@ -73,7 +79,13 @@ class QuantizableOp(TensorOp, ABC):
     def on_integers(self, *stored: Tensor) -> Tensor:
         """For a quantized op: its stored result, from its operands as they are stored."""
         assert self.SCALING is not None
-        return self.SCALING.on_integers(self, *stored)
+        made, wanted = self.SCALING.on_integers(self, *stored), stored_type(self.result)
+        # The interpreter would carry on with integers that do not fit the result's storage.
+        require(
+            type(made) is Tensor and made.value.type == wanted,
+            f"the quantization rule of {self.name} must give its integers as a {wanted}",
+        )
+        return made
 
     def has_integer_form(self) -> bool:
         return self.SCALING is not None or type(self).on_integers is not QuantizableOp.on_integers

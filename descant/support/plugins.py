@@ -75,5 +75,6 @@ def reporting_plugin_faults() -> Generator[None]:
         fault.__dict__.pop("__notes__", None)
         is_explained = isinstance(error, DescantError)
         failed = PlugInFailed(str(error) if is_explained else f"a plug-in failed: {error!r}")
+        failed.names_file = is_explained and error.names_file
         failed.traceback = "".join(traceback.format_exception(fault))
         raise failed from error

@@ -28,8 +28,9 @@ from descant.ir.parser import InvalidText, new_parser
 from descant.ir.text import Style, print_ir, read_ir_text, stream_ir, write_ir
 from descant.ir.verification import verify_module
 from descant.passes.registry import PASSES, users_passes
-from descant.support.errors import DescantError, DescantWarning, blaming
+from descant.support.errors import DescantError, DescantWarning, PlugInFailed, blaming
 from descant.support.files import as_text, reading_text, writing
+from descant.support.plugins import reporting_plugin_faults
 from descant.support.user_code import faults_in
 from descant.tools.bindings import parse_shapes, parse_sizes
 from descant.tools.console import DIFFERENCE, command_line
@@ -173,10 +174,12 @@ class DescantOpt(xDSLOptMain):
         """The module after the passes. Errors, also in writing it, get their place in the text."""
         try:
             module = self._parse(chunk)
-            with faults_in(*self.args.load):
+            with reporting_plugin_faults(), faults_in(*self.args.load):
                 self.runner.run(self.pipeline.passes, module)
             sys.stdout.flush()
             yield module
+        except PlugInFailed:
+            raise
         except (ParseError, InvalidText) as error:
             raise Failure.in_text(error) from None
         except DiagnosticException as error:

@@ -9,6 +9,7 @@ from xdsl.ir import Operation
 
 from descant.backends.onnx.writer import Writer
 from descant.dialects import graph, quant
+from descant.ir.context import DIALECTS
 from descant.ir.op import TensorOp
 from descant.ir.types import dtype_of, shape_of, uniform_of
 from descant.ir.window import Window
@@ -48,7 +49,9 @@ def needs_decomposing(op: Operation) -> bool:
 @singledispatch
 def export_op(op: Operation, w: Writer, *inputs: str) -> str | Sequence[str]:
     """The names of the results, given the names of the operands, all in their runtime types."""
-    raise DescantError(f"{op.name} cannot be written as ONNX; export the model before lowering it")
+    is_ours = op.dialect_name() in DIALECTS
+    remedy = "export the model before lowering it" if is_ours else "it has no decomposition"
+    raise DescantError(f"{op.name} cannot be written as ONNX; {remedy}")
 
 
 @export_op.register

@@ -64,6 +64,10 @@ class ElementwiseOp(GraphOp, ABC):
     def evaluate(self, *arrays: Array) -> Array:
         return self.apply(self.dtype, *arrays)
 
+    def is_only_its_function(self) -> bool:
+        """Whether `apply` gives all of its meaning, which a plug-in's subclass may not keep to."""
+        return not self.properties and type(self).evaluate is ElementwiseOp.evaluate
+
     def gradient(self, operand: int, dy: Tensor, y: Tensor, *xs: Tensor) -> Tensor | None:
         if not self.SLOPES:
             return super().gradient(operand, dy, y, *xs)

@@ -43,7 +43,7 @@ def lower_constant(op: ConstantOp, builder: Builder) -> Replacement:
 
 @pattern
 def lower_elementwise(op: ElementwiseOp, builder: Builder) -> Replacement:
-    if op.properties or type(op).evaluate is not ElementwiseOp.evaluate:
+    if not op.is_only_its_function():
         raise Refusal(f"{op.name} is more than its COMPUTE function, so it needs a decomposition")
     reads = [Read.broadcast(operand, op.shape) for operand in op.operands]
     return dataflow.MapOp(op.shape, op.function_name(), reads, op.dtype)

@@ -67,6 +67,8 @@ def find_chains(
     for op in function.body.ops:
         if not isinstance(op, ElementwiseOp) or op.is_quantized() or not is_allowed(op):
             continue
+        if not op.is_only_its_function():
+            continue
         parts = [chains.get(x) or ElementwiseChain(x) for x in op.operands if _scalar(x) is None]
         if len({part.root for part in parts}) == 1 and dtype_of(root := parts[0].root) == FLOAT32:
             ops = (*dict.fromkeys(each for part in parts for each in part.ops), op)
