@@ -49,7 +49,7 @@ class QuantizableOp(TensorOp, ABC):
     SCALING: ClassVar[Scaling | None] = None
     """What it means on quantized operands, if it takes them."""
     IS_CONTRACTION: ClassVar[bool] = False
-    """Whether it does so much work, as a matrix product does, that casts before it pay."""
+    """Whether it does so much work, as a matmul does, that float operands are worth quantizing."""
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -61,7 +61,7 @@ class QuantizableOp(TensorOp, ABC):
         return None
 
     def channel_axis(self, operand: int, axis: int) -> int | None:
-        """The axis of a product that follows this axis of a factor, unless it is summed over."""
+        """The result's axis that follows this axis of an operand, unless that is summed over."""
         return None
 
     def terms(self) -> int:

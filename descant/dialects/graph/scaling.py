@@ -68,7 +68,7 @@ class Multiplies(Scaling):
 
 
 class Adds(Scaling):
-    """The operands have one wide type, with no zero point. The result saturates."""
+    """The operands have one accumulator type, with no zero point. The result saturates."""
 
     def result_type(self, op: QuantizableOp, plain: TensorType) -> TensorType:
         first, *rest = map(uniform_of, op.operands)

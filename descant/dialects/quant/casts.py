@@ -74,7 +74,7 @@ class QuantizeOp(CastOp):
         return steps.clip(uniform.lowest, uniform.highest).cast(uniform.storage)
 
     def simplify(self) -> SSAValue | None:
-        # A float32 cannot tell apart all the values of a wide type.
+        # A float32 cannot tell apart all the values of an accumulator.
         if isinstance(inner := self.input.owner, DequantizeOp):
             return None if uniform_of(self.result).is_wide else inner.input
         return None

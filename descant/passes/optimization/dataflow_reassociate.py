@@ -72,7 +72,7 @@ class _Grouper:
 
 @pattern
 def copy_instead_of_reshape(op: ReshapeOp, builder: Builder) -> Replacement:
-    """Axes of size 1 come and go around a product with a vector. Chains run through a copy."""
+    """Axes of size 1 come and go around a matrix-vector product. Chains run through a copy."""
     source, index = shape_of(op.input), indices(len(op.shape))
     if [size for size in source if size != 1] != [size for size in op.shape if size != 1]:
         return None

@@ -40,7 +40,7 @@ def expand_batch_norm(op: graph.BatchNormOp, builder: Builder) -> Replacement:
 
 
 def _biased(value: SSAValue) -> tuple[SSAValue, Array] | None:
-    """A product and its bias, if nothing else reads their sum."""
+    """A matrix multiplication or convolution and its bias, if nothing else reads their sum."""
     found = _with_constant(value.owner) if isinstance(value.owner, graph.AddOp) else None
     if found and value.has_one_use() and isinstance(found[0].owner, graph.MatMulOp | graph.ConvOp):
         return found
@@ -81,7 +81,7 @@ class _Folder:
         return (graph.AddOp if is_sum else graph.MulOp)(op.lhs, self._constant(op, inverse).result)
 
     def _scale_weights(self, value: SSAValue, factor: Array, shape: tuple[int, ...]) -> bool:
-        """Make a product that nothing else reads come out multiplied by a factor."""
+        """Fold a factor into a matrix multiplication or convolution that nothing else reads."""
         op = value.owner
         if not isinstance(op, graph.MatMulOp | graph.ConvOp) or not value.has_one_use():
             return False

@@ -1,7 +1,8 @@
 """Quantize a function.
 
-A product leaves its exact sums in a wide type, and they are rounded only when the next product
-needs them. So a bias, a residual sum and an activation cost no precision, however they are spelt.
+A matrix multiplication or convolution leaves its exact sums in a 32-bit or 64-bit accumulator, and
+they are rounded only when the next one needs them. So a bias, a residual sum and an activation
+cost no precision, however they are spelt.
 """
 
 from collections.abc import Callable, Mapping
@@ -169,7 +170,7 @@ class Quantizer(Representations):
         return self._applied(op, {x: self.converted(x, target) for x in reals})
 
     def _bias(self, op: QuantizableOp, total: SSAValue, bias: SSAValue) -> Tensor | None:
-        """A constant in the scale of a product's sums, if it fits there."""
+        """A constant in the scale of an accumulator, if it fits there."""
         uniform, array = uniform_of(self.exact[total].value), constant_value(bias)
         if array is None or not uniform.is_wide or any(uniform.zero_points):
             return None

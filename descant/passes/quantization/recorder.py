@@ -29,7 +29,7 @@ class Recorder:
                 raise DescantError(f"{name!r} holds NaN, which no scale can cover")
             if value in function.args and np.isinf(array).any():
                 raise DescantError(f"{name!r} holds an infinity, which no scale can cover")
-            # A mask may make infinities on purpose. Such a tensor is too wide to be quantized.
+            # A mask may make infinities on purpose. Such a range cannot be quantized.
             array = np.clip(array, np.finfo(FLOAT32).min, np.finfo(FLOAT32).max)
             seen = self.tensors.get(name)
             self.tensors[name] = seen.extended(array) if seen else Histogram.of(array, self.bins)

@@ -23,7 +23,7 @@ _CHANNEL_SPREAD = 256
 
 
 def _levels(storage: DType) -> tuple[int, int]:
-    """Wide types keep two bits of room for sums."""
+    """Accumulator types keep two bits of room for sums."""
     info = np.iinfo(storage)
     return (info.min // 4, info.max // 4) if storage.itemsize > 2 else (info.min, info.max)
 
@@ -104,7 +104,7 @@ class Settings:
         return scale, (scale * (uniform.lowest - zero), scale * (uniform.highest - zero))
 
     def for_weight(self, array: Array, axis: int | None) -> Uniform:
-        """Weights are signed and symmetric, so that no product needs a zero point's correction."""
+        """Weights are signed and symmetric, so that no sum needs a correction for a zero point."""
         storage = np.dtype(self.precision.removeprefix("u"))
         axis = axis if self.per_channel and axis is not None and array.shape[axis] > 1 else None
         others = tuple(n for n in range(array.ndim) if n != axis)

@@ -27,7 +27,7 @@ def check_product(op: graph.MatMulOp) -> None:
 
 
 def bias_of(op: graph.AddOp, depth: int) -> np.ndarray | None:
-    """The integers that the op adds to each column of a product, if an accumulator has room."""
+    """The integers that the op adds to each column of a matmul, if an accumulator has room."""
     bias, columns = constant_value(op.rhs), op.shape[-1]
     if bias is None or shape_of(op.lhs) != op.shape or bias.size != columns:
         return None
