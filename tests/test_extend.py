@@ -17,7 +17,7 @@ import descant
 from descant import DescantError
 from descant.backends import registry as backends
 from descant.builder import Graph
-from descant.extend import Scaling, UnaryOp, register_dialect
+from descant.extend import Backend, Scaling, UnaryOp, register_dialect
 from descant.frontends.onnx import custom
 from descant.ir import context
 from descant.passes import apply_passes
@@ -298,3 +298,19 @@ def test_an_op_cannot_write_to_its_operands(backend):
 
     with pytest.raises(ValueError, match="read-only"):
         descant.compile(between_two_layers(InPlaceOp), backend)({"x": X})
+
+
+@pytest.mark.parametrize("backend", ["interpreter", "cpu"])
+def test_a_result_of_the_wrong_shape_is_refused(backend):
+    with pytest.raises(DescantError, match="misshapen computed 1x4 float32 for a tensor<16x4"):
+        descant.compile(model_of("y = out.Misshapen(x)"), backend)({"x": X})
+
+
+def test_a_preparation_must_keep_the_ports():
+    members = {
+        "name": "b",
+        "fallback": "cpu",
+        "preparation": lambda _: "differentiate{loss=regression}",
+    }
+    with pytest.raises(DescantError, match="changed the model's ports"):
+        descant.compile(model_of("a = Mul(x, x)  y = MatMul(a, w)"), type("B", (Backend,), members))

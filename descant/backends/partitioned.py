@@ -22,7 +22,7 @@ from descant.passes.partitioning.inline_partitions import in_one_piece
 from descant.passes.partitioning.plan import Partition, Plan
 from descant.passes.pipelines import after_passes
 from descant.support.arrays import Array
-from descant.support.errors import counted
+from descant.support.errors import PlugInFailed, counted
 
 _UNLIMITED = 1 << 62
 
@@ -31,7 +31,10 @@ def prepared(module: ModuleOp, backends: Sequence[Backend]) -> ModuleOp:
     """A copy of the module, after the preparation of each back end."""
     for backend in backends:
         with backend.guard():
+            before = main_function(module).function_type
             module = after_passes(module, *pass_instances(backend.preparation()))
+            if main_function(module).function_type != before:
+                raise PlugInFailed(f"the preparation of {backend.name!r} changed the model's ports")
     return module
 
 

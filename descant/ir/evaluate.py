@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from descant.ir.interfaces import Decomposable, Evaluable, as_list
 from descant.ir.origin import describe
 from descant.ir.signature import body_ops, returned_values
 from descant.ir.tensor import Tensor
-from descant.ir.types import shape_of
+from descant.ir.types import shape_of, storage_of
 from descant.support.arrays import Array, show_shape
 from descant.support.errors import DescantError, require
 
@@ -28,9 +29,23 @@ def can_evaluate(op: Operation) -> bool:
 
 def _prepared(op: Operation) -> Callable[..., Any]:
     if isinstance(op, Evaluable):
-        return op.prepared()
+        return op.prepared() if op.CHECKS_ITS_RESULTS else partial(_checked, op, op.prepared())
     assert isinstance(op, Decomposable)
-    return kernel_of(op, op.operand_types, op.decompose)
+    return partial(_checked, op, kernel_of(op, op.operand_types, op.decompose))
+
+
+def _checked(op: Operation, kernel: Callable[..., Any], *arrays: Array) -> Any:
+    """Later ops, and machine code, rely on the shapes and types that the IR states."""
+    made = kernel(*arrays)
+    results = [np.asarray(x) for x in as_list(made)] if op.results else []
+    require(len(results) == len(op.results), f"{op.name} must give an array for each result")
+    for array, result in zip(results, op.results, strict=True):
+        is_right = (array.shape, array.dtype) == (shape_of(result), storage_of(result))
+        require(
+            is_right,
+            f"{op.name} computed {show_shape(array.shape)} {array.dtype} for a {result.type}",
+        )
+    return results[0] if len(results) == 1 else results
 
 
 class Evaluator:

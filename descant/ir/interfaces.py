@@ -6,7 +6,7 @@ else a sequence of them.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 from xdsl.ir import Operation
 
@@ -23,6 +23,9 @@ def as_list(results: _T | Sequence[_T]) -> list[_T]:
 
 class Evaluable(Operation, ABC):
     """An op that the interpreter can run."""
+
+    CHECKS_ITS_RESULTS: ClassVar[bool] = False
+    """Whether the interpreter can rely on their shapes and types."""
 
     @abstractmethod
     def prepared(self) -> Callable[..., Any]:

@@ -61,6 +61,7 @@ class PureOp(
 
     traits = traits_def(Pure())
 
+    CHECKS_ITS_RESULTS: ClassVar = True
     TAKES_QUANTIZED: ClassVar[bool] = False
     """Whether its operands may be quantized. It is then evaluated on their stored integers."""
 

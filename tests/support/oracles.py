@@ -37,13 +37,21 @@ def parse_onnx(text, opset=18):
 def run_onnxruntime(model, inputs, optimize=True):
     """By default as users run it, with its graph optimiser on.
 
-    Without the optimiser it computes each node as written, which is what ONNX defines.
+    Without the optimiser it computes each node as written, which is what ONNX defines. Without
+    VNNI, its fused product of uint8 and int8 saturates, so its switch against that is set. It fails
+    with that switch on some graphs, such as one that shares a weight, and those go without.
     """
+    try:
+        return _run_onnxruntime(model, inputs, optimize, avoids_saturation=True)
+    except onnxruntime.capi.onnxruntime_pybind11_state.Fail:
+        return _run_onnxruntime(model, inputs, optimize, avoids_saturation=False)
+
+
+def _run_onnxruntime(model, inputs, optimize, avoids_saturation):
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4
     options.intra_op_num_threads = 1
-    # Without VNNI, its fused product of uint8 and int8 saturates. This is its switch for that.
-    options.add_session_config_entry("session.x64quantprecision", "1")
+    options.add_session_config_entry("session.x64quantprecision", str(int(avoids_saturation)))
     if not optimize:
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     source = model.SerializeToString() if isinstance(model, onnx.ModelProto) else str(model)

@@ -10,7 +10,6 @@ from support.reference import options_of
 
 from descant.ir.context import DIALECTS
 from descant.passes.registry import PASSES
-from descant.tools.bench_recsys import command as bench_recsys
 from descant.tools.main import main
 
 PINNED = Path(__file__).parents[1] / "samples/public_names.txt"
@@ -39,6 +38,7 @@ def python_names():
 def command_names():
     context = click.Context(main)
     commands = {name: main.get_command(context, name) for name in main.list_commands(context)}
+    _, bench_recsys, _ = main.resolve_command(context, ["bench", "recsys"])
     for name, command in (commands | {"bench recsys": bench_recsys}).items():
         yield f"descant {name}"
         for option in command.params:

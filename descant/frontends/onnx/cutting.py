@@ -18,14 +18,14 @@ def _described(port: Port) -> onnx.ValueInfoProto:
 
 @dataclass(frozen=True)
 class Original:
-    """The ONNX that a model was imported from, and the values of the inputs that it baked in."""
+    """The ONNX that a model was imported from, and the values of the inputs that it built in."""
 
     model: OnnxModel
-    baked: Mapping[str, Array]
+    built_in: Mapping[str, Array]
 
     def cut(self, outputs: Mapping[str, Port], known: Mapping[str, Port]) -> onnx.ModelProto | None:
         """The nodes that lead to some tensors from those that are known, if all are the model's."""
-        weights, needed = {**self.model.weights, **self.baked}, dict.fromkeys(outputs)
+        weights, needed = {**self.model.weights, **self.built_in}, dict.fromkeys(outputs)
         nodes: list[onnx.NodeProto] = []
         made = {name for node in self.model.nodes for name in node.output}
         if not outputs.keys() <= made | known.keys() | weights.keys():

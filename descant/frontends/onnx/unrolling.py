@@ -15,7 +15,7 @@ MAX_DEPTH = 40
 _NODES_PER_OP = 4
 """Nodes such as Identity make no op, and must not run on for ever either."""
 _SAMPLE_OPS = 5_000
-"""A loop shows its pace by then. Before that, an odd first turn would weigh too much."""
+"""A loop's size is estimated from so many ops. Before that, an odd first turn would weigh too much."""
 
 
 def check_extent(ops: int, depth: int = 0) -> None:
@@ -35,7 +35,7 @@ class _Loop:
 
 
 class Unrolling:
-    """Reaching the limit takes minutes, so a loop is refused once its pace shows that it will."""
+    """Reaching the limit takes minutes, so a loop is refused when its estimated size is over it."""
 
     def __init__(self, builder: Builder):
         self._builder = builder

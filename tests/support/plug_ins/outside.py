@@ -13,6 +13,7 @@ from descant.extend import (
     Backend,
     CompositeOp,
     Decomposable,
+    Evaluable,
     PureOp,
     QuantizableOp,
     UnaryOp,
@@ -116,7 +117,19 @@ class BrokenOp(UnaryOp):
         return {}["a fault in the op"]
 
 
-OPS = [CbrtOp, DenseOp, RollOp, SinCosOp, ButterflyOp, OpaqueOp, BrokenOp]
+@irdl_op_definition
+class MisshapenOp(IRDLOperation, Evaluable):
+    name = "out.misshapen"
+    input, output = operand_def(TensorType), result_def(TensorType)
+
+    def __init__(self, input):
+        super().__init__(operands=[input], result_types=[input.type])
+
+    def prepared(self):
+        return lambda x: x[:1]
+
+
+OPS = [MisshapenOp, CbrtOp, DenseOp, RollOp, SinCosOp, ButterflyOp, OpaqueOp, BrokenOp]
 register_dialect(Dialect("out", OPS))
 for op in OPS:
     onnx_operator("out", op.__name__.removesuffix("Op"))(
