@@ -15,7 +15,7 @@ MAX_DEPTH = 40
 _NODES_PER_OP = 4
 """Nodes such as Identity make no op, and must not run on for ever either."""
 _SAMPLE_OPS = 5_000
-"""A loop's size is estimated from so many ops. Before that, an odd first turn would weigh too much."""
+"""A loop's size is estimated from so many ops. With fewer, an odd first turn would mislead."""
 
 
 def check_extent(ops: int, depth: int = 0) -> None:
