@@ -48,11 +48,14 @@ lint: install
 	$(BIN)/lint-imports --no-cache
 
 bench: install
+	$(BIN)/pip install --quiet torch==2.13.0 transformers onnxscript
 	$(BIN)/python benchmarks/tabla_json.py
 	$(BIN)/python benchmarks/language.py
 	$(BIN)/python benchmarks/onnx_models.py
 	$(BIN)/python benchmarks/quantization.py
 	$(BIN)/python benchmarks/cpu.py
+	$(BIN)/python benchmarks/torch_exports.py build/serving
+	$(BIN)/python benchmarks/serving.py build/serving
 	$(BIN)/python benchmarks/recsys.py
 	$(BIN)/python benchmarks/schedules.py
 	$(BIN)/python benchmarks/readers.py

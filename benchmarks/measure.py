@@ -7,8 +7,6 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-import onnxruntime
-
 
 def corpus() -> Path:
     if not (folder := os.environ.get("DESCANT_CORPUS")):
@@ -16,7 +14,10 @@ def corpus() -> Path:
     return Path(folder)
 
 
-def session_for(model: Path, threads: int = 1) -> onnxruntime.InferenceSession:
+def session_for(model: Path, threads: int = 1):
+    # Imported late, so that a process that measures Descant's memory goes without it.
+    import onnxruntime
+
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = threads, 3
     return onnxruntime.InferenceSession(model, options)

@@ -25,6 +25,7 @@ class _Prepared(BackendRep):
         weights = {tensor.name for tensor in proto.graph.initializer}
         names = [value.name for value in proto.graph.input]
         self._names = sorted(names, key=weights.__contains__)
+        self._outputs = [value.name for value in proto.graph.output]
         self._classes = {
             node.output[0]: [
                 label.decode() if isinstance(label, bytes) else label
@@ -48,7 +49,7 @@ class _Prepared(BackendRep):
         for name in results.keys() & self._classes.keys():
             rows = np.atleast_2d(results[name]).tolist()
             results[name] = [dict(zip(self._classes[name], row, strict=True)) for row in rows]
-        return namedtupledict("Outputs", list(results))(*results.values())
+        return namedtupledict("Outputs", self._outputs)(*(results[x] for x in self._outputs))
 
 
 class _Backend(Backend):

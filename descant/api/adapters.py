@@ -14,6 +14,7 @@ from descant.backends.backend import Backend
 from descant.backends.executable import Compiled, Kernel
 from descant.backends.guarding import guarded
 from descant.ir.signature import Signature
+from descant.support import progress
 from descant.support.arrays import Array
 
 Run = Callable[[dict[str, Array]], Mapping[str, Any]]
@@ -78,18 +79,23 @@ class OnnxAdapter(_Adapter):
         """A model that is still as it was imported keeps its own nodes."""
         from descant.backends.onnx.exporter import to_whole_proto
 
-        ports = ({port.name: port for port in each} for each in (model.outputs, model.inputs))
-        proto = (model.original and model.original.cut(*ports)) or to_whole_proto(model.module)
+        outputs, arguments = (
+            {port.name: port for port in each if not port.is_random_state}
+            for each in (model.outputs, model.inputs)
+        )
+        proto = model.original and model.original.cut(outputs, arguments)
+        proto = proto or to_whole_proto(model.module)
         with self.calling():
             prepared = self.plug_in.prepare(proto)
 
         def run(inputs: dict[str, Array]) -> dict[str, Any]:
             results = prepared.run([inputs[each.name] for each in proto.graph.input])
-            return dict(zip((port.name for port in model.outputs), results, strict=True))
+            return inputs | dict(zip(outputs, results, strict=True))
 
         return run
 
 
+@progress.working("Compiling")
 def build(backend: Backend, model: Model) -> Compiled:
     backend = replace(backend, model=model) if isinstance(backend, _Adapter) else backend
     return replace(backend.build(model.module), fixed_inputs=model.fixed_inputs)

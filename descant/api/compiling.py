@@ -1,14 +1,19 @@
 """`descant.compile`."""
 
+from collections.abc import Generator
 from functools import lru_cache
+from threading import Lock
+
+import numpy as np
 
 from descant.api.adapters import build
-from descant.api.model import CACHED_SPECIALISATIONS, Model, expect_model
+from descant.api.model import CACHED_SPECIALISATIONS, Inputs, Model, OpenModel, expect_model
 from descant.api.plug_ins import BackendLike, has_option, resolve
 from descant.backends.backend import Backend
 from descant.backends.executable import Compiled, Executable
 from descant.dialects.tabla.limits import MAX_NODES
-from descant.support.errors import DescantError, blaming
+from descant.ir.sizes import NeedsFixedSizes, SizeMismatch
+from descant.support.errors import DescantError, blaming, listing, warn
 
 _DEFAULTS = {"threads": 1, "max_nodes": MAX_NODES, "optimize": 1, "divider": False, "target": None}
 
@@ -37,15 +42,98 @@ def compile(
         backend, threads, max_nodes=max_nodes, optimize=optimize, divider=divider, target=target
     )
 
-    @lru_cache(CACHED_SPECIALISATIONS)
-    def compiled(concrete: Model) -> Compiled:
-        with blaming(model.source):
-            return build(chosen, concrete)
-
-    run = Executable(model.inputs, lambda given: compiled(model.specialize(given)), model.source)
-    if (default := model.default_specialization) and (default is model or not model.fixed_inputs):
-        run.latest = compiled(default)
+    forms = _Forms(model, chosen)
+    run = Executable(model.inputs, forms.candidates, model.source)
+    run.latest = forms.prepare()
     return run
+
+
+class _Forms:
+    """The compiled forms of a model. The most general one that suits a call serves it."""
+
+    def __init__(self, model: Model, backend: Backend):
+        self._model, self._backend = model, backend
+        self._cached, self._lock = lru_cache(CACHED_SPECIALISATIONS)(self._build), Lock()
+        self._general: Compiled | None = None
+        self._defaults = {port.name: port.default for port in model.declared}
+        self._is_general = backend.runs_any_model
+        self._obstacle = ""
+        """Why there is no general form."""
+        self._has_warned = False
+
+    def _build(self, concrete: Model) -> Compiled | NeedsFixedSizes:
+        try:
+            with blaming(self._model.source):
+                return build(self._backend, concrete)
+        except NeedsFixedSizes as obstacle:
+            return obstacle
+
+    def _compiled(self, concrete: Model) -> Compiled:
+        # Callers that meet one uncompiled model wait for one compilation.
+        with self._lock:
+            if isinstance(made := self._cached(concrete), NeedsFixedSizes):
+                raise made
+            return made
+
+    def prepare(self) -> Compiled | None:
+        """Compile what needs no inputs."""
+        model = self._model
+        if self._is_general or model.is_flat:
+            try:
+                general = model.general()
+            except DescantError as error:
+                self._obstacle = str(error)
+            else:
+                try:
+                    self._general = self._compiled(general)
+                    return self._general
+                except NeedsFixedSizes as error:
+                    self._obstacle = str(error)
+        default = None if model.fixed_inputs else model.default_specialization
+        return default and self._compiled(default)
+
+    def candidates(self, given: Inputs) -> Generator[Compiled, SizeMismatch, None]:
+        """Each is sent the error of the one before, whose rules the sizes broke."""
+        model, cause, general = self._model, self._obstacle, self._general
+        if general is not None and self._has_defaults(general, given):
+            cause = str(mismatch := (yield general))
+            if not isinstance(model, OpenModel):
+                raise mismatch
+        else:
+            mismatch = None
+        try:
+            for specialize in (model.sized_for, model.specialize)[not self._is_general :]:
+                concrete = specialize(given)
+                try:
+                    compiled = self._compiled(concrete)
+                except NeedsFixedSizes:
+                    if specialize == model.specialize:
+                        raise
+                    continue
+                if compiled is not general:
+                    self._explain(cause, concrete, given)
+                    mismatch = yield compiled
+                    cause = str(mismatch)
+        except DescantError:
+            if mismatch is None:
+                raise
+        assert mismatch is not None
+        raise mismatch
+
+    def _has_defaults(self, general: Compiled, given: Inputs) -> bool:
+        """Whether the inputs whose defaults it has built in keep those."""
+        names = (name for name in general.fixed_inputs if name in given)
+        return all(np.array_equal(given[name], self._defaults[name]) for name in names)  # pyright: ignore[reportArgumentType]
+
+    def _explain(self, cause: str, concrete: Model, given: Inputs) -> None:
+        fixed = [name for name in concrete.fixed_inputs if name in given]
+        is_usual = self._general is not None and self._model.general().is_flat
+        if self._has_warned or not (fixed or (cause and not is_usual)):
+            return
+        self._has_warned = True
+        what = f"each value of {listing(fixed)}" if fixed else "each shape of its inputs"
+        cause = cause.removeprefix(f"{self._model.source}: ") or "that decides a shape or a branch"
+        warn(f"the model is compiled again for {what}: {cause}")
 
 
 def configured(backend: BackendLike, threads: int = 1, **options: object) -> Backend:

@@ -13,12 +13,12 @@ from descant.api.model import (
     CACHED_SPECIALISATIONS,
     Inputs,
     Model,
-    OpenModel,
     as_names,
+    as_open,
     expect_model,
 )
 from descant.backends.binding import convert_input
-from descant.ir.signature import Port, Role, Signature, main_function
+from descant.ir.signature import RANDOM_STATE, Port, Role, Signature, main_function
 from descant.passes.autodiff.differentiate import add_gradients, add_training
 from descant.passes.autodiff.gradient_builder import OWN_LOSS, chosen_output, usual_target
 from descant.passes.autodiff.optimizers import SGD, STATE_PREFIX, Optimizer
@@ -93,10 +93,9 @@ def differentiate(
 
         return forward.transformed(transform)
 
-    def specialize(inputs: Inputs) -> Model:
-        forward = model.specialize(
-            {p.name: inputs[p.name] for p in model.declared if p.name in inputs}
-        )
+    def specialize(inputs: Inputs, keeps_flow: bool) -> Model:
+        own = {port.name: inputs[port.name] for port in model.declared if port.name in inputs}
+        forward = model.sized_for(own) if keeps_flow else model.specialize(own)
         if loss == OWN_LOSS or "target" not in inputs:
             return step(forward)
         prediction = chosen_output(forward.outputs, output)
@@ -108,9 +107,13 @@ def differentiate(
         added = (
             () if loss == OWN_LOSS else (usual_target(loss, chosen_output(model.outputs, output)),)
         )
-    default = model.default_specialization and step(model.default_specialization)
     declared = Signature((*model.declared, *added), model.outputs)
-    return OpenModel(default, model.missing_inputs, declared, specialize, model.source)
+    return as_open(model).derived(step, declared, specialize)
+
+
+def is_weight(state: str) -> bool:
+    """Whether a state of a training step belongs to the model, and not to the run."""
+    return not state.startswith(STATE_PREFIX) and state != RANDOM_STATE
 
 
 def with_weights(model: Model, weights: Mapping[str, ArrayLike]) -> Model:
@@ -121,7 +124,7 @@ def with_weights(model: Model, weights: Mapping[str, ArrayLike]) -> Model:
 def replace_weights(model: Model, weights: Mapping[str, ArrayLike], *, is_strict: bool) -> Model:
     """Unless it `is_strict`, a plain input may be given a default too."""
     expect_model(model)
-    own = {name: deepcopy(x) for name, x in weights.items() if not name.startswith(STATE_PREFIX)}
+    own = {name: deepcopy(x) for name, x in weights.items() if is_weight(name)}
 
     def transform(module: ModuleOp) -> ModuleOp:
         separate_statistics(function := main_function(module := module.clone()))

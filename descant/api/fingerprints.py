@@ -1,6 +1,7 @@
 """Comparing a model with a stored fingerprint, at the input shapes that it was taken for."""
 
 import warnings
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -21,10 +22,30 @@ def fingerprint_of(concrete: Model, inputs: Inputs) -> Fingerprint:
 
 
 def compare(recorded: Fingerprint, concrete: Model) -> Match:
-    """A model from ONNX is imported again if the fingerprint is for other shapes."""
+    """A model from ONNX is imported again if the fingerprint is of another of its forms."""
     is_comparable = recorded.has_shapes_of(concrete.module) and not concrete.fixed_inputs
     module = None if is_comparable or recorded.fixes_inputs else _imported_for(recorded, concrete)
-    return recorded.compare(module or concrete.module)
+    match = recorded.compare(module or concrete.module)
+    if match is not Match.SAME and (general := _general_for(recorded, concrete)) is not None:
+        return Match.SAME if recorded.compare(general) is Match.SAME else match
+    return match
+
+
+def _general_for(recorded: Fingerprint, model: Model) -> ModuleOp | None:
+    """The model with its branches and loops, and with the open sizes that are recorded."""
+    if model.original is None:
+        return None
+    imported = model.original.model
+    names = {port.name for port in imported.inputs}
+    shapes = {
+        name: x for name, x in recorded.shapes.items() if name in names and str not in map(type, x)
+    }
+    with (
+        suppress(DescantError, MemoryError),
+        warnings.catch_warnings(action="ignore", category=DescantWarning),
+    ):
+        return imported.general(shapes)[0]
+    return None
 
 
 def checked(profile: Profile, model: Model) -> Profile:
@@ -36,9 +57,22 @@ def checked(profile: Profile, model: Model) -> Profile:
     if isinstance(model, OpenModel):
         if not isinstance(recorded, Fingerprint):
             return profile
-        if (module := _imported_for(recorded, model)) is None or recorded.fixes_inputs:
+        try:
+            general = model.general()
+        except DescantError:
+            general = None
+        if (
+            general is not None
+            and recorded.has_shapes_of(general.module)
+            and compare(recorded, general) is Match.SAME
+        ):
+            return replace(profile, fingerprint=None)
+        if general is not None and any(str in map(type, x) for x in recorded.shapes.values()):
+            report_match(compare(recorded, general))
+        elif (module := _imported_for(recorded, model)) is None or recorded.fixes_inputs:
             return replace(profile, fingerprint=replace(recorded, fixes_inputs=True))
-        report_match(recorded.compare(module))
+        else:
+            report_match(recorded.compare(module))
     elif isinstance(recorded, Fingerprint):
         report_match(compare(recorded, model))
     else:
@@ -48,6 +82,8 @@ def checked(profile: Profile, model: Model) -> Profile:
 
 def _imported_for(recorded: Fingerprint, model: Model) -> ModuleOp | None:
     """The model for the recorded shapes, if it takes them and they are all that it needs."""
+    if any(str in map(type, shape) for shape in recorded.shapes.values()):
+        return None
     try:
         with warnings.catch_warnings(action="ignore", category=DescantWarning):
             if model.original is not None:

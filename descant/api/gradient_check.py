@@ -99,6 +99,7 @@ class _InDoubles(Rebuilder):
             self.copies[old] = Tensor(self.builder, widened)
 
 
+@progress.working("Checking gradients")
 def gradcheck(
     model: Model,
     inputs: Inputs | None = None,

@@ -15,6 +15,10 @@ from xdsl.dialects.builtin import ModuleOp
 from descant.api.model import Model
 from descant.dialects.tabla.limits import MAX_NODES
 from descant.frontends.roles import assign_roles
+from descant.ir.binding import bind_shapes, has_open_sizes
+from descant.passes.pipelines import after_passes
+from descant.passes.pipelines.steps import named
+from descant.support import progress
 from descant.support.arrays import Array, Shape, show_shape
 from descant.support.errors import DescantError, blaming
 from descant.support.files import PathLike, reading, within_resources
@@ -36,6 +40,7 @@ def load(
     param: Sequence[str] = (),
     guess_state: bool = True,
     max_nodes: int = MAX_NODES,
+    dropout: bool = False,
 ) -> Model:
     """Make a model of an ONNX message, a `descant.dsl` graph, or a file.
 
@@ -44,9 +49,10 @@ def load(
     `shapes` gives the shapes of inputs whose sizes are symbolic, and `sizes` binds the parameters
     of a program. `state` and `param` name the inputs or weights that have those roles; a state may
     be `"NAME=OUTPUT"`, to name its update. Unless `guess_state` is false, an ONNX output
-    `input - step` is taken to update that input. `max_nodes` limits a TABLA graph.
+    `input - step` is taken to update that input. `max_nodes` limits a TABLA graph. With
+    `dropout`, each Dropout node of an ONNX model drops, as in training.
     """
-    return load_for(source, None, shapes, sizes, state, param, guess_state, max_nodes)
+    return load_for(source, None, shapes, sizes, state, param, guess_state, max_nodes, dropout)
 
 
 def load_for(
@@ -58,6 +64,7 @@ def load_for(
     param: Sequence[str],
     guess_state: bool,
     max_nodes: int = MAX_NODES,
+    dropout: bool = False,
 ) -> Model:
     """Load a model. A program takes the sizes that are still open from example inputs."""
     path = os.fspath(source) if isinstance(source, str | os.PathLike) else None
@@ -68,7 +75,7 @@ def load_for(
     if not isinstance(max_nodes, Integral) or max_nodes < 1:
         raise DescantError(f"max_nodes must be a positive integer, not {max_nodes!r}")
     state, param = ([names] if isinstance(names, str) else names or () for names in (state, param))
-    with blaming(path), within_resources():
+    with blaming(path), within_resources(), progress.working("Loading"):
         kind = _kind_of(source)
         if sizes and kind not in (".py", ".srdfg"):
             raise DescantError("sizes are for programs in index notation; give shapes instead")
@@ -79,12 +86,16 @@ def load_for(
         if kind == ".onnx":
             from descant.api.onnx_models import load_onnx
 
-            return load_onnx(given, known, finish)
+            return load_onnx(given, known, finish, dropout)
+        if dropout:
+            raise DescantError("only the Dropout nodes of an ONNX model can be made to drop")
         implied = {name: array.shape for name, array in (examples or {}).items()}
         module = _read(kind, given, implied | known, sizes or {}, max_nodes)
         if state or param:
             finish(module)
         model = Model(module, path)
+        if known and has_open_sizes(module):
+            model = _with_shapes(model, known)
         _check_shapes(model, known)
         return model
 
@@ -121,6 +132,15 @@ def _read(
 
     graph = read_program(source) if isinstance(source, Path) else source
     return program_module(graph, sizes, shapes)
+
+
+def _with_shapes(model: Model, shapes: Mapping[str, Shape]) -> Model:
+    """The sizes of these inputs hold for the others too."""
+    ports = (port for port in model.inputs if port.name in shapes)
+    described = ((f"the input {port.name!r}", port.shape, shapes[port.name]) for port in ports)
+    bind_shapes(described, binding := dict[str, int]())
+    sizes = named("specialize-shapes", sizes=tuple(f"{name}={n}" for name, n in binding.items()))
+    return model.with_module(after_passes(model.module, sizes))
 
 
 def _check_shapes(model: Model, shapes: Mapping[str, Shape]) -> None:

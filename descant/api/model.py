@@ -3,17 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import lru_cache
+from contextlib import suppress
+from functools import cached_property, lru_cache
+from threading import RLock
 from typing import TYPE_CHECKING, TypeVar
 
 from numpy.typing import ArrayLike
 from xdsl.dialects.builtin import ModuleOp
 
-from descant.ir.signature import Port, Signature, main_function
+from descant.backends.binding import sizes_of_inputs
+from descant.dialects import is_flat
+from descant.ir.binding import has_open_sizes
+from descant.ir.origin import describe
+from descant.ir.signature import Port, Signature, main_function, require_static
+from descant.ir.sizes import NeedsFixedSizes, any_open
 from descant.passes import pipelines
 from descant.passes.partitioning.inline_partitions import in_one_piece
 from descant.passes.partitioning.plan import is_partitioned
 from descant.passes.pipelines import Stage
+from descant.passes.pipelines.steps import CLEAN_UP, named
 from descant.passes.quantization.report import Report
 from descant.support.arrays import show_shape
 from descant.support.errors import DescantError, blaming
@@ -62,19 +70,66 @@ class Model:
         """The inputs, with those whose values may decide shapes."""
         return self.inputs
 
+    @cached_property
+    def is_flat(self) -> bool:
+        """Whether its IR has no open size, branch or loop."""
+        return is_flat(self.module)
+
     @property
     def default_specialization(self) -> Model | None:
-        """The model when no more is known of the inputs, if that is enough to make one."""
+        """`flat`, if that needs no inputs."""
+        with suppress(NeedsFixedSizes):
+            return self.flat()
+        return None
+
+    def general(self) -> Model:
+        """The model as one IR for all its inputs. Raises `DescantError` if it has no such form."""
         return self
 
     @property
-    def missing_inputs(self) -> str:
-        """What must be known of the inputs first, if there is no default specialisation."""
-        return ""
+    def has_general_form(self) -> bool:
+        try:
+            self.general()
+        except DescantError:
+            return False
+        return True
+
+    def flat(self) -> Model:
+        """The model without open sizes, branches or loops, which may need inputs to be known."""
+        return self if self.is_flat else self.specialize({})
 
     def specialize(self, inputs: Inputs) -> Model:
-        """The model for inputs like these: itself, unless some of its shapes depend on them."""
-        return self
+        """The model for inputs like these, with fixed shapes, and its loops unrolled."""
+        if self.is_flat:
+            return self
+        model = self._specialized(self._binding(inputs), unrolls=True)
+        ops = (op for op in model.module.walk() if op.dialect_name() in ("flow", "size"))
+        if (left := next(ops, None)) is not None:
+            with blaming(self.source):
+                raise NeedsFixedSizes(
+                    f"{describe(left)}: {left.name} depends on data, so it cannot be removed"
+                )
+        return model
+
+    def sized_for(self, inputs: Inputs) -> Model:
+        """The model for inputs of these shapes. Branches, loops and sizes from data stay."""
+        is_fixed = not has_open_sizes(self.module)
+        return self if is_fixed else self._specialized(self._binding(inputs), unrolls=False)
+
+    def _binding(self, inputs: Inputs) -> tuple[tuple[str, int], ...]:
+        with blaming(self.source):
+            require_static([port for port in self.inputs if port.name not in inputs])
+            return tuple(sizes_of_inputs(self.inputs, inputs).items())
+
+    @cached_property
+    def _specialized(self) -> Callable[..., Model]:
+        @lru_cache(CACHED_SPECIALISATIONS)
+        def specialized(binding: tuple[tuple[str, int], ...], *, unrolls: bool) -> Model:
+            sizes = named("specialize-shapes", sizes=tuple(f"{name}={n}" for name, n in binding))
+            passes = [sizes, named("unroll-loops"), *CLEAN_UP] if unrolls else [sizes]
+            return self.transformed(lambda module: pipelines.after_passes(module, *passes))
+
+        return specialized
 
     def with_module(self, module: ModuleOp) -> Model:
         model = Model(module, self.source)
@@ -104,63 +159,129 @@ class Model:
         return f"<Model ({inputs}) -> ({outputs})>"
 
 
+class Attempt:
+    """Makes a model when it is first wanted, once for all threads, or remembers why it cannot."""
+
+    def __init__(self, make: Callable[[], Model]):
+        self._make, self._lock = make, RLock()
+        self._outcome: Model | DescantError | None = None
+
+    @property
+    def has_succeeded(self) -> bool:
+        return isinstance(self._outcome, Model)
+
+    def optional(self) -> Model | None:
+        with self._lock:
+            if self._outcome is None:
+                try:
+                    self._outcome = self._make()
+                except DescantError as error:
+                    self._outcome = error
+        return self._outcome if isinstance(self._outcome, Model) else None
+
+    def __call__(self) -> Model:
+        if (model := self.optional()) is None:
+            assert isinstance(self._outcome, DescantError)
+            raise self._outcome
+        return model
+
+    def then(self, step: Callable[[Model], Model]) -> Attempt:
+        return Attempt(lambda: step(self()))
+
+
+Specializer = Callable[[Inputs, bool], Model]
+"""From inputs, and whether to keep branches and loops, to the model for them."""
+
+
 class OpenModel(Model):
-    """A model whose IR depends on the shapes or values of its inputs."""
+    """A model that has a general form, or can be made anew for its inputs, or both."""
 
     def __init__(
         self,
-        default: Model | None,
-        missing_inputs: str,
+        general: Attempt,
+        flat: Attempt,
         declared: Signature,
-        specialize: Callable[[Inputs], Model],
+        specialize: Specializer,
         source: str | None,
     ):
-        self._default = default
-        self._missing_inputs = missing_inputs
-        self._declared = declared
-        self._specialize = specialize
-        self._signature = declared if default is None else default._signature
+        self._general, self._flat = general, flat
+        self._declared, self._specialize = declared, specialize
         self.source = source
-        self.fixed_inputs = () if default is None else default.fixed_inputs
+        made = next((x() for x in (flat, general) if x.has_succeeded), None)
+        has_fixed_ports = made and not any(any_open(x.shape) for x in (*made.inputs, *made.outputs))
+        self._signature = made._signature if made and has_fixed_ports else declared
+        self.fixed_inputs = made.fixed_inputs if made and has_fixed_ports else ()
 
     @property
     def module(self) -> ModuleOp:
-        if self._default is None:
-            with blaming(self.source):
-                raise DescantError(self._missing_inputs)
-        return self._default.module
+        return (self._general.optional() or self.flat()).module
+
+    @property
+    def is_flat(self) -> bool:  # pyright: ignore[reportIncompatibleVariableOverride]
+        return False
 
     @property
     def declared(self) -> tuple[Port, ...]:
         return self._declared.arguments
 
-    @property
-    def default_specialization(self) -> Model | None:
-        return self._default
+    def general(self) -> Model:
+        with blaming(self.source):
+            return self._general()
 
-    @property
-    def missing_inputs(self) -> str:
-        return self._missing_inputs
+    def flat(self) -> Model:
+        with blaming(self.source):
+            return self._flat()
 
     def specialize(self, inputs: Inputs) -> Model:
         with blaming(self.source):
-            return self._specialize(inputs)
+            return self._specialize(inputs, False)
+
+    def sized_for(self, inputs: Inputs) -> Model:
+        with blaming(self.source):
+            return self._specialize(inputs, True)
+
+    def derived(
+        self, step: Callable[[Model], Model], declared: Signature, specialize: Specializer
+    ) -> OpenModel:
+        """What `step` makes of each form. A fault shows at once if a form is at hand already."""
+        general, flat = self._general.then(step), self._flat.then(step)
+        if self._flat.has_succeeded:
+            flat()
+        if self._general.has_succeeded:
+            try:
+                general()
+            except NeedsFixedSizes:
+                pass
+            except DescantError:
+                if self._flat.optional() is None:
+                    raise
+                flat()
+        return OpenModel(general, flat, declared, specialize, self.source)
 
     def transformed(self, transform: Callable[[ModuleOp], ModuleOp]) -> Model:
         @lru_cache(CACHED_SPECIALISATIONS)
         def once(model: Model) -> Model:
             return model.transformed(transform)
 
-        return OpenModel(
-            self._default and once(self._default),
-            self._missing_inputs,
-            self._declared,
-            lambda given: once(self.specialize(given)),
-            self.source,
-        )
+        return self.derived(once, self._declared, lambda *given: once(self._specialize(*given)))
 
     def __str__(self) -> str:
-        return repr(self) if self._default is None else str(self._default)
+        model = self._general.optional() or self._flat.optional()
+        return repr(self) if model is None else str(model)
+
+
+def as_open(model: Model) -> OpenModel:
+    if isinstance(model, OpenModel):
+        return model
+    general, flat = Attempt(model.general), Attempt(model.flat)
+    (flat if model.is_flat else general)()
+
+    def specialize(inputs: Inputs, keeps_flow: bool) -> Model:
+        return model.sized_for(inputs) if keeps_flow else model.specialize(inputs)
+
+    return OpenModel(
+        general, flat, Signature(model.inputs, model.outputs), specialize, model.source
+    )
 
 
 def expect_model(value: object) -> None:

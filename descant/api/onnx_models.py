@@ -1,10 +1,11 @@
-"""Loading ONNX, and specialising it on the inputs that it is called with."""
+"""Loading ONNX, for all its inputs or for some."""
 
 import hashlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from copy import copy
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 from threading import Lock
 
@@ -12,16 +13,26 @@ import numpy as np
 import onnx
 from xdsl.dialects.builtin import ModuleOp
 
-from descant.api.model import CACHED_SPECIALISATIONS, Inputs, Model, OpenModel
-from descant.backends.binding import check_names, convert_input
+from descant.api.model import CACHED_SPECIALISATIONS, Attempt, Inputs, Model, OpenModel
+from descant.backends.binding import as_array, check_names, convert_input
 from descant.frontends.glow import read_archive
 from descant.frontends.onnx.cutting import Original
 from descant.frontends.onnx.importer import OnnxModel
-from descant.frontends.onnx.inputs import NeedsInputs, is_symbolic
+from descant.frontends.onnx.inputs import is_symbolic
 from descant.frontends.onnx.protos import read_model
 from descant.ir.signature import Signature
+from descant.ir.sizes import NeedsFixedSizes
 from descant.support.arrays import Array, Shape
 from descant.support.errors import DescantError
+
+_NO_DROPOUT = "it has no Dropout node; PyTorch leaves those out unless it exports in training mode"
+
+
+def _has_dropout(nodes: Iterable[onnx.NodeProto]) -> bool:
+    return any(
+        node.op_type == "Dropout" or any(_has_dropout(each.g.node) for each in node.attribute)
+        for node in nodes
+    )
 
 
 def _digest(array: Array) -> bytes:
@@ -42,60 +53,82 @@ class _Specializer:
         self.source = source
         self._cache: list[tuple[dict[str, Shape], dict[str, bytes], Model]] = []
         self._lock = Lock()
+        self._defaults = {x.name: x.default for x in self.ports if x.default is not None}
+        self._general_for = lru_cache(CACHED_SPECIALISATIONS)(self._attempt)
 
-    def __call__(self, inputs: Inputs) -> Model:
+    def __call__(self, inputs: Inputs, keeps_flow: bool) -> Model:
         check_names(self.ports, inputs)
         resized = self.imported.resizable.keys() & inputs.keys()
         open_ports = [port for port in self.ports if is_symbolic(port) or port.name in resized]
-        shapes = {port.name: _shape_of(port.name, inputs[port.name]) for port in open_ports}
+        shapes = {port.name: as_array(port.name, inputs[port.name]).shape for port in open_ports}
         ports = self.imported.inputs_for(shapes)
         values = {p.name: convert_input(p, inputs[p.name]) for p in ports if p.name in inputs}
+        if keeps_flow and (model := self._general_for(tuple(shapes.items())).optional()):
+            fixed = values.keys() & model.fixed_inputs
+            if all(np.array_equal(values[name], self._defaults[name]) for name in fixed):
+                return model
         return self.model_for(shapes, values)
 
+    def _attempt(self, shapes: tuple[tuple[str, Shape], ...]) -> Attempt:
+        def make() -> Model:
+            module, fixed = self.imported.general(dict(shapes))
+            return self._finished(module, fixed, self._defaults)
+
+        return Attempt(make)
+
+    def general(self) -> Attempt:
+        return self._general_for(())
+
+    def _finished(self, module: ModuleOp, fixed: list[str], values: Mapping[str, Array]) -> Model:
+        self.finish(module)
+        model = Model(module, self.source)
+        model.fixed_inputs = tuple(fixed)
+        model.original = Original(self.as_declared, {name: values[name].copy() for name in fixed})
+        return model
+
     def model_for(self, shapes: dict[str, Shape], given: Mapping[str, Array]) -> Model:
-        values = {port.name: port.default for port in self.ports if port.default is not None}
-        values |= given
+        values = {**self._defaults, **given}
         with self._lock:
             for entry in reversed(self._cache):
                 if entry[0] == shapes and all(_digest(values[n]) == d for n, d in entry[1].items()):
                     return entry[2]
             module, fixed = self.imported.specialize(shapes, given)
-            self.finish(module)
-            model = Model(module, self.source)
-            model.fixed_inputs = tuple(fixed)
-            model.original = Original(self.as_declared, {n: values[n].copy() for n in fixed})
+            model = self._finished(module, fixed, values)
             self._cache.append((shapes, {name: _digest(values[name]) for name in fixed}, model))
             del self._cache[:-CACHED_SPECIALISATIONS]
             return model
 
 
-def _shape_of(name: str, value: object) -> Shape:
-    try:
-        return np.asarray(value).shape
-    except ValueError:
-        raise DescantError(f"the input {name!r} is not a rectangular array") from None
-
-
 def load_onnx(
-    source: Path | onnx.ModelProto, shapes: Mapping[str, Shape], finish: Callable[[ModuleOp], None]
+    source: Path | onnx.ModelProto,
+    shapes: Mapping[str, Shape],
+    finish: Callable[[ModuleOp], None],
+    dropout: bool = False,
 ) -> Model:
     """`finish` is applied to each module that is imported."""
     path = source if isinstance(source, Path) else None
     if isinstance(source, Path):
         source = read_archive(source) if source.suffix.lower() == ".zip" else read_model(source)
-    imported, name = OnnxModel(source, path and path.parent), path and str(path)
+    imported, name = OnnxModel(source, path and path.parent, dropout), path and str(path)
+    if dropout and not _has_dropout(
+        [*imported.nodes, *(n for f in source.functions for n in f.node)]
+    ):
+        raise DescantError(_NO_DROPOUT)
     specializer = _Specializer(imported, shapes, finish, name)
-    default, missing = None, ""
-    try:
-        default = specializer.model_for({}, {})
-        if not default.fixed_inputs and not imported.resizable:
-            return default
-    except NeedsInputs as need:
-        missing = str(need)
+    general, flat = specializer.general(), Attempt(lambda: specializer.model_for({}, {}))
+    if any(map(is_symbolic, specializer.ports)):
         if any(node.domain == "ai.onnx.ml" for node in imported.nodes):
             _try_one_sample(specializer.imported)
+    elif (model := general.optional()) is None:
+        # If the model is at fault, this says how.
+        with suppress(NeedsFixedSizes):
+            flat()
+    elif model.is_flat:
+        if not model.fixed_inputs and not imported.resizable:
+            return model
+        (flat := general)()
     declared = Signature(tuple(specializer.ports), tuple(imported.outputs))
-    return OpenModel(default, missing, declared, specializer, name)
+    return OpenModel(general, flat, declared, specializer, name)
 
 
 def _try_one_sample(imported: OnnxModel) -> None:
@@ -104,5 +137,5 @@ def _try_one_sample(imported: OnnxModel) -> None:
         replace(port, shape=(1, *port.shape[1:])) for port in imported.inputs if is_symbolic(port)
     ]
     if all(len(port.shape) > 1 and not is_symbolic(port) for port in trials):
-        with suppress(NeedsInputs):
+        with suppress(NeedsFixedSizes):
             imported.specialize({port.name: port.shape for port in trials})

@@ -1,8 +1,10 @@
 """`descant.profile`."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sized
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
+from contextlib import suppress
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
+from typing import TypeVar
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
@@ -17,8 +19,12 @@ from descant.api.model import (
     without_fixed_inputs,
 )
 from descant.backends.binding import bind_inputs
+from descant.dialects import flow
+from descant.dialects.size import CheckOp
 from descant.ir.context import new_context
+from descant.ir.interfaces import Sizing
 from descant.ir.signature import main_function
+from descant.ir.sizes import NeedsFixedSizes, SizeMismatch, estimate
 from descant.passes.optimization.graph_fold_affine import GraphFoldAffine
 from descant.passes.partitioning.inline_partitions import in_one_piece
 from descant.passes.quantization.histogram import BINS
@@ -29,6 +35,9 @@ from descant.passes.quantization.recorder import Recorder
 from descant.support import progress
 from descant.support.arrays import Array, Shape
 from descant.support.errors import DescantError, blaming
+
+_T = TypeVar("_T")
+_MOST_UNROLLED_TURNS = 64
 
 
 def graph_copy(module: ModuleOp) -> ModuleOp:
@@ -65,6 +74,28 @@ def arrays_for(concrete: Model, batch: Inputs) -> list[Array]:
     return bind_inputs(concrete.inputs, without_fixed_inputs(concrete, batch))
 
 
+def in_best_form(model: Model, inputs: Inputs, work: Callable[[Model], _T]) -> _T:
+    """Do some work on the most general form of the model that suits these inputs."""
+    general = model.general() if model.has_general_form else None
+    if general is not None and inputs.keys().isdisjoint(general.fixed_inputs):
+        try:
+            return work(general)
+        except (NeedsFixedSizes, SizeMismatch):
+            if general is model:
+                raise
+    with suppress(NeedsFixedSizes, SizeMismatch):
+        return work(model.sized_for(inputs))
+    return work(model.specialize(inputs))
+
+
+def _has_short_loops(model: Model) -> bool:
+    ops = [op for op in model.module.walk() if isinstance(op, flow.FlowOp | Sizing)]
+    turns = [op.turns for op in ops if isinstance(op, flow.ScanOp)]
+    needs_data = any(not isinstance(op, flow.ScanOp | CheckOp) for op in ops)
+    is_short = 0 < sum(map(estimate, turns)) <= _MOST_UNROLLED_TURNS
+    return is_short and not needs_data and model.original is not None
+
+
 def as_batches(given: object) -> Iterable[Inputs]:
     if given is None or isinstance(given, Mapping):
         return [] if given is None else [given]
@@ -94,12 +125,19 @@ def record(
         return function, TensorKeys(function)
 
     every, recorder, last = as_batches(batches), Recorder(bins), None
+
+    def run(piece: Inputs, concrete: Model) -> Model:
+        recorder.record(*prepared(concrete), arrays_for(concrete, piece))
+        return concrete
+
     with blaming(model.source):
         for number, batch in enumerate(every, 1):
             try:
                 for piece in pieces(model, batch):
-                    last = (concrete := model.specialize(piece)), piece
-                    recorder.record(*prepared(concrete), arrays_for(concrete, piece))
+                    last = in_best_form(model, piece, partial(run, piece)), piece
+                    if _has_short_loops(last[0]):
+                        # TABLA and the debugger unroll them, and name their tensors otherwise.
+                        run(piece, model.specialize(piece))
             except DescantError as error:
                 cause = str(error).removeprefix(f"{model.source}: ")
                 raise DescantError(f"batch {number}: {cause}") from None

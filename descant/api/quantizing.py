@@ -6,7 +6,7 @@ from itertools import chain, islice
 from typing import Literal
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Operation
+from xdsl.ir import Operation, SSAValue
 
 from descant.api import profiling
 from descant.api.fingerprints import checked
@@ -20,6 +20,7 @@ from descant.passes.quantization.preparation import expect_graph
 from descant.passes.quantization.profile import Profile, read_profile
 from descant.passes.quantization.report import Layer, Report, signal_to_noise
 from descant.passes.quantization.settings import Calibration, Precision, Schema, Settings, Tables
+from descant.support import progress
 from descant.support.arrays import Array
 from descant.support.errors import DescantError, blaming, warn
 from descant.support.files import PathLike
@@ -27,6 +28,7 @@ from descant.support.files import PathLike
 _LEAST_SNR = 10
 
 
+@progress.working("Quantizing")
 def quantize(
     model: Model,
     batches: Iterable[Inputs] | Inputs | None = None,
@@ -71,11 +73,15 @@ def quantize(
     result = model.transformed(transform)
     with blaming(model.source):
         sample = next(profiling.pieces(model, first[0])) if first else None
-        if sample is not None or not isinstance(model, OpenModel):
-            concrete = model if sample is None else model.specialize(sample)
+
+        def report(concrete: Model) -> Report:
             arrays = None if sample is None else profiling.arrays_for(concrete, sample)
-            quantizer = profiled(concrete.whole().module.clone(), known, settings)
-            result.report = _report(quantizer, arrays)
+            return _report(profiled(concrete.whole().module.clone(), known, settings), arrays)
+
+        if sample is not None or not isinstance(model, OpenModel):
+            result.report = (
+                report(model) if sample is None else profiling.in_best_form(model, sample, report)
+            )
             for last in result.report.layers[-1:]:
                 if last.snr is not None and not last.snr >= _LEAST_SNR:
                     warn(f"{last.name!r} keeps only {last.snr:.1f} dB; the report shows the losses")
@@ -87,20 +93,25 @@ def _report(quantizer: Quantizer, arrays: Sequence[Array] | None) -> Report:
     nodes: dict[object, list[Operation]] = {}
     for op in (op for op in quantizer.outcomes if op.results):
         nodes.setdefault(Origin.of(op).node or op, []).append(op)
-    old = [ops[-1].results[0] for ops in nodes.values()]
-    ratios: Sequence[float | None] = [None] * len(old)
+    # What is inside a branch or a loop has no one value to compare.
+    lasts = (ops[-1] for ops in nodes.values())
+    old = [op.results[0] for op in lasts if op.parent_op() is quantizer.function]
+    ratios: dict[SSAValue, float | None] = {}
     if arrays is not None:
         new = [quantizer.as_it_was(value).value for value in old]
         function, arguments = quantizer.function, [x.value for x in quantizer.arguments]
         expected = Evaluator(function.args, list(function.body.ops)[:-1], old)(*arrays)
         actual = Evaluator(arguments, quantizer.builder.ops, new)(*arrays)
-        ratios = list(map(signal_to_noise, expected, actual))
+        pairs = zip(old, expected, actual, strict=True)
+        ratios = {x: signal_to_noise(a, b) for x, a, b in pairs if a.shape == b.shape and a.size}
     layers: list[Layer] = []
-    for ops, ratio in zip(nodes.values(), ratios, strict=True):
+    for ops in nodes.values():
         origin = Origin.of(ops[-1])
         reason = next(filter(None, map(quantizer.outcomes.get, ops)), None)
         name = origin.node or describe(ops[-1])
-        layers.append(Layer(name, origin.operator or ops[-1].name, reason, ratio))
+        layers.append(
+            Layer(name, origin.operator or ops[-1].name, reason, ratios.get(ops[-1].results[0]))
+        )
     return Report(tuple(layers))
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from numpy.typing import ArrayLike
 
 from descant.api.compiling import configured
-from descant.api.model import Model, OpenModel, expect_model, without_fixed_inputs
+from descant.api.model import Model, expect_model, without_fixed_inputs
 from descant.api.plug_ins import BackendLike, has_option, members, resolve, with_options
 from descant.backends.tabla.driver import json_writer, lower_to_table
 from descant.backends.tabla.graph.json_writer import JsonDialect
@@ -14,6 +14,7 @@ from descant.backends.tabla.graph.table import NodeTable
 from descant.dialects import is_quantized
 from descant.dialects.tabla.limits import MAX_NODES
 from descant.passes.pipelines import Stage, lower
+from descant.support import progress
 from descant.support.errors import DescantError, blaming, listing, warn
 from descant.support.files import PathLike, writing
 from descant.support.folders import writing_any
@@ -43,6 +44,7 @@ def save(
     write_model(model, path, stage, inputs, dialect, max_nodes, optimize, divider)
 
 
+@progress.working("Writing")
 def write_model(
     model: Model,
     path: PathLike,
@@ -58,14 +60,15 @@ def write_model(
     with blaming(path):
         if suffix not in _SUFFIXES:
             raise DescantError(f"the output's name must end in one of {', '.join(_SUFFIXES)}")
-        only_shapes = suffix == ".onnx" or isinstance(model, OpenModel)
+        only_shapes = suffix == ".onnx" or not model.is_flat
         if suffix != ".json" and (dialect != "current" or (inputs and not only_shapes)):
             raise DescantError("inputs and a dialect can be chosen only for a .json output")
         if suffix == ".json" and stage not in (None, "tabla"):
             raise DescantError(f"the stage {stage} can be written only as .mlir")
         if suffix == ".onnx" and stage not in (None, "graph"):
             raise DescantError("only the stage graph can be written as .onnx")
-    model, inputs = _specialized(model, inputs)
+    needs_flat = suffix in (".json", ".srdfg") or stage == "tabla"
+    model, inputs = _specialized(model, inputs, needs_flat=needs_flat)
     model = model if suffix == ".mlir" and stage is None else model.whole()
     with blaming(model.source):
         scaled = any(port.quantized for port in (*model.inputs, *model.outputs))
@@ -93,6 +96,7 @@ def write_model(
         return model
 
 
+@progress.working("Writing")
 def write_artefact(
     model: Model,
     path: PathLike,
@@ -109,7 +113,7 @@ def write_artefact(
         if not has_option(chosen, "dialect"):
             raise DescantError(f"the back end {chosen.name!r} has no dialect to choose")
         chosen = resolve(chosen, dialect=dialect)
-    model, inputs = _specialized(model, inputs)
+    model, inputs = _specialized(model, inputs, needs_flat=not chosen.runs_any_model)
     if len(members(chosen)) == 1:
         # The inputs of a partition are not the model's.
         chosen = with_options(chosen, {} if inputs is None else {"examples": inputs})
@@ -120,10 +124,10 @@ def write_artefact(
 
 
 def _specialized(
-    model: Model, inputs: Mapping[str, ArrayLike] | None
+    model: Model, inputs: Mapping[str, ArrayLike] | None, *, needs_flat: bool
 ) -> tuple[Model, Mapping[str, ArrayLike] | None]:
     if inputs is None:
-        return model, None
+        return model.general() if not needs_flat and model.has_general_form else model.flat(), None
     model = model.specialize(inputs)
     if fixed := [name for name in model.fixed_inputs if name in inputs]:
         warn(f"the values of {listing(fixed)} decide shapes, so they are saved as constants")

@@ -21,6 +21,7 @@ from descant.backends.tabla.schedule.from_graphs import dfg_of_file, dfg_of_tabl
 from descant.backends.tabla.schedule.scheduler import Schedule
 from descant.backends.tabla.simulate.simulator import Run, Simulator
 from descant.passes.pipelines import STAGES
+from descant.support import progress
 from descant.support.errors import DescantError, DescantWarning, blaming, counted, warn
 from descant.support.files import PathLike
 from descant.support.folders import writing_folder
@@ -55,6 +56,7 @@ class Scheduled:
             write_hardware_files(self.program, name, self.run.nw, written)
 
 
+@progress.working("Scheduling")
 def schedule(model: Model, inputs: Mapping[str, ArrayLike] | None, config: Config) -> Scheduled:
     concrete = model.specialize(inputs or {}).whole()
     given = inputs and without_fixed_inputs(concrete, inputs)

@@ -46,6 +46,8 @@ class Backend(ArgSpecConvertible):
     """The back end for the ops that this one does not support. Without one they are errors."""
     suffix: ClassVar[str] = ""
     """Of what it writes for a partition, such as `.json`."""
+    runs_any_model: ClassVar[bool] = False
+    """Whether it takes open sizes, branches and loops. If not, it gets the model for each input."""
 
     def preparation(self) -> Passes:
         """Passes for the whole model, before `supports` is asked. They must keep its ports."""

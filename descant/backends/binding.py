@@ -6,21 +6,40 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike
 
+from descant.ir.binding import bind_shapes
 from descant.ir.signature import Port
+from descant.ir.sizes import SizeMismatch
 from descant.support.arrays import FLOAT32, Array, kind_of, show_shape, widen
 from descant.support.errors import DescantError, listing, warn
 
 
+def as_array(name: str, given: ArrayLike) -> Array:
+    try:
+        return np.asarray(given)
+    except ValueError:
+        raise DescantError(f"the input {name!r} is not a rectangular array") from None
+
+
+def sizes_of_inputs(ports: Sequence[Port], inputs: Mapping[str, ArrayLike]) -> dict[str, int]:
+    """The values of the open sizes, once the inputs are found to agree on them."""
+    shapes = (
+        (f"the input {port.name!r}", port.shape, as_array(port.name, inputs[port.name]).shape)
+        for port in ports
+        if port.name in inputs and port.is_open
+    )
+    bind_shapes(shapes, binding := dict[str, int]())
+    return binding
+
+
 def convert_input(port: Port, given: ArrayLike) -> Array:
     """The array in the port's type, provided that nothing but float rounding is lost."""
-    try:
-        array = np.asarray(given)
-    except ValueError:
-        raise DescantError(f"the input {port.name!r} is not a rectangular array") from None
+    array = as_array(port.name, given)
+    if port.is_open:
+        port = replace(port, shape=array.shape)
     if array.size == port.size == 1:
         array = array.reshape(port.shape)
     if array.shape != port.shape:
-        raise DescantError(
+        raise SizeMismatch(
             f"the input {port.name!r} must have shape {show_shape(port.shape)}, "
             f"not {show_shape(array.shape)}"
         )
@@ -61,6 +80,7 @@ def check_names(ports: Sequence[Port], inputs: Mapping[str, ArrayLike]) -> list[
 def bind_inputs(ports: Sequence[Port], inputs: Mapping[str, ArrayLike]) -> list[Array]:
     """An array for each port: the one given, its default, or the example from a TABLA file."""
     absent = check_names(ports, inputs)
+    sizes_of_inputs(ports, inputs)
     if absent and inputs:
         warn(f"the embedded example is used for {listing(port.name for port in absent)}")
     arrays: list[Array] = []

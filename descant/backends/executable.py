@@ -1,6 +1,6 @@
 """What every back end returns: a function from named arrays to named arrays."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from threading import Lock
@@ -8,8 +8,9 @@ from threading import Lock
 import numpy as np
 from numpy.typing import ArrayLike
 
-from descant.backends.binding import bind_inputs, result_for
-from descant.ir.signature import Port, Role, Signature
+from descant.backends.binding import bind_inputs, result_for, sizes_of_inputs
+from descant.ir.signature import Growth, Port, Role, Signature
+from descant.ir.sizes import SizeMismatch, any_open, shape_at
 from descant.support.arrays import Array
 from descant.support.errors import DescantError, blaming
 
@@ -31,10 +32,30 @@ class Compiled:
 
     @cached_property
     def kept(self) -> dict[int, str]:
-        """The results that update a state with an initial value."""
+        """The results that update a state with an initial value. One that grows starts empty."""
         initial = {port.name for port in self.signature.arguments if port.default is not None}
+        initial |= {self.signature.arguments[each.argument].name for each in self._growing}
         updates = enumerate(port.updates for port in self.signature.results)
         return {n: name for n, name in updates if name is not None and name in initial}
+
+    @cached_property
+    def _is_open(self) -> bool:
+        return any(port.is_open for port in self.signature.arguments)
+
+    @cached_property
+    def _growing(self) -> list[Growth]:
+        return self.signature.growing
+
+    def empty_states(self, given: Mapping[str, ArrayLike]) -> dict[str, Array]:
+        """For the growing states that are not given. Their other sizes are those of the inputs."""
+        ports = self.signature.arguments
+        absent = [(ports[n], axis) for n, _, axis in self._growing if ports[n].name not in given]
+        binding, states = sizes_of_inputs(ports, given) if absent else {}, dict[str, Array]()
+        for port, axis in absent:
+            shape = shape_at([*port.shape[:axis], 0, *port.shape[axis + 1 :]], binding)
+            if not any_open(shape):
+                states[port.name] = np.empty(shape, port.dtype)
+        return states
 
     def bind(self, given: Mapping[str, ArrayLike]) -> list[Array]:
         ports, arrays = self.signature.arguments, list[Array]()
@@ -43,12 +64,14 @@ class Compiled:
             x = given.get(port.name)
             if (
                 type(x) is np.ndarray
-                and x.shape == port.shape
+                and (x.shape == port.shape or port.is_open)
                 and x.dtype == port.dtype
                 and port.quantized is None
             ):
                 arrays.append(x)
         if len(arrays) == len(ports) == len(given):
+            if self._is_open:
+                sizes_of_inputs(ports, given)
             return arrays
         return bind_inputs(
             ports, {name: x for name, x in given.items() if name not in self.fixed_inputs}
@@ -72,15 +95,16 @@ class Executable:
     def __init__(
         self,
         ports: Sequence[Port],
-        compiled_for: Callable[[Mapping[str, ArrayLike]], Compiled],
+        candidates: Callable[[Mapping[str, ArrayLike]], Generator[Compiled, SizeMismatch, None]],
         source: str | None,
     ):
-        self.compiled_for = compiled_for
+        self._candidates = candidates
         self.latest: Compiled | None = None
         self._source = source
         self._lock = Lock()
         self.state = _initial_state(ports)
-        """The states that have an initial value. Each call reads them and stores their updates."""
+        """The states that have an initial value or grow. Each call reads them and stores their
+        updates. After `state.clear()` they start anew."""
 
     @property
     def summary(self) -> str:
@@ -93,13 +117,12 @@ class Executable:
         except TypeError:
             raise DescantError("the inputs must be a dict of arrays, by name") from None
         try:
-            compiled = self.latest = self.compiled_for(given)
-            if not compiled.kept:
-                return self._run(compiled, given)
-            with self._lock:
-                # Until a model is specialised, not all of its states may be known.
-                self.state |= _initial_state(compiled.signature.arguments) | self.state
-                return self._run(compiled, given)
+            compiled = next(candidates := self._candidates(given))
+            while True:
+                try:
+                    return self._run_in_turn(compiled, given)
+                except SizeMismatch as mismatch:
+                    compiled = candidates.send(mismatch)
         except DescantError:
             with blaming(self._source):
                 raise
@@ -107,10 +130,27 @@ class Executable:
             with blaming(self._source):
                 raise DescantError(f"out of memory for the model's buffers: {error}") from None
 
+    def compiled_for(self, inputs: Mapping[str, ArrayLike]) -> Compiled:
+        return next(self._candidates(inputs))
+
+    def _run_in_turn(self, compiled: Compiled, given: dict[str, ArrayLike]) -> dict[str, Array]:
+        self.latest = compiled
+        if not compiled.kept:
+            return self._run(compiled, given)
+        with self._lock:
+            # Until a model is specialised, not all of its states may be known.
+            self.state |= _initial_state(compiled.signature.arguments) | self.state
+            return self._run(compiled, given)
+
     def _run(self, compiled: Compiled, given: dict[str, ArrayLike]) -> dict[str, Array]:
-        arrays = compiled.kernel(*compiled.bind(self.state | given))
+        given = self.state | given
+        if compiled.kept:
+            given |= compiled.empty_states(given)
+        arrays = compiled.kernel(*compiled.bind(given))
         pairs = zip(compiled.signature.results, arrays, strict=True)
         outputs = {port.name: result_for(port, x, compiled.makes_new_arrays) for port, x in pairs}
         for number, name in compiled.kept.items():
-            self.state[name] = np.array(arrays[number], order="C")
+            array = arrays[number]
+            is_frozen = compiled.makes_new_arrays and not array.flags.writeable
+            self.state[name] = array if is_frozen else np.array(array, order="C")
         return outputs

@@ -16,6 +16,7 @@ from descant.support.errors import warn
 @dataclass(frozen=True)
 class InterpreterBackend(Backend):
     name = "interpreter"
+    runs_any_model = True
 
     def verify(self, lowered: ModuleOp) -> None:
         Evaluator.of(main_function(lowered))

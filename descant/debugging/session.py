@@ -18,6 +18,7 @@ from descant.debugging.trials import Side, Trials
 from descant.ir.signature import main_function
 from descant.passes.checking import Passes, pass_instances
 from descant.passes.rewriting.selection import selector
+from descant.support import progress
 from descant.support.arrays import Array, kind_of, widen
 from descant.support.errors import DescantError, blaming, listing
 
@@ -26,6 +27,7 @@ def _options(given: bool | Mapping[str, Any]) -> Mapping[str, Any] | None:
     return given if isinstance(given, Mapping) else {} if given else None
 
 
+@progress.working("Comparing")
 def debug(
     model: Model,
     inputs: Iterable[Inputs] | Inputs,

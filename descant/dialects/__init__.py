@@ -1,7 +1,15 @@
-"""The dialects `graph`, `quant`, `dataflow`, `cpu` and `tabla`. They build on `descant.ir`."""
+"""The dialects `graph`, `quant`, `dataflow`, `cpu`, `tabla`, `flow` and `size`."""
 
 from xdsl.dialects.builtin import ModuleOp
+
+from descant.ir.binding import has_open_sizes
 
 
 def is_quantized(module: ModuleOp) -> bool:
     return any(op.dialect_name() == "quant" for op in module.walk())
+
+
+def is_flat(module: ModuleOp) -> bool:
+    """Whether it is one straight run of ops on fixed sizes, as TABLA and the partitioner need."""
+    has_flow = any(op.dialect_name() in ("flow", "size") for op in module.walk())
+    return not has_flow and not has_open_sizes(module)

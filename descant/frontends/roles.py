@@ -1,5 +1,6 @@
 """Deciding which of a model's inputs are states and parameters, which ONNX does not record."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -33,7 +34,7 @@ def assign_roles(
     known = [*arguments, *weights]
     roles = dict.fromkeys(param, Role.PARAM)
     updates: dict[str, str] = {}
-    for entry in state:
+    for entry in (x for each in state for x in _expanded(each, known)):
         name, _, output = (entry, "", "") if entry in known else entry.partition("=")
         if roles.setdefault(name, Role.STATE) is not Role.STATE:
             raise DescantError(f"{name!r} cannot be both a state and a parameter")
@@ -81,6 +82,16 @@ def assign_roles(
     function.update_function_type()
     function.arg_attrs = ArrayAttr(port.encode() for port in changed.arguments)
     function.res_attrs = ArrayAttr(port.encode() for port in changed.results)
+
+
+def _expanded(entry: str, known: Sequence[str]) -> list[str]:
+    """In `past.*=present.*`, the second star is whatever the first one matches."""
+    name, equals, output = entry.partition("=")
+    if entry in known or name in known or name.count("*") != 1:
+        return [entry]
+    pattern = re.compile("(.*)".join(map(re.escape, name.split("*"))))
+    found = filter(None, map(pattern.fullmatch, known))
+    return [f"{x[0]}{equals}{output.replace('*', x[1])}" for x in found] or [entry]
 
 
 def _is_step_from(argument: SSAValue, value: SSAValue) -> bool:

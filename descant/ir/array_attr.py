@@ -27,6 +27,7 @@ from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 from xdsl.utils.lexer import Span
 
+from descant.ir.size_attr import SizesAttr
 from descant.ir.types import (
     check_type,
     dtype_of,
@@ -247,4 +248,4 @@ def _convert(written: Array, dtype: DType) -> Array:
     return array
 
 
-Descant = Dialect("descant", [], [ArrayData])
+Descant = Dialect("descant", [], [ArrayData, SizesAttr])

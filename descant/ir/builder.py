@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Protocol, TypeVar
 
 from xdsl.dialects.builtin import UNKNOWN_LOC, LocationAttr
@@ -40,6 +41,8 @@ class Builder:
         self.attributes: Mapping[str, Attribute] = {}
         self.ops: list[Operation] = []
         self._known: set[Operation] = set()
+        self.checked: set[tuple[str, int, int]] = set()
+        """The relations between sizes that its ops check already."""
 
     @staticmethod
     def in_place_of(op: Operation) -> Builder:
@@ -73,6 +76,19 @@ class Builder:
         if len(op.results) != 1:
             raise DescantError(f"{op.name} has {len(op.results)} results; add it with insert()")
         return self.insert(op).results[0]
+
+    @contextmanager
+    def nested(self) -> Generator[list[Operation]]:
+        """Collects apart the ops of a region's body. They are discarded after an error."""
+        outer = self.ops, self.checked, self.location, self.attributes
+        self.ops, self.checked = [], set(self.checked)
+        try:
+            yield self.ops
+        except BaseException:
+            self.discard()
+            raise
+        finally:
+            self.ops, self.checked, self.location, self.attributes = outer
 
     def discard(self) -> None:
         for op in reversed(self.ops):

@@ -19,6 +19,7 @@ from xdsl.printer import Printer
 from xdsl.traits import ConstantLike
 
 from descant.ir.array_attr import ArrayData, parse_contents, print_contents
+from descant.ir.binding import symbols_of
 from descant.ir.movement import is_rearrangement
 from descant.ir.op import TensorOp, literal_value
 from descant.support.arrays import Array, splat_value
@@ -71,7 +72,7 @@ class ConstantBase(TensorOp, ABC):
 def known_value(value: SSAValue) -> Array | None:
     """The array behind a constant or weight, which may have been rearranged since."""
     chain: list[TensorOp] = []
-    while is_rearrangement(op := value.owner):
+    while is_rearrangement(op := value.owner) and not symbols_of(op):
         chain.append(op)
         value = op.operands[0]
     if not isinstance(op, ConstantBase):

@@ -23,6 +23,8 @@ DIALECTS: dict[str, DialectFactory] = {
     "graph": _lazily("descant.dialects.graph", "Graph"),
     "quant": _lazily("descant.dialects.quant", "Quant"),
     "dataflow": _lazily("descant.dialects.dataflow", "Dataflow"),
+    "size": _lazily("descant.dialects.size", "Size"),
+    "flow": _lazily("descant.dialects.flow", "Flow"),
     "cpu": _lazily("descant.dialects.cpu", "Cpu"),
     "tabla": _lazily("descant.dialects.tabla", "Tabla"),
 }

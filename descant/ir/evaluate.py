@@ -2,29 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
-from functools import partial
+from collections.abc import Callable, Iterable, MutableMapping, Sequence
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
+from descant.ir.binding import bind_shapes, op_at, symbols_of
 from descant.ir.builder import Builder
 from descant.ir.effects import has_effects
-from descant.ir.interfaces import Decomposable, Evaluable, as_list
+from descant.ir.interfaces import Decomposable, Evaluable, Run, RunsWithSizes, as_list
 from descant.ir.origin import describe
 from descant.ir.signature import body_ops, returned_values
+from descant.ir.sizes import SizeMismatch
 from descant.ir.tensor import Tensor
-from descant.ir.types import shape_of, storage_of
+from descant.ir.types import has_open_type, shape_of, storage_of
 from descant.support.arrays import Array, show_shape
 from descant.support.errors import DescantError, require
 
 Body = Callable[..., Tensor | Sequence[Tensor]]
+_CACHED_SHAPES = 8
 
 
 def can_evaluate(op: Operation) -> bool:
-    return isinstance(op, Evaluable | Decomposable)
+    return isinstance(op, Evaluable | Decomposable | RunsWithSizes)
 
 
 def _prepared(op: Operation) -> Callable[..., Any]:
@@ -48,6 +51,24 @@ def _checked(op: Operation, kernel: Callable[..., Any], *arrays: Array) -> Any:
     return results[0] if len(results) == 1 else results
 
 
+class _WithSizes:
+    """Runs an op that needs the sizes of the call. Most are run as a fixed copy of themselves."""
+
+    def __init__(self, op: Operation):
+        self._op, self._symbols = op, sorted(symbols_of(op))
+        self._own = op.prepared_with_sizes() if isinstance(op, RunsWithSizes) else None
+        self._fixed = lru_cache(_CACHED_SHAPES)(self._prepare)
+
+    def _prepare(self, *numbers: int) -> Callable[..., Any]:
+        return _prepared(op_at(self._op, dict(zip(self._symbols, numbers, strict=True))))
+
+    def __call__(self, run: Run, *arrays: Array) -> Any:
+        if self._own is None:
+            return self._fixed(*(run.binding[name] for name in self._symbols))(*arrays)
+        results = self._own(run, *arrays)
+        return results[0] if len(results) == 1 else results
+
+
 class Evaluator:
     """Runs a straight line of ops, and drops each array after its last use."""
 
@@ -65,22 +86,39 @@ class Evaluator:
                 raise DescantError(f"{describe(op)}: the interpreter cannot run {op.name}")
             if not needed.isdisjoint(op.results) or has_effects(op):
                 operands = tuple(op.operands)
-                self._steps.append((op, _prepared(op), operands, {*operands, *op.results} - needed))
+                needs_sizes = isinstance(op, RunsWithSizes) or symbols_of(op)
+                kernel = _WithSizes(op) if needs_sizes else _prepared(op)
+                self._steps.append((op, kernel, operands, {*operands, *op.results} - needed))
                 needed.update(operands)
         self._steps.reverse()
+        self._open = {n: shape_of(x) for n, x in enumerate(arguments) if has_open_type(x)}
 
     @staticmethod
     def of(function: FuncOp) -> Evaluator:
         return Evaluator(function.args, body_ops(function), returned_values(function))
 
+    @staticmethod
+    def of_block(block: Block) -> Evaluator:
+        *ops, terminator = block.ops
+        return Evaluator(block.args, ops, terminator.operands)
+
     def __call__(
-        self, *arrays: Array, observe: Callable[[SSAValue, Array], None] | None = None
+        self,
+        *arrays: Array,
+        observe: Callable[[SSAValue, Array], None] | None = None,
+        binding: MutableMapping[str, int] | None = None,
     ) -> list[Array]:
+        """Open sizes are read from the arrays, unless there is a `binding` of them already."""
+        if binding is None:
+            shapes = ((f"argument {n}", x, arrays[n].shape) for n, x in self._open.items())
+            bind_shapes(shapes, binding := {})
+        run = Run(binding, observe)
         values = dict(zip(self._arguments, arrays, strict=True))
         with np.errstate(all="ignore"):
             for op, kernel, operands, last_uses in self._steps:
                 try:
-                    made = kernel(*[values[operand] for operand in operands])
+                    given = [values[operand] for operand in operands]
+                    made = kernel(run, *given) if type(kernel) is _WithSizes else kernel(*given)
                 except MemoryError:
                     shapes = " and ".join(show_shape(shape_of(x)) for x in op.results)
                     raise DescantError(
@@ -89,7 +127,8 @@ class Evaluator:
                 except DescantError as error:
                     # A composite's parts have its name.
                     cause = str(error).removeprefix(f"{describe(op)}: ")
-                    raise DescantError(f"{describe(op)}: {cause}") from None
+                    kind = SizeMismatch if isinstance(error, SizeMismatch) else DescantError
+                    raise kind(f"{describe(op)}: {cause}") from None
                 if len(results := op.results) == 1:
                     values[results[0]] = made
                 else:

@@ -1,4 +1,7 @@
-"""The text of index notation: `(i < 4, j < 3)` and `%x[i, 2 * j + 1]`."""
+"""The text of index notation: `(i < 4, j < 3)` and `%x[i, 2 * j + 1]`.
+
+Open sizes are written as in `(i < n - 1)` and `%x[i + {past}]`.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,6 +18,8 @@ from xdsl.ir.affine import (
 from xdsl.parser import Parser, UnresolvedOperand
 from xdsl.printer import Printer
 
+from descant.ir.size_attr import parse_size
+from descant.ir.sizes import at_most, below, is_open
 from descant.ir.subscripts import Read
 
 _LETTERS = "ijklmnpq"
@@ -33,8 +38,10 @@ def spell(expression: AffineExpr) -> str:
     match expression:
         case AffineDimExpr(position=position):
             return _index_name(position)
+        case AffineConstantExpr(value=size) if is_open(size):
+            return f"{{{size}}}"
         case AffineBinaryOpExpr(kind=AffineBinaryOpKind.Add, lhs=lhs, rhs=rhs):
-            if isinstance(rhs, AffineConstantExpr) and rhs.value < 0:
+            if isinstance(rhs, AffineConstantExpr) and not is_open(rhs.value) and rhs.value < 0:
                 return f"{spell(lhs)} - {-rhs.value}"
             return f"{spell(lhs)} + {_spell_factor(rhs)}"
         case AffineBinaryOpExpr(kind=kind, lhs=lhs, rhs=rhs):
@@ -135,9 +142,9 @@ class IndexParser:
         if name in self._names:
             self.parser.raise_error(f"the index '{name}' is declared twice", start)
         self.parser.parse_punctuation("<")
-        extent = self.parser.parse_integer(allow_boolean=False, allow_negative=False)
-        if extent >= 1 << 62:
-            self.parser.raise_error(f"the range of '{name}' is too large", start)
+        extent = parse_size(self.parser)
+        if below(extent, 0) or at_most(1 << 62, extent):
+            self.parser.raise_error(f"the range of '{name}' is negative or too large", start)
         self._names.append(name)
         self.domain.append(extent)
 
@@ -190,6 +197,10 @@ class IndexParser:
             inner = self._sum()
             self.parser.parse_punctuation(")")
             return inner
+        if self.parser.parse_optional_punctuation("{"):
+            size = parse_size(self.parser)
+            self.parser.parse_punctuation("}")
+            return AffineExpr.constant(size)
         if (name := self.parser.parse_optional_identifier()) is None:
             return AffineExpr.constant(self.parser.parse_integer(allow_boolean=False))
         if name not in self._names:

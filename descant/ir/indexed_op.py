@@ -9,13 +9,10 @@ from typing import Self
 
 import numpy as np
 from xdsl.dialects.builtin import (
-    I64,
     AffineMapAttr,
     ArrayAttr,
-    DenseArrayBase,
     StringAttr,
     TensorType,
-    i64,
 )
 from xdsl.ir import Attribute, SSAValue
 from xdsl.ir.affine import AffineExpr, AffineMap, AffineSymExpr
@@ -35,17 +32,30 @@ from descant.ir.index_syntax import (
 )
 from descant.ir.movement import MovesElements
 from descant.ir.op import TensorOp
-from descant.ir.properties import Property
-from descant.ir.subscripts import UPDATES, Read, linear_form, scatter, value_range
+from descant.ir.properties import Property, SizeList, size_list
+from descant.ir.sizes import at_most, below
+from descant.ir.subscripts import (
+    UPDATES,
+    Read,
+    linear_form,
+    scatter,
+    shifted,
+    split_open_offset,
+    value_range,
+)
 from descant.ir.types import MAX_RANK, dtype_of, shape_of, type_of
 from descant.support.arrays import Array, Shape, kind_of
 from descant.support.errors import InvalidOp, counted, require
 
 
-def _encode(reads: Sequence[Read], rank: int) -> tuple[list[SSAValue], ArrayAttr[AffineMapAttr]]:
-    """An operand and a map per read, in written order. Symbol n is the element of operand n."""
+def _encode(reads: Sequence[Read], rank: int) -> tuple[list[SSAValue], dict[str, Attribute]]:
+    """An operand and a map per read, in written order. Symbol n is the element of operand n.
+
+    A map cannot hold an open size, so if a subscript adds one, `offsets` lists what each adds.
+    """
     flat = [part for read in reads for part in read.walk()]
     maps: list[AffineMapAttr] = []
+    offsets: list[int] = []
     for position, read in enumerate(flat):
         results: list[AffineExpr] = []
         following = position + 1
@@ -53,24 +63,31 @@ def _encode(reads: Sequence[Read], rank: int) -> tuple[list[SSAValue], ArrayAttr
             if isinstance(subscript, Read):
                 results.append(AffineSymExpr(following))
                 following += sum(1 for _ in subscript.walk())
+                offsets.append(0)
             else:
-                results.append(subscript)
+                fixed, offset = split_open_offset(subscript)
+                results.append(fixed)
+                offsets.append(offset)
         maps.append(AffineMapAttr(AffineMap(rank, 0 if read.is_affine else len(flat), (*results,))))
-    return [read.tensor for read in flat], ArrayAttr(maps)
+    properties = {"maps": ArrayAttr(maps)} | (
+        {"offsets": size_list(offsets)} if any(offsets) else {}
+    )
+    return [read.tensor for read in flat], {**properties}
 
 
 class IndexedOp(TensorOp, ABC):
     """An op that visits every point of a rectangular index space, and reads its operands there."""
 
     inputs = var_operand_def(TensorType)
-    extents = prop_def(DenseArrayBase[I64])
+    extents = prop_def(SizeList)
     maps = prop_def(ArrayAttr[AffineMapAttr])
+    offsets = opt_prop_def(SizeList)
 
     def __init__(
         self, domain: Shape, reads: Sequence[Read], result_type: TensorType, **properties: Property
     ):
-        operands, maps = _encode(reads, len(domain))
-        super().__init__([operands], result_type, extents=domain, maps=maps, **properties)
+        operands, encoded = _encode(reads, len(domain))
+        super().__init__([operands], result_type, extents=domain, **encoded, **properties)
 
     @property
     def domain(self) -> Shape:
@@ -80,11 +97,11 @@ class IndexedOp(TensorOp, ABC):
     @property
     def reads(self) -> list[Read]:
         require(len(self.maps) == len(self.operands), "there must be one map for each operand")
-        remaining = iter(enumerate(zip(self.operands, self.maps, strict=True)))
+        remaining = iter(enumerate(zip(self.operands, self._subscripts(), strict=True)))
 
-        def decode(tensor: SSAValue, map: AffineMapAttr) -> Read:
+        def decode(tensor: SSAValue, results: Sequence[AffineExpr]) -> Read:
             subscripts: list[AffineExpr | Read] = []
-            for result in map.data.results:
+            for result in results:
                 if isinstance(result, AffineSymExpr):
                     position, entry = next(remaining, (None, None))
                     if entry is None or position != result.position:
@@ -96,14 +113,24 @@ class IndexedOp(TensorOp, ABC):
 
         return [decode(*entry) for _, entry in remaining]
 
+    def _subscripts(self) -> list[Sequence[AffineExpr]]:
+        lists: list[Sequence[AffineExpr]] = [each.data.results for each in self.maps]
+        if "offsets" not in self.properties or self.offsets is None:
+            return lists
+        require(len(self.offsets.get_values()) == sum(map(len, lists)), "it lacks an offset")
+        offsets = iter(self.offsets.get_values())
+        return [[shifted(x, next(offsets)) for x in results] for results in lists]
+
     def checked_reads(self, count: int | None = None) -> list[Read]:
-        """The reads, once it is certain that none leaves its tensor."""
+        """The reads, once none is known to leave its tensor."""
         reads, domain = self.reads, self.domain
         require(
             count in (None, len(reads)),
             f"it takes {counted(count or 0, 'operand')}, not {len(reads)}",
         )
-        require(len(domain) <= MAX_RANK and min(domain, default=0) >= 0, "bad index ranges")
+        require(
+            len(domain) <= MAX_RANK and not any(below(x, 0) for x in domain), "bad index ranges"
+        )
         for read in (part for whole in reads for part in whole.walk()):
             shape = shape_of(read.tensor)
             if len(shape) != len(read.subscripts):
@@ -115,10 +142,11 @@ class IndexedOp(TensorOp, ABC):
                     is_integer = kind_of(dtype_of(subscript.tensor)) in "iu"
                     require(is_integer, "a subscript that is read from a tensor must be an integer")
                     continue
-                low, high = value_range(subscript, tuple(max(extent, 1) for extent in domain))
-                if (low < 0 or high >= size) and 0 not in domain:
+                low, high = value_range(subscript, tuple(extent or 1 for extent in domain))
+                if (below(low, 0) or at_most(size, high)) and 0 not in domain:
+                    reach = low if below(low, 0) else high
                     raise InvalidOp(
-                        f"the subscript {spell(subscript)} reaches {low if low < 0 else high}, "
+                        f"the subscript {spell(subscript)} reaches {reach}, "
                         f"outside axis {axis} of {read.tensor.type}"
                     )
         return reads
@@ -133,11 +161,10 @@ class IndexedOp(TensorOp, ABC):
 
     def with_reads(self, reads: Sequence[Read]) -> Self:
         """A copy of the op that reads something else."""
-        operands, maps = _encode(reads, len(self.domain))
+        operands, encoded = _encode(reads, len(self.domain))
+        kept = {name: x for name, x in self.properties.items() if name != "offsets"}
         return self.create(
-            operands=operands,
-            result_types=self.result_types,
-            properties={**self.properties, "maps": maps},
+            operands=operands, result_types=self.result_types, properties=kept | encoded
         )
 
     def as_copy(self) -> Read | None:
@@ -169,10 +196,10 @@ class IndexedOp(TensorOp, ABC):
         attributes = syntax.parser.parse_optional_attr_dict()
         syntax.parser.parse_punctuation(":")
         types = syntax.parser.parse_function_type()
-        operands, maps = _encode(syntax.resolve(parsed, types.inputs.data), len(syntax.domain))
+        operands, encoded = _encode(syntax.resolve(parsed, types.inputs.data), len(syntax.domain))
         properties: dict[str, Attribute] = {
-            "extents": DenseArrayBase.from_list(i64, syntax.domain),
-            "maps": maps,
+            "extents": size_list(syntax.domain),
+            **encoded,
             **{key: StringAttr(name) for key, name in names.items() if name is not None},
         }
         return cls.create(
@@ -231,7 +258,7 @@ class WriteBase(IndexedOp, MovesElements, ABC):
         """Whether the subscripts prove that no two points write to the same element."""
         destination = self.reads[0]
         forms = [linear_form(subscript) for subscript in destination.affine_subscripts]
-        varying = {index for index, extent in enumerate(self.domain) if extent > 1}
+        varying = {index for index, extent in enumerate(self.domain) if extent not in (0, 1)}
         used = ([n for n, factor in f.factors if factor and n in varying] for f in forms if f)
         alone = {each[0] for each in used if len(each) == 1}
         return destination.is_affine and None not in forms and varying <= alone

@@ -5,13 +5,14 @@ else a sequence of them.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from typing import Any, ClassVar, TypeVar
+from collections.abc import Callable, MutableMapping, Sequence
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
-from xdsl.ir import Operation
+from xdsl.ir import Operation, SSAValue
 
 from descant.ir.builder import Builder
 from descant.ir.tensor import Tensor
+from descant.support.arrays import Array
 
 _T = TypeVar("_T")
 
@@ -19,6 +20,14 @@ _T = TypeVar("_T")
 def as_list(results: _T | Sequence[_T]) -> list[_T]:
     given: Any = results
     return list(given) if isinstance(given, list | tuple) else [given]
+
+
+class Run(NamedTuple):
+    """What the ops of one call share."""
+
+    binding: MutableMapping[str, int]
+    observe: Callable[[SSAValue, Array], None] | None = None
+    """It is shown each result."""
 
 
 class Evaluable(Operation, ABC):
@@ -63,3 +72,31 @@ class Decomposable(Operation, ABC):
     def changes_precision_whole(self) -> bool:
         """Whether quantization and 16-bit conversion take it as one op, and not by its parts."""
         return False
+
+
+class RunsWithSizes(Operation, ABC):
+    """An op that the interpreter runs with the values of the symbols at hand."""
+
+    @abstractmethod
+    def prepared_with_sizes(self) -> Callable[..., Sequence[Array]]:
+        """A function from a `Run`, and then an array for each operand, to a list of results."""
+
+
+class Sizing(RunsWithSizes, ABC):
+    """An op that works on the sizes themselves: it checks them, or finds new ones in data.
+
+    No value leads from it to the ops whose types rely on it, so it must not have the trait `Pure`.
+    """
+
+    def defined_symbols(self) -> Sequence[str]:
+        return ()
+
+    @abstractmethod
+    def run_with(self, binding: MutableMapping[str, int], *arrays: Array) -> Sequence[Array]:
+        """Compute the results, and enter the symbols that it defines in the binding."""
+
+    def prepared_with_sizes(self) -> Callable[..., Sequence[Array]]:
+        def run(context: Run, *arrays: Array) -> Sequence[Array]:
+            return self.run_with(context.binding, *arrays)
+
+        return run

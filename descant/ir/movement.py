@@ -14,6 +14,7 @@ from xdsl.irdl import operand_def
 
 from descant.ir.builder import Builder, Replacement
 from descant.ir.op import TensorOp
+from descant.ir.sizes import may_equal
 from descant.ir.tensor import Tensor
 from descant.ir.types import (
     dtype_of,
@@ -49,7 +50,7 @@ class ReshapeBase(MovesElements, ABC):
 
     def infer_type(self) -> TensorType:
         require(
-            size_of(self.input) == size_of(self.result),
+            may_equal(size_of(self.input), size_of(self.result)),
             f"cannot reshape {show_shape(shape_of(self.input))} to {show_shape(self.shape)}",
         )
         return tensor_type(self.shape, dtype_of(self.input))

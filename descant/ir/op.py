@@ -18,6 +18,7 @@ from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
 
 from descant.ir.array_attr import ArrayData
+from descant.ir.binding import symbols_of
 from descant.ir.builder import Builder, Replacement, apply_rule
 from descant.ir.interfaces import Differentiable, Evaluable, as_list
 from descant.ir.origin import describe
@@ -178,7 +179,7 @@ class PureOp(
             if (array := literal_value(operand)) is None:
                 return None
             arrays.append(array)
-        if self.steps() > FOLD_LIMIT or self.is_quantized():
+        if symbols_of(self) or self.steps() > FOLD_LIMIT or self.is_quantized():
             return None
         try:
             with np.errstate(all="ignore"):

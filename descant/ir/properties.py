@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from xdsl.dialects.builtin import (
+    I64,
     BoolAttr,
     DenseArrayBase,
     FloatAttr,
@@ -16,7 +17,12 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.ir import Attribute
 
+from descant.ir.size_attr import SizesAttr
+from descant.ir.sizes import any_open, is_open
+
 Property = Attribute | bool | int | float | str | Sequence[int] | None
+SizeList = DenseArrayBase[I64] | SizesAttr
+"""The type of a property that lists sizes, which may be open."""
 
 
 def to_attribute(value: Property) -> Attribute | None:
@@ -31,8 +37,15 @@ def to_attribute(value: Property) -> Attribute | None:
             return FloatAttr(value, f64)
         case str():
             return StringAttr(value)
+        case _ if is_open(value):
+            value.refuse()
         case _:
-            return _integers(tuple(map(int, value)))
+            return size_list(value)
+
+
+def size_list(sizes: Sequence[int]) -> Attribute:
+    numbers = tuple(x if is_open(x) else int(x) for x in sizes)
+    return SizesAttr(numbers) if any_open(numbers) else _integers(numbers)
 
 
 @lru_cache(maxsize=1024)

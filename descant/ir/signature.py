@@ -6,7 +6,9 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
+from functools import cached_property
 from math import prod
+from typing import NamedTuple
 
 import numpy as np
 from xdsl.dialects.builtin import (
@@ -27,12 +29,15 @@ from descant.ir.array_attr import ArrayData
 from descant.ir.effects import erase_dead_ops
 from descant.ir.origin import describe, hint_name, text_of
 from descant.ir.quantized import Uniform, UniformType
+from descant.ir.sizes import NeedsFixedSizes, any_open, is_open
 from descant.ir.types import check_type, dtype_of, quantization_of, shape_of
-from descant.support.arrays import Array, DType, Shape
+from descant.support.arrays import Array, DType, Shape, show_shape
 from descant.support.errors import DescantError, listing
 
 IR_VERSION = 2
 VERSION_KEY = "descant.version"
+RANDOM_STATE = "random_state"
+"""The name of the state that a model's random numbers come from."""
 
 
 class Role(StrEnum):
@@ -73,6 +78,15 @@ class Port:
             self.quantized.check_shape(self.shape)
             if not np.can_cast(self.quantized.storage, self.dtype) or self.dtype.kind not in "iu":
                 raise DescantError(f"{self.name!r} is {self.dtype}, which does not suit its scale")
+
+    @cached_property
+    def is_open(self) -> bool:
+        return any_open(self.shape)
+
+    @property
+    def is_random_state(self) -> bool:
+        """Whether it is the state that random numbers come from, or the update of that."""
+        return self.name == RANDOM_STATE and self.role is Role.STATE
 
     @property
     def size(self) -> int:
@@ -137,6 +151,14 @@ class Port:
         return Port(name, role, shape, dtype, *values, texts, uniform, is_monitor, others)
 
 
+class Growth(NamedTuple):
+    """A state whose length changes: its position, that of its update, and the axis."""
+
+    argument: int
+    result: int
+    axis: int
+
+
 @dataclass(frozen=True)
 class Signature:
     arguments: tuple[Port, ...]
@@ -185,11 +207,42 @@ class Signature:
                     f"the result {port.name!r} must be an output, or a state that updates one of "
                     f"the state arguments ({listing(states)})"
                 )
-            if (state.shape, state.dtype) != (port.shape, port.dtype):
+            is_alike = state.shape == port.shape or growing_axis(state, port) is not None
+            if not is_alike or state.dtype != port.dtype:
                 raise DescantError(
                     f"the result {port.name!r} cannot update {state.name!r}: "
                     "their shapes or types differ"
                 )
+
+    @property
+    def growing(self) -> list[Growth]:
+        places = {port.name: n for n, port in enumerate(self.arguments)}
+        updates = ((places[x.updates], n, x) for n, x in enumerate(self.results) if x.updates)
+        return [
+            Growth(argument, result, axis)
+            for argument, result, update in updates
+            if (axis := growing_axis(self.arguments[argument], update)) is not None
+        ]
+
+
+def growing_axis(state: Port, update: Port) -> int | None:
+    """The one axis, of open size, on which a state such as a cache differs from its update."""
+    pairs = enumerate(zip(state.shape, update.shape, strict=False))
+    axes = [axis for axis, (old, new) in pairs if old != new]
+    if len(axes) != 1 or len(state.shape) != len(update.shape):
+        return None
+    size = state.shape[axes[0]]
+    return axes[0] if is_open(size) and size.name is not None else None
+
+
+def require_static(ports: Sequence[Port]) -> None:
+    for port in ports:
+        if not all(type(size) is int for size in port.shape):
+            example = "x".join(str(size) if type(size) is int else "1" for size in port.shape)
+            raise NeedsFixedSizes(
+                f"the input {port.name!r} has the shape {show_shape(port.shape)}; give its sizes, "
+                f"as in --shape {port.name}={example} or shapes={{...}}, or give example inputs"
+            )
 
 
 def make_module(block: Block, signature: Signature, results: Sequence[SSAValue]) -> ModuleOp:
@@ -221,7 +274,10 @@ def main_function(module: ModuleOp) -> FuncOp:
 
 
 def enclosing_function(op: Operation) -> FuncOp:
-    if not isinstance(function := op.parent_op(), FuncOp):
+    function = op.parent_op()
+    while function is not None and not isinstance(function, FuncOp):
+        function = function.parent_op()
+    if function is None:
         raise DescantError(f"{describe(op)}: it is not inside a function")
     return function
 

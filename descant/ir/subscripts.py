@@ -19,6 +19,7 @@ from xdsl.ir.affine import (
     AffineExpr,
 )
 
+from descant.ir.sizes import NeedsFixedSizes, any_open, is_open
 from descant.ir.types import MAX_RANK, shape_of
 from descant.support.arrays import Array, Shape, as_bits, widen
 from descant.support.errors import DescantError, InvalidOp
@@ -32,6 +33,21 @@ def indices(count: int, first: int = 0) -> tuple[AffineExpr, ...]:
 ZERO = AffineExpr.constant(0)
 
 Subscripts = tuple[AffineExpr, ...]
+
+
+def shifted(subscript: AffineExpr, offset: int) -> AffineExpr:
+    """The sum, also of an offset that is an open size."""
+    return subscript + AffineExpr.constant(offset)
+
+
+@lru_cache(maxsize=4096)
+def split_open_offset(subscript: AffineExpr) -> tuple[AffineExpr, int]:
+    """A subscript that has no open size, and the offset that it then lacks."""
+    if not any(isinstance(x, AffineConstantExpr) and is_open(x.value) for x in subscript.dfs()):
+        return subscript, 0
+    if (form := linear_form(subscript)) is None or any_open(x for _, x in form.factors):
+        raise NeedsFixedSizes("a subscript can only add an open size")
+    return sum((AffineDimExpr(index) * factor for index, factor in form.factors), ZERO), form.offset
 
 
 @dataclass(frozen=True)
@@ -149,7 +165,7 @@ def narrow(
     Returns the smaller domain, the reads over it, and where each old point lies in it.
     """
     used = set[int]().union(range(keep_from, len(domain)), *(r.used_indices() for r in reads))
-    kept = [index for index, extent in enumerate(domain) if index in used or extent <= 1]
+    kept = [index for index, extent in enumerate(domain) if index in used or extent in (0, 1)]
     renumbered = [AffineDimExpr(kept.index(i)) if i in kept else ZERO for i in range(len(domain))]
     return (
         tuple(domain[index] for index in kept),
@@ -201,12 +217,11 @@ def value_range(expression: AffineExpr, domain: Shape) -> tuple[int, int]:
     """The least and greatest value over a domain that is not empty; never too narrow."""
     low, high = _interval(expression, domain)
     if (form := linear_form(expression)) is not None:
-        ends = [factor * (domain[index] - 1) for index, factor in form.factors]
-        below, above = sum(min(end, 0) for end in ends), sum(max(end, 0) for end in ends)
-        return form.offset + below, form.offset + above
+        low = form.offset + sum(k * (domain[n] - 1) for n, k in form.factors if k < 0)
+        return low, form.offset + sum(k * (domain[n] - 1) for n, k in form.factors if k > 0)
     used = expression.used_dims()
     extents = [extent if index in used else 1 for index, extent in enumerate(domain)]
-    if prod(extents) > 1 << 20 or max(-low, high) >= 1 << 62:
+    if any_open(extents) or prod(extents) > 1 << 20 or max(-low, high) >= 1 << 62:
         return low, high
     grids: Any = np.indices(extents, sparse=True)
     values = np.asarray(expression.eval(grids, ()))
@@ -226,7 +241,7 @@ def _interval(expression: AffineExpr, domain: Shape) -> tuple[int, int]:
                 return low + other_low, high + other_high
             if kind is AffineBinaryOpKind.Mul:
                 ends = low * other_low, high * other_low
-                return min(ends), max(ends)
+                return ends if other_low >= 0 else (ends[1], ends[0])
             if other_low <= 0:
                 raise InvalidOp("a subscript may only divide by a positive constant")
             if kind is AffineBinaryOpKind.Mod:

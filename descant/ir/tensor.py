@@ -6,7 +6,7 @@ it, and asks for its ops by name.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from math import prod
 from typing import Any, Literal
@@ -16,11 +16,31 @@ from numpy.typing import ArrayLike, DTypeLike
 from xdsl.interfaces import HasFolderInterface
 from xdsl.ir import Operation, SSAValue
 
+from descant.ir.agreement import SizesDiffer
 from descant.ir.builder import Builder
 from descant.ir.context import op_named
+from descant.ir.size_folding import folded_sizes
+from descant.ir.sizes import (
+    NeedsFixedSizes,
+    Span,
+    any_open,
+    at_most,
+    below,
+    is_open,
+    larger,
+    may_equal,
+)
 from descant.ir.types import check_axes, check_axis, dtype_of, shape_of
 from descant.ir.window import Window
-from descant.support.arrays import INT64, DType, Shape, kind_of, show_shape, widen, working_type
+from descant.support.arrays import (
+    INT64,
+    DType,
+    Shape,
+    kind_of,
+    show_shape,
+    widen,
+    working_type,
+)
 from descant.support.errors import counted, listing, require
 
 OpMaker = str | Callable[..., Operation]
@@ -37,22 +57,72 @@ def loss_op_name(loss: str) -> str:
     return f"graph.{loss}"
 
 
-def _make(op: OpMaker, *arguments: Any, **options: Any) -> Operation:
+def make(op: OpMaker, *arguments: Any, **options: Any) -> Operation:
     constructor: Callable[..., Operation] = op_named(op) if isinstance(op, str) else op
-    return constructor(*(x.value if type(x) is Tensor else x for x in arguments), **options)
+    try:
+        return constructor(*_each_tensor(arguments, lambda x: x.value), **options)
+    except SizesDiffer as differ:
+        kept, other = differ.kept, differ.other
+
+        def respelt(x: Tensor) -> Tensor:
+            if not is_open(other) or other not in x.shape:
+                return x
+            check_sizes(x.builder, "equal", kept, other)
+            return x.apply("graph.reshape", [kept if size == other else size for size in x.shape])
+
+        if _each_tensor(new := _each_tensor(arguments, respelt), id) == _each_tensor(arguments, id):
+            raise NeedsFixedSizes(str(differ)) from None
+        return make(op, *new, **options)
+
+
+def _each_tensor(arguments: Sequence[Any], function: Callable[[Tensor], Any]) -> list[Any]:
+    """The arguments, with a function applied to each tensor and to those in a list of tensors."""
+    return [
+        function(x)
+        if type(x) is Tensor
+        else [*map(function, x)]
+        if type(x) is list and x and type(x[0]) is Tensor
+        else x
+        for x in arguments
+    ]
+
+
+def check_sizes(builder: Builder, relation: Literal["equal", "at_most"], a: int, b: int) -> None:
+    """Have the model check a relation of two sizes when it runs, unless that always holds."""
+    holds = a == b if relation == "equal" else at_most(a, b)
+    if not holds and (relation, a, b) not in builder.checked:
+        builder.checked.add((relation, a, b))
+        builder.insert(make("size.check", relation, a, b))
+
+
+def sizes_tensor(builder: Builder, sizes: Sequence[int], shape: Shape) -> Tensor:
+    """The sizes as 64-bit integers, in a tensor of this shape."""
+    if not any_open(sizes):
+        return constant(builder, np.reshape(sizes, shape), INT64)
+    return Tensor(builder, builder.emit(make("size.values", sizes, shape)))
+
+
+def iota(builder: Builder, count: int) -> Tensor:
+    """0 to count - 1."""
+    if is_open(count):
+        return Tensor(builder, builder.emit(make("size.iota", count)))
+    return constant(builder, np.arange(count))
 
 
 def constant(builder: Builder, value: ArrayLike, dtype: DTypeLike | None = None) -> Tensor:
-    return Tensor(builder, builder.emit(_make("graph.constant", np.asarray(value, dtype))))
+    return Tensor(builder, builder.emit(make("graph.constant", np.asarray(value, dtype))))
 
 
 def build_all(builder: Builder, op: Operation) -> list[Tensor]:
     """Add an op, unless it folds, and return its results."""
     if not isinstance(op, HasFolderInterface) or (folded := op.fold()) is None:
+        if (sizes := folded_sizes(op)) is not None:
+            op.drop_all_references()
+            return [sizes_tensor(builder, [*sizes.flat], sizes.shape).cast(dtype_of(op.results[0]))]
         return [Tensor(builder, result) for result in builder.insert(op).results]
     op.drop_all_references()
     return [
-        Tensor(builder, x if isinstance(x, SSAValue) else builder.emit(_make("graph.constant", x)))
+        Tensor(builder, x if isinstance(x, SSAValue) else builder.emit(make("graph.constant", x)))
         for x in folded
     ]
 
@@ -66,7 +136,7 @@ def build(builder: Builder, op: Operation) -> Tensor:
 def _binary(op: str, *, reflected: bool = False) -> Callable[[Tensor, Tensor | float], Tensor]:
     def method(self: Tensor, other: Tensor | float) -> Tensor:
         lhs, rhs = (self.like(other), self) if reflected else (self, self.like(other))
-        return build(self.builder, _make(op, lhs, rhs))
+        return build(self.builder, make(op, lhs, rhs))
 
     method.__doc__ = f"`{op}` of each pair of elements, which broadcast."
     return method
@@ -129,6 +199,8 @@ class Tensor:
         """Numbers as a constant of this tensor's element type."""
         if isinstance(other, Tensor):
             return other
+        if is_open(other):
+            return sizes_tensor(self.builder, [other], ()).cast(self.dtype)
         require(kind_of(np.asarray(other).dtype) in "fiub", f"expected numbers, not {other!r:.40}")
         with np.errstate(all="ignore"):
             array = np.asarray(other).astype(self.dtype)
@@ -138,11 +210,11 @@ class Tensor:
 
     def apply(self, op: OpMaker, *arguments: Any, **options: Any) -> Tensor:
         """Build any op whose constructor takes this tensor first, and then the arguments."""
-        return build(self.builder, _make(op, self, *arguments, **options))
+        return build(self.builder, make(op, self, *arguments, **options))
 
     def apply_all(self, op: OpMaker, *arguments: Any, **options: Any) -> list[Tensor]:
         """`apply`, for an op with any number of results."""
-        return build_all(self.builder, _make(op, self, *arguments, **options))
+        return build_all(self.builder, make(op, self, *arguments, **options))
 
     __add__ = _binary("graph.add")
     __radd__ = _binary("graph.add", reflected=True)
@@ -280,22 +352,27 @@ class Tensor:
 
     def reshape(self, shape: Sizes) -> Tensor:
         """One size may be -1, for whatever is left."""
-        sizes = [shape] if isinstance(shape, int) else list(shape)
+        sizes = [shape] if isinstance(shape, int) or is_open(shape) else list(shape)
         if sizes.count(-1) == 1:
             known = -prod(sizes)
             require(
-                known > 0 and self.size % known == 0,
+                not at_most(known, 0) and may_equal(self.size % known, 0),
                 f"cannot reshape {show_shape(self.shape)} to {sizes}",
             )
             sizes[sizes.index(-1)] = self.size // known
-        return self.apply("graph.reshape", sizes)
+        reshaped = make("graph.reshape", self, sizes)
+        check_sizes(self.builder, "equal", self.size, prod(sizes))
+        return build(self.builder, reshaped)
 
     def squeeze(self, axes: Axes = None) -> Tensor:
         """Drop axes of size 1: those given, or all."""
-        ones = [axis for axis, size in enumerate(self.shape) if size == 1]
+        if axes is None and any_open(self.shape):
+            raise NeedsFixedSizes(f"it must know which sizes of {show_shape(self.shape)} are 1")
+        ones = [axis for axis, size in enumerate(self.shape) if may_equal(size, 1)]
         dropped = ones if axes is None else self.axes(axes)
         for axis in dropped:
             require(axis in ones, f"axis {axis} of {show_shape(self.shape)} is not of size 1")
+            check_sizes(self.builder, "equal", self.shape[axis], 1)
         return self.reshape([size for n, size in enumerate(self.shape) if n not in dropped])
 
     def unsqueeze(self, axes: int | Sequence[int]) -> Tensor:
@@ -318,17 +395,28 @@ class Tensor:
 
     def broadcast(self, shape: Sequence[int]) -> Tensor:
         """Repeat the elements to fill a shape, as numpy broadcasts."""
-        return self.apply("graph.broadcast", shape)
+        own, x = (*shape[max(len(shape) - self.rank, 0) :],), self
+        if any_open(own + self.shape) and len(own) == self.rank:
+            pairs = [
+                (old, 1 if old == 1 else new) for old, new in zip(self.shape, own, strict=True)
+            ]
+            if all(may_equal(*pair) for pair in pairs):
+                for pair in pairs:
+                    check_sizes(self.builder, "equal", *pair)
+                x = self.apply("graph.reshape", [new for _, new in pairs])
+        return x.apply("graph.broadcast", shape)
 
-    def take_ranges(self, ranges: dict[int, range]) -> Tensor:
+    def take_ranges(self, ranges: Mapping[int, range | Span]) -> Tensor:
         """Keep a range of each of some axes."""
-        chosen = {check_axis(axis, self.rank): kept for axis, kept in ranges.items()}
-        every = [chosen.get(axis, range(size)) for axis, size in enumerate(self.shape)]
+        every = [Span(0, size) for size in self.shape]
+        for axis, kept in ranges.items():
+            span = kept if isinstance(kept, Span) else Span(kept.start, len(kept), kept.step)
+            every[check_axis(axis, self.rank)] = span
         return self.apply(
             "graph.slice",
-            [kept.start if kept else 0 for kept in every],
-            [kept.step if len(kept) > 1 else 1 for kept in every],
-            [len(kept) for kept in every],
+            [kept.start if kept.count else 0 for kept in every],
+            [1 if kept.count in (0, 1) else kept.step for kept in every],
+            [kept.count for kept in every],
         )
 
     def __getitem__(self, key: Any) -> Tensor:
@@ -341,27 +429,29 @@ class Tensor:
         )
         gap = next((n for n, part in enumerate(parts) if part is ...), len(parts))
         parts[gap : gap + 1] = [slice(None)] * (self.rank - used)
-        ranges: dict[int, range] = {}
+        ranges: dict[int, Span] = {}
         shape: list[int] = []
         for part in parts:
             if part is None:
                 shape.append(1)
                 continue
-            every = range(self.shape[len(ranges)])
+            size = self.shape[len(ranges)]
             if isinstance(part, slice):
                 require(part.step != 0, "a slice cannot have a step of 0")
-                kept = every[part]
-                shape.append(len(kept))
+                kept = Span.of(size, part)
+                shape.append(kept.count)
             else:
-                is_inside = isinstance(part, int) and -len(every) <= part < len(every)
-                require(is_inside, f"{part!r} is no place on an axis of size {len(every)}")
-                kept = every[part:][:1]
+                is_place = isinstance(part, int) or is_open(part)
+                is_inside = is_place and not (below(part, -size) or at_most(size, part))
+                require(is_inside, f"{part!r} is no place on an axis of size {size}")
+                kept = Span(part + size if part < 0 else part, 1)
             ranges[len(ranges)] = kept
         return self.take_ranges(ranges).reshape(shape)
 
     def flip(self, axis: int) -> Tensor:
         """Reverse an axis."""
-        return self.take_ranges({axis: range(self.shape[check_axis(axis, self.rank)])[::-1]})
+        size = self.shape[check_axis(axis, self.rank)]
+        return self.take_ranges({axis: Span(size - 1, size, -1)})
 
     def gather(self, indices: Tensor | ArrayLike, axis: int = 0) -> Tensor:
         """numpy's `take`. An index out of range is an error when the model runs."""
@@ -406,7 +496,13 @@ class Tensor:
         if not before and not after:
             return self
         require(self.shape[axis], "an empty axis has no elements to pad with")
-        return self.gather(np.pad(np.arange(self.shape[axis]), (before, after), mode), axis)
+        if not any_open((size := self.shape[axis], before, after)):
+            return self.gather(np.pad(np.arange(size), (before, after), mode), axis)
+        places = iota(self.builder, before + size + after) - before
+        if mode == "reflect":
+            places = abs(places) % larger(2 * size - 2, 1)
+            places = places.minimum(2 * size - 2 - places)
+        return self.gather(places % size if mode == "wrap" else places.clip(0, size - 1), axis)
 
     def conv(
         self,
@@ -448,7 +544,5 @@ def concat(tensors: Sequence[Tensor], axis: int) -> Tensor:
     """Join tensors along an axis."""
     require(tensors, "there is nothing to join")
     require(all(type(each) is Tensor for each in tensors), "only tensors can be joined")
-    op = _make(
-        "graph.concat", [tensor.value for tensor in tensors], check_axis(axis, tensors[0].rank)
-    )
+    op = make("graph.concat", list(tensors), check_axis(axis, tensors[0].rank))
     return build(tensors[0].builder, op)

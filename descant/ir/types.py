@@ -9,10 +9,12 @@ import ml_dtypes
 import numpy as np
 from numpy.typing import DTypeLike
 from xdsl.dialects import builtin
-from xdsl.dialects.builtin import IntegerType, Signedness, TensorType
+from xdsl.dialects.builtin import DYNAMIC_INDEX, IntegerType, Signedness, TensorType
 from xdsl.ir import Attribute, SSAValue
 
 from descant.ir.quantized import FusedRowsType, Quantization, Uniform, UniformType
+from descant.ir.size_attr import SizesAttr
+from descant.ir.sizes import any_open, below, is_open
 from descant.support.arrays import FLOAT32, DType, Shape, kind_of
 from descant.support.errors import InvalidOp, require
 
@@ -44,30 +46,41 @@ _DTYPES = {element: dtype for dtype, element in _ELEMENT_TYPES.items()}
 
 
 def tensor_type(shape: Iterable[int], dtype: DTypeLike) -> TensorType:
-    return _tensor_type(tuple(map(int, shape)), np.dtype(dtype))
+    return _tensor_type(tuple(x if is_open(x) else int(x) for x in shape), np.dtype(dtype))
 
 
 @lru_cache(maxsize=4096)
 def _tensor_type(shape: Shape, dtype: DType) -> TensorType:
     if dtype not in _ELEMENT_TYPES:
         raise InvalidOp(f"tensors cannot hold {dtype}")
-    result = TensorType(_ELEMENT_TYPES[dtype], shape)
+    result = shaped(_ELEMENT_TYPES[dtype], shape)
     check_type(result)
     return result
 
 
+def shaped(element: Attribute, shape: Shape) -> TensorType:
+    """An open size is written `?`, and is named in the type's encoding."""
+    if not any_open(shape):
+        return TensorType(element, shape)
+    marked = [DYNAMIC_INDEX if is_open(size) else size for size in shape]
+    return TensorType(element, marked, SizesAttr(tuple(filter(is_open, shape))))
+
+
 def check_type(type: Attribute) -> None:
-    """Every value is a tensor of numbers, with a static shape."""
+    """Every value is a tensor of numbers, whose sizes are numbers or have names."""
     if not isinstance(type, TensorType):
         raise InvalidOp(f"expected a tensor, not {type}")
-    shape = type.get_shape()
+    names = type.encoding.data if isinstance(type.encoding, SizesAttr) else ()
+    if type.get_shape().count(DYNAMIC_INDEX) != len(names) or not all(map(is_open, names)):
+        raise InvalidOp(f"{type} must have a static shape, or name each ? in #descant.sizes<...>")
+    shape = shape_of(type)
     if (quantization := quantization_of(type)) is not None:
         quantization.check_shape(shape)
     elif type.element_type not in _DTYPES:
         raise InvalidOp(f"tensors cannot hold {type.element_type}")
-    if any(size < 0 for size in shape):
+    if any(below(size, 0) for size in shape):
         raise InvalidOp(f"{type} must have a static shape with no negative size")
-    if len(shape) > MAX_RANK or prod(size for size in shape if size) >= 2**59:
+    if len(shape) > MAX_RANK or prod(x for x in shape if x and not is_open(x)) >= 2**59:
         raise InvalidOp(f"{type} is too large: the limits are {MAX_RANK} axes, 2^59 elements")
 
 
@@ -77,7 +90,17 @@ def type_of(value: SSAValue | Attribute) -> TensorType:
 
 
 def shape_of(value: SSAValue | Attribute) -> Shape:
-    return type_of(value).get_shape()
+    # A type never changes, so it keeps its shape as a cached property would.
+    kept: Any = (tensor := type_of(value)).__dict__
+    if "descant_shape" not in kept:
+        named = iter(names.data if type(names := tensor.encoding) is SizesAttr else ())
+        sizes = (next(named, n) if n == DYNAMIC_INDEX else n for n in tensor.get_shape())
+        kept["descant_shape"] = tuple(sizes)
+    return kept["descant_shape"]
+
+
+def has_open_type(value: SSAValue | Attribute) -> bool:
+    return type(getattr(type_of(value), "encoding", None)) is SizesAttr
 
 
 def size_of(value: SSAValue | Attribute) -> int:
@@ -104,8 +127,8 @@ def uniform_of(value: SSAValue | Attribute) -> Uniform:
 def quantized_type(shape: Shape, quantization: Quantization) -> TensorType:
     quantization.check_shape(shape)
     if isinstance(quantization, Uniform):
-        return TensorType(UniformType(quantization), shape)
-    return TensorType(FusedRowsType(quantization), shape)
+        return shaped(UniformType(quantization), shape)
+    return shaped(FusedRowsType(quantization), shape)
 
 
 def storage_of(value: SSAValue | Attribute) -> DType:

@@ -3,12 +3,18 @@
 from typing import Self
 
 from xdsl.dialects.builtin import IntegerAttr, ModuleOp
-from xdsl.ir import Operation
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Block, Operation
+from xdsl.traits import IsolatedFromAbove
 from xdsl.utils.exceptions import VerifyException
 
+from descant.ir.binding import symbols_of
 from descant.ir.dialect_attributes import verify_dialect_attributes
+from descant.ir.interfaces import Sizing
 from descant.ir.origin import describe
 from descant.ir.signature import IR_VERSION, VERSION_KEY
+from descant.ir.sizes import is_open, symbols_in
+from descant.ir.types import has_open_type, shape_of
 from descant.support.errors import DescantError, check_version
 
 
@@ -46,6 +52,36 @@ def verify_module(module: ModuleOp) -> None:
                     op, f"{describe(op)}: it uses {describe(owner)} before that is made"
                 )
         seen.add(op)
+    for function in (op for op in module.ops if isinstance(op, FuncOp)):
+        check_symbols(function)
+
+
+def check_symbols(function: FuncOp) -> None:
+    """Each symbol is a size of an argument, or is defined once, before it is used."""
+    shapes = (shape_of(x) for x in function.function_type.inputs if has_open_type(x))
+    sizes = [size for shape in shapes for size in shape if is_open(size)]
+    defined = {size.name for size in sizes if size.name is not None}
+    if unknown := symbols_in(sizes) - defined:
+        raise OpError.at(function, f"no argument has the size {min(unknown)} by itself")
+    for block in function.body.blocks:
+        _check_symbols_in(block, defined)
+
+
+def _check_symbols_in(block: Block, outer: set[str]) -> set[str]:
+    defined = set(outer)
+    for op in block.ops:
+        new = op.defined_symbols() if isinstance(op, Sizing) else ()
+        if twice := defined.intersection(new):
+            raise OpError.at(op, f"{describe(op)}: the size {min(twice)} is defined already")
+        defined.update(new)
+        for body in (body for region in op.regions for body in region.blocks):
+            # Unless it is isolated, what a body defines also holds after it.
+            is_isolated = op.has_trait(IsolatedFromAbove)
+            inner = _check_symbols_in(body, defined)
+            defined |= set() if is_isolated else inner
+        if unknown := symbols_of(op) - defined:
+            raise OpError.at(op, f"{describe(op)}: nothing defines the size {min(unknown)}")
+    return defined
 
 
 def _check_ir_version(module: ModuleOp) -> None:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from descant.ir.sizes import at_most, below, larger
 from descant.ir.subscripts import Subscripts
 from descant.support.arrays import Shape, show_shape
 from descant.support.errors import counted, require
@@ -37,15 +38,23 @@ class Window:
             "or its lists differ",
         )
         require(
-            min(self.kernel + self.strides + self.dilations, default=1) > 0
-            and min(self.pads, default=0) >= 0,
+            not any(at_most(x, 0) for x in self.kernel + self.strides + self.dilations)
+            and not any(below(pad, 0) for pad in self.pads),
             "sizes, strides and dilations must be positive, and pads not negative",
         )
         axes = zip(self.padded(shape)[2:], self.kernel, self.strides, self.dilations, strict=True)
         counts = tuple((n - (size - 1) * gap - 1) // stride + 1 for n, size, stride, gap in axes)
-        require(min(counts, default=0) >= 0, f"the window is larger than {show_shape(shape)}")
+        require(
+            not any(below(count, 0) for count in counts),
+            f"the window is larger than {show_shape(shape)}",
+        )
         return counts
 
     def subscripts(self, places: Subscripts, offsets: Subscripts) -> Subscripts:
         axes = zip(places, offsets, self.strides, self.dilations, strict=True)
         return tuple(place * stride + offset * gap for place, offset, stride, gap in axes)
+
+
+def spread_size(count: int, gap: int) -> int:
+    """The length of an axis once a gap is put between each two of its elements."""
+    return count + larger(count - 1, 0) * gap

@@ -1,6 +1,7 @@
 """Running passes on a model from Python, and checking that they keep its results."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Protocol, Self, TypeVar
 
 import numpy as np
@@ -10,9 +11,11 @@ from xdsl.passes import ModulePass, PassPipeline
 from xdsl.transforms import get_all_passes
 from xdsl.utils.exceptions import ArgSpecParseError
 
+from descant.ir.binding import bind_shapes
 from descant.ir.context import new_context
 from descant.ir.evaluate import Evaluator
 from descant.ir.signature import Port, Signature, main_function
+from descant.ir.sizes import SizeMismatch, any_open, shape_at, symbols_in
 from descant.ir.verification import verify_module
 from descant.passes.registry import PASSES, users_passes
 from descant.passes.rewriting.pipeline import flattened
@@ -75,6 +78,20 @@ def _random(port: Port, rng: np.random.Generator, trial: int) -> Array:
     return np.asarray(values).astype(port.dtype)
 
 
+def _sized(
+    ports: Sequence[Port], fixed: Mapping[str, ArrayLike], rng: np.random.Generator
+) -> list[Port]:
+    """Each open size is that of a fixed input, or else a small random one."""
+    given = (x for x in ports if x.name in fixed and any_open(x.shape))
+    binding: dict[str, int] = {}
+    bind_shapes(
+        ((f"the input {x.name!r}", x.shape, np.shape(fixed[x.name])) for x in given), binding
+    )
+    for name in sorted(symbols_in(size for port in ports for size in port.shape)):
+        binding.setdefault(name, int(rng.integers(1, 9)))
+    return [replace(port, shape=shape_at(port.shape, binding)) for port in ports]
+
+
 def check_pass(
     passes: Passes,
     model: ModelT,
@@ -95,7 +112,8 @@ def check_pass(
     if unknown := set(fixed).difference(port.name for port in signature.arguments):
         raise DescantError(f"the model has no input {listing(unknown)}")
     for port in signature.arguments:
-        if port.name in fixed and np.size(fixed[port.name]) != port.size:
+        is_checked = port.name in fixed and not any_open(port.shape)
+        if is_checked and np.size(fixed[port.name]) != port.size:
             raise DescantError(f"the input {port.name!r} must have {counted(port.size, 'element')}")
     if before.function_type != after.function_type:
         raise DescantError(f"{name} changed the model's inputs or outputs")
@@ -107,11 +125,17 @@ def check_pass(
             np.asarray(fixed[port.name], port.dtype).reshape(port.shape)
             if port.name in fixed
             else _random(port, rng, trial)
-            for port in signature.arguments
+            for port in _sized(signature.arguments, fixed, rng)
         ]
-        old, new = Evaluator.of(before)(*arrays), Evaluator.of(after)(*arrays)
+        try:
+            old = Evaluator.of(before)(*arrays)
+        except SizeMismatch:
+            continue
+        new = Evaluator.of(after)(*arrays)
         for port, wanted, got in zip(signature.results, old, new, strict=True):
             wanted, got = widen(wanted), widen(got)
+            if wanted.shape != got.shape:
+                raise DescantError(f"{name} changed the shape of {port.name}, in trial {trial}")
             finite = wanted[np.isfinite(wanted)]
             compared |= finite.size > 0
             differs = wanted != got

@@ -128,6 +128,7 @@ class Host:
         return network.plan
 
     def _reserve(self, model: Model, options: dict[str, Any]) -> Network:
+        model = model.flat()
         with self._planning:
             if not is_partitioned(model.module):
                 usable = (

@@ -21,9 +21,10 @@ from descant.ir.types import shape_of, storage_of
 from descant.passes.partitioning.plan import Plan
 from descant.passes.partitioning.units import Units, computing_ops, deferred_weights
 from descant.runtime.devices import Executor, Key
-from descant.support.arrays import Array, aligned_zeros
+from descant.support.arrays import Array
 from descant.support.errors import DescantError, listing
 from descant.support.files import PathLike
+from descant.support.memory import aligned_zeros
 
 Loader = PathLike | Mapping[str, ArrayLike] | Iterable[tuple[str, ArrayLike]]
 """A `.safetensors` file, or anything that yields names and arrays."""

@@ -4,10 +4,12 @@ from collections.abc import Mapping, Sequence
 
 from xdsl.dialects.builtin import ModuleOp
 
-from descant.api.model import Model, expect_model
+from descant.api.model import Model, as_open, expect_model
 from descant.api.plug_ins import BackendLike, resolve_alone
 from descant.backends.backend import Backend
 from descant.backends.partitioned import prepared
+from descant.dialects import is_flat
+from descant.ir.sizes import NeedsFixedSizes
 from descant.passes.partitioning.by_support import PartitionBySupport
 from descant.passes.partitioning.partition import Partition, Strategy
 from descant.passes.partitioning.plan import Plan
@@ -38,6 +40,8 @@ def partition(
     backends = _by_backend(devices) if is_mixed else []
 
     def transform(module: ModuleOp) -> ModuleOp:
+        if not is_flat(module):
+            raise NeedsFixedSizes("partitions have fixed sizes, and no branches or loops")
         if not is_mixed:
             copying = [SaturateHost(memory, contexts)] if saturate else []
             return after_passes(module, Partition(*options), *copying)
@@ -50,7 +54,7 @@ def partition(
             copy_to_idle_devices(module, memory, contexts, alike)
         return module
 
-    return model.transformed(transform)
+    return (model if model.is_flat else as_open(model)).transformed(transform)
 
 
 def _by_backend(devices: Sequence[Device]) -> list[tuple[Backend, list[int]]]:
@@ -68,4 +72,4 @@ def plan_of(model: Model) -> Plan:
     """The partitions of a partitioned model. It prints as a table, and `dot()` draws it."""
     expect_model(model)
     with blaming(model.source):
-        return Plan(model.module)
+        return Plan(model.flat().module)

@@ -1,7 +1,6 @@
 """Small helpers over numpy arrays."""
 
 from functools import cache
-from math import prod
 from typing import Any
 
 import ml_dtypes
@@ -17,8 +16,6 @@ FLOAT32: DType = np.dtype(np.float32)
 FLOAT64: DType = np.dtype(np.float64)
 INT32: DType = np.dtype(np.int32)
 INT64: DType = np.dtype(np.int64)
-
-_HUGE_PAGE = 2 << 20
 
 
 def kind_of(dtype: DType) -> str:
@@ -101,15 +98,6 @@ def splat_value(array: Array) -> Array | None:
     if first != last or (bits != first).any():
         return None
     return distinct[(*(0,) * distinct.ndim, ...)]
-
-
-def aligned_zeros(shape: Shape, dtype: DType) -> Array:
-    """On a cache line or, if it is large, on a huge page."""
-    size = prod(shape) * dtype.itemsize
-    alignment = _HUGE_PAGE if size >= _HUGE_PAGE else 64
-    room = np.zeros(size + alignment, np.uint8)
-    start = -room.ctypes.data % alignment
-    return room[start : start + size].view(dtype).reshape(shape)
 
 
 def show_shape(shape: tuple[object, ...]) -> str:

@@ -9,11 +9,12 @@ from statistics import median
 import click
 import numpy as np
 
-from descant.api.compiling import compile
+from descant.api.compiling import compile, configured
 from descant.api.examples import with_made_up
 from descant.api.model import Model, without_fixed_inputs
 from descant.api.saving import save
 from descant.backends.timing import Span, run_timed
+from descant.support import progress
 from descant.support.arrays import Array, kind_of, widen
 from descant.support.errors import warn
 from descant.support.tensor_files import read_tensors
@@ -73,7 +74,9 @@ def command(
     given = read_tensors(inputs)
     model = load(examples=given)
     given = with_made_up(model, given, np.random.default_rng(0), "fiub")
-    concrete, start = model.specialize(given), time.perf_counter()
+    keeps_flow = configured(backend).runs_any_model
+    concrete = model.sized_for(given) if keeps_flow else model.specialize(given)
+    start = time.perf_counter()
     run = compile(concrete, backend, threads, optimize=optimize, target=target)
     click.echo(f"{run.summary}; compiled in {time.perf_counter() - start:.2f} s")
     results = run(without_fixed_inputs(concrete, given))
@@ -109,6 +112,7 @@ def command(
         record.save(trace)
 
 
+@progress.working("Timing")
 def _take_turns(
     contenders: Mapping[str, Callable[[], object]], seconds: float
 ) -> dict[str, list[float]]:

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import os
 import sys
-import time
 import warnings
 from collections.abc import Generator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import closing, contextmanager
+from threading import Lock, Timer
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -25,30 +25,66 @@ BAD_INPUT = 2
 _PATIENCE_SECONDS = 0.5
 
 
-class _ProgressBar:
-    """Appears only once the work has taken a while, so short runs never import rich."""
+class _ProgressBars:
+    """They appear only once some work has taken a while, so short runs never import rich."""
 
-    def __init__(self, stack: ExitStack):
-        self._stack = stack
-        self._started = time.monotonic()
-        self._bar: Progress | None = None
-        self._tasks: dict[str, TaskID] = {}
+    def __init__(self) -> None:
+        self._lock = Lock()
+        self._tasks: dict[str, tuple[int, int | None, str]] = {}
+        self._timer: Timer | None = None
+        self._display: Progress | None = None
+        self._bars: dict[str, TaskID] = {}
 
     def __call__(self, task: str, done: int, total: int | None, note: str) -> None:
-        if self._bar is None:
-            if time.monotonic() - self._started < _PATIENCE_SECONDS:
-                return
-            from rich.console import Console
-            from rich.progress import Progress
+        with self._lock:
+            self._tasks[task] = done, total, note
+            if total is not None and done >= total:
+                # Those that began later were parts of it.
+                while task in self._tasks:
+                    self._tasks.popitem()
+            if not self._tasks:
+                self._hide()
+            elif self._timer is None:
+                self._timer = Timer(_PATIENCE_SECONDS, self._show)
+                self._timer.daemon = True
+                self._timer.start()
+            self._draw()
 
-            bar = Progress(console=Console(stderr=True), transient=True, redirect_stdout=False)
-            self._bar = self._stack.enter_context(bar)
-        if task not in self._tasks:
-            self._tasks[task] = self._bar.add_task(task, total=total)
-        self._bar.update(self._tasks[task], completed=done, description=f"{task} {note}".strip())
-        if total is not None and done >= total:
-            self._stack.close()
-            self._bar, self._tasks = None, {}
+    def close(self) -> None:
+        with self._lock:
+            self._tasks.clear()
+            self._hide()
+
+    def _show(self) -> None:
+        from rich.console import Console
+        from rich.progress import Progress, TimeElapsedColumn
+
+        with self._lock:
+            if self._tasks and self._display is None:
+                columns = *Progress.get_default_columns(), TimeElapsedColumn()
+                self._display = Progress(
+                    *columns, console=Console(stderr=True), transient=True, redirect_stdout=False
+                )
+                self._draw()
+                self._display.start()
+
+    def _draw(self) -> None:
+        if self._display is None:
+            return
+        for task in self._bars.keys() - self._tasks.keys():
+            self._display.remove_task(self._bars.pop(task))
+        for task, (done, total, note) in self._tasks.items():
+            if task not in self._bars:
+                self._bars[task] = self._display.add_task(task, total=total)
+            text = f"{task} {note}".strip()
+            self._display.update(self._bars[task], completed=done, total=total, description=text)
+
+    def _hide(self) -> None:
+        if self._timer is not None:
+            self._timer.cancel()
+        if self._display is not None:
+            self._display.stop()
+        self._timer, self._display, self._bars = None, None, {}
 
 
 def show_arrays(arrays: Mapping[str, Array]) -> None:
@@ -66,10 +102,10 @@ def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
 def command_line() -> Generator[None]:
     """Run a command, and end it without a traceback if the fault is the user's."""
     try:
-        with warnings.catch_warnings(), ExitStack() as stack:
+        with warnings.catch_warnings(), closing(_ProgressBars()) as bars:
             warnings.simplefilter("default", DescantWarning)
             warnings.showwarning = _show_warning
-            progress.listener.set(_ProgressBar(stack) if sys.stderr.isatty() else None)
+            progress.listener.set(bars if sys.stderr.isatty() else None)
             with reporting_plugin_faults():
                 yield
             sys.stdout.flush()

@@ -28,6 +28,7 @@ from descant.ir.parser import InvalidText, new_parser
 from descant.ir.text import Style, print_ir, read_ir_text, stream_ir, write_ir
 from descant.ir.verification import verify_module
 from descant.passes.registry import PASSES, users_passes
+from descant.support import progress
 from descant.support.errors import DescantError, DescantWarning, PlugInFailed, blaming
 from descant.support.files import as_text, reading_text, writing
 from descant.support.plugins import reporting_plugin_faults
@@ -39,6 +40,7 @@ from descant.tools.driver.diagnostics import Diagnostic, Failure, SourceMap
 from descant.tools.driver.expectations import Expectation, mismatches, read_expectations
 from descant.tools.driver.pass_runner import PassRunner
 from descant.tools.plugins import load_plugin_files
+from descant.tools.universe import TARGETS
 
 _SEPARATOR = "// -----"
 _OTHER_MODELS = (".onnx", ".srdfg", ".zip", ".py")
@@ -89,6 +91,7 @@ class DescantOpt(xDSLOptMain):
         super().register_all_targets()
         for name in get_all_targets().keys() - {"mlir"}:
             del self.available_targets[name]
+        self.available_targets |= TARGETS
 
     def setup_pipeline(self) -> None:
         load_plugin_files(self.args.load)
@@ -143,7 +146,9 @@ class DescantOpt(xDSLOptMain):
             shapes, sizes = parse_shapes(self.args.shape), parse_sizes(self.args.size)
             return [load(source, shapes, sizes=sizes).module]
         if self.args.shape or self.args.size:
-            raise DescantError("IR has its shapes already, and takes no --shape or --size")
+            raise DescantError(
+                "IR takes no --shape or --size; -p specialize-shapes fixes open sizes"
+            )
         with _standard_input() if source is None else reading_text(source) as stream:
             text = read_ir_text(stream)
         if not text and not self.args.parsing_diagnostics:
@@ -174,7 +179,7 @@ class DescantOpt(xDSLOptMain):
         """The module after the passes. Errors, also in writing it, get their place in the text."""
         try:
             module = self._parse(chunk)
-            with reporting_plugin_faults(), faults_in(*self.args.load):
+            with reporting_plugin_faults(), faults_in(*self.args.load), self._progress():
                 self.runner.run(self.pipeline.passes, module)
             sys.stdout.flush()
             yield module
@@ -186,6 +191,12 @@ class DescantOpt(xDSLOptMain):
             raise Failure.in_passes(error, self._sources.of_error(error)) from None
         except RecursionError:
             raise Failure.in_text(InvalidText("the IR is nested too deeply")) from None
+
+    def _progress(self) -> AbstractContextManager[None]:
+        """A bar would get in the way of what the passes print."""
+        args = self.args
+        prints = args.print_between_passes or args.print_ir_after_all or args.time_passes
+        return nullcontext() if prints else progress.working("Running passes")
 
     def _emit(self, chunk: Chunk, stream: IO[bytes]) -> None:
         with self._transformed(chunk) as module:

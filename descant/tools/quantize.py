@@ -63,8 +63,10 @@ def command(
     model = load(examples=None)
     small = quantize(model, batches, **options)
     sample = next((piece for batch in batches for piece in pieces(model, batch)), None)
-    if sample is not None and any(isinstance(n, str) for port in model.inputs for n in port.shape):
-        shapes = (f"{p.name}={show_shape(p.shape)}" for p in model.specialize(sample).inputs)
+    is_open = not output.lower().endswith(".json") and small.has_general_form
+    chosen = small if sample is None or is_open else small.specialize(sample)
+    if chosen is not small and any(type(n) is not int for x in model.inputs for n in x.shape):
+        shapes = (f"{port.name}={show_shape(port.shape)}" for port in chosen.inputs)
         warn(f"the file is for the shapes {listing(shapes)}; choose others with --shape")
-    save(small if sample is None else small.specialize(sample), output, divider=divider)
+    save(chosen, output, divider=divider)
     click.echo(small.report or f"{output}: quantized")

@@ -9,6 +9,7 @@ from descant.api.input_files import fitted, read_inputs
 from descant.api.model import Model
 from descant.backends.partitioned import PartitionedKernel
 from descant.passes.pipelines import Stage
+from descant.support import progress
 from descant.support.tensor_files import write_tensors
 from descant.tools import paths
 from descant.tools.console import show_arrays
@@ -70,7 +71,8 @@ def command(
         optimize=optimize,
         divider=divider,
     )
-    results = run(arrays)
+    with progress.working("Running"):
+        results = run(arrays)
     if run.latest is not None and isinstance(kernel := run.latest.kernel, PartitionedKernel):
         click.echo(f"{kernel.summary}; `descant partition` says what is where, and why", err=True)
     if output is not None:

@@ -30,7 +30,10 @@ _COUNT = click.IntRange(min=1)
 @click.option("--epochs", type=_COUNT, help="Passes over the data; 1 by default.")
 @click.option("--steps", type=_COUNT, help="Or the number of batches, a resumed run's included.")
 @click.option("--shuffle", is_flag=True, help="Take the samples in a new order in each epoch.")
-@click.option("--seed", type=click.IntRange(min=0), default=0, help="Decides those orders.")
+@click.option("--dropout", is_flag=True, help="Let the Dropout nodes of an ONNX model drop.")
+@click.option(
+    "--seed", type=click.IntRange(min=0), default=0, help="Decides the orders, and what is dropped."
+)
 @click.option(
     "--checkpoint",
     "checkpoint_file",
@@ -52,6 +55,7 @@ def command(
     epochs: int | None,
     steps: int | None,
     shuffle: bool,
+    dropout: bool,
     seed: int,
     checkpoint_file: str | None,
     every: int,
@@ -74,7 +78,7 @@ def command(
     if backend == "tabla":
         raise click.UsageError("a TABLA graph has no loss to watch; see `descant compile --train`")
     _check_paths(None if output is None else Path(output), checkpoint, resume)
-    model = load(examples=None)
+    model = load(examples=None, dropout=dropout)
     with blaming(model.source):
         samples = Samples(batches, model.declared, seed if shuffle else None, training.wrt or ())
         batch = training.batch_size or samples.fixed_batch or USUAL_BATCH
@@ -92,6 +96,7 @@ def command(
         training.wrt,
         training.freeze,
         training.output,
+        seed,
     )
     trainer = Trainer(model, samples, recipe, backend, threads)
     if resume and checkpoint is not None and checkpoint.exists():
@@ -104,7 +109,7 @@ def command(
         summary = f"{first:.4g} in the first batch, {last:.4g} over the last epoch"
         click.echo(f"step {trainer.step:,}: the loss per sample was {summary}")
     if output is not None:
-        trainer.export(Path(output))
+        trainer.export(Path(output), load(examples=None) if dropout else model)
         click.echo(f"{output}: trained {listing(trainer.weights, 12)}")
 
 

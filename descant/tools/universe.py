@@ -1,5 +1,8 @@
 """What stock `xdsl-opt` learns when Descant is installed."""
 
+from collections.abc import Callable
+from importlib import import_module
+
 from xdsl.universe import Universe
 from xdsl.utils.target import Target
 
@@ -7,15 +10,19 @@ from descant.ir.context import DIALECTS
 from descant.passes.registry import PASSES
 
 
-def _tabla_json() -> type[Target]:
-    from descant.backends.tabla.driver import TablaJsonTarget
-
-    return TablaJsonTarget
+def _lazily(module: str, name: str) -> Callable[[], type[Target]]:
+    return lambda: getattr(import_module(f"descant.backends.{module}"), name)
 
 
-# xDSL lets no package replace a pass of its own.
+TARGETS = {
+    "tabla-json": _lazily("tabla.driver", "TablaJsonTarget"),
+    "llvm": _lazily("cpu.listings", "LlvmTarget"),
+    "asm": _lazily("cpu.listings", "AssemblyTarget"),
+}
+
+
+# xDSL lets no package replace a pass or a target of its own.
+_NEW_TARGETS = {name: factory for name, factory in TARGETS.items() if name != "llvm"}
 _NEW_PASSES = {name: factory for name, factory in PASSES.items() if name != "cse"}
 
-UNIVERSE = Universe(
-    all_dialects=dict(DIALECTS), all_passes=_NEW_PASSES, all_targets={"tabla-json": _tabla_json}
-)
+UNIVERSE = Universe(all_dialects=dict(DIALECTS), all_passes=_NEW_PASSES, all_targets=_NEW_TARGETS)

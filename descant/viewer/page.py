@@ -12,6 +12,7 @@ from descant.api.model import Model
 from descant.backends.tabla.hardware.program_files import read_program
 from descant.debugging.layers import Layers
 from descant.passes.quantization.profile import read_profile
+from descant.support import progress
 from descant.support.files import PathLike, writing
 from descant.viewer.boxes import boxes_of
 from descant.viewer.findings import read_findings
@@ -29,8 +30,7 @@ _SCRIPTS = ("elements.js", "graph.js", "details.js", "timeline.js", "main.js")
 def _contents(
     model: Model, profile_file: PathLike | None, report: PathLike | None, schedule: Path | None
 ) -> dict[str, Any]:
-    layers = Layers(whole := model.whole())
-    concrete = whole.default_specialization or whole
+    layers = Layers(concrete := model.flat().whole())
     module = layers.model.module
     profile = None if profile_file is None else read_profile(profile_file)
     program = None if schedule is None else read_program(schedule)
@@ -77,6 +77,7 @@ def _asset(name: str) -> str:
     return files("descant.viewer").joinpath("assets", name).read_text("utf-8")
 
 
+@progress.working("Drawing")
 def write_page(
     model: Model,
     path: PathLike,

@@ -151,7 +151,7 @@ def test_every_differentiable_op_is_checked():
     no_float_result = (graph.ComparisonOp, graph.LogicalOp, graph.NotOp, graph.ShlOp, graph.ShrOp)
     no_float_result += (graph.PositionOp, graph.ArgSortOp)
     left = {op for op in graph.OPS if not issubclass(op, no_float_result)} - checked
-    assert left == {graph.BitcastOp}
+    assert left == {graph.BitcastOp, graph.RandomOp}
 
 
 @pytest.mark.parametrize("factor", [1.0001, 0, -1, np.nan])

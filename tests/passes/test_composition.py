@@ -8,6 +8,7 @@ from support import digits
 from xdsl.dialects.builtin import StringAttr
 
 import descant
+from descant.dialects.cpu import KernelOp
 from descant.ir.constants import ConstantBase
 from descant.ir.origin import Origin
 from descant.ir.signature import body_ops, main_function
@@ -105,7 +106,7 @@ def test_names_and_unknown_attributes_survive(pipeline, model):
         op.attributes["my.note"] = StringAttr(Origin.of(op).node)
     function = main_function((result := apply_passes(model, pipeline)).module)
     assert "my.note" in result.module.attributes and "my.note" in function.attributes
-    ops = [op for op in body_ops(function) if not isinstance(op, ConstantBase)]
+    ops = [op for op in function.body.walk() if not isinstance(op, ConstantBase | KernelOp)]
     named = [op for op in ops if Origin.of(op).node]
     assert {Origin.of(op).node for op in named} >= {"fc1", "fc2"}
     assert all(op.attributes["my.note"].data == Origin.of(op).node for op in named)

@@ -1,5 +1,10 @@
 """These download models, so `make test-models` runs them and `make test` does not."""
 
+import re
+import subprocess
+import sys
+from pathlib import Path
+
 import onnx
 import pytest
 from support import real_models
@@ -38,3 +43,17 @@ def test_the_debugger_raises_no_alarm_on_cpu(name, comparator, tmp_path):
     inputs = real_models.tokens(2, 33) if name == "minilm" else real_models.images()
     report = descant.debug(descant.load(path), inputs, "cpu", comparator=comparator)
     assert report.passed, report
+
+
+def test_the_page_on_serving(tmp_path, monkeypatch, capsys):
+    for needed in "torch", "transformers", "onnxscript":
+        pytest.importorskip(needed)
+    root = Path(__file__).parents[2]
+    page, names = (root / "docs/serving.md").read_text("utf-8"), {}
+    monkeypatch.chdir(tmp_path)
+    for script, *arguments in map(str.split, re.findall(r"^python (.*)", page, re.M)):
+        subprocess.run([sys.executable, root / script, *arguments], check=True)
+    for code in re.findall(r"```py\n(.*?)```", page, re.S):
+        exec(code, names)
+    nearest, reply = capsys.readouterr().out.split("\n", 1)
+    assert nearest.startswith("The train") and "Paris" in reply

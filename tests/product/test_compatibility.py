@@ -37,6 +37,12 @@ def test_a_stored_model(name):
     np.testing.assert_allclose(descant.compile(model)({"x": x})["y"], layer(x), atol=tolerance)
 
 
+@pytest.mark.parametrize("backend", ["interpreter", "cpu"])
+def test_a_stored_model_with_open_sizes_and_a_loop(backend):
+    run = descant.compile(descant.load(SAMPLES / "open.v2.mlir"), backend)
+    assert run({"x": [1, -2, 3, 4]})["y"].tolist() == [1, 4, 8]
+
+
 @pytest.mark.parametrize("name", ["program.v1", "program.v2"])
 def test_a_stored_program(cli, name):
     assert cli("simulate", SAMPLES / name, "-o", "y.npz").exit_code == 0

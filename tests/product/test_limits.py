@@ -138,7 +138,7 @@ def test_a_long_loop_is_refused_long_before_the_limit(nodes, cause, monkeypatch)
     monkeypatch.setattr("descant.frontends.onnx.unrolling._SAMPLE_OPS", 200)
     monkeypatch.setattr("descant.frontends.onnx.importer.check_node", lambda *_: made.append(1))
     with pytest.raises(descant.DescantError, match=cause):
-        descant.load(model_of(nodes))
+        descant.load(model_of(nodes)).flat()
     assert len(made) < 1000
 
 
@@ -167,5 +167,5 @@ def test_a_loop_that_could_be_long_but_is_not(monkeypatch):
 def test_a_loop_whose_condition_always_holds(monkeypatch):
     monkeypatch.setattr("descant.frontends.onnx.operators.control_flow._MOST_OPEN_TURNS", 30)
     with pytest.raises(descant.DescantError, match="over 30 turns"):
-        descant.load(model_of(loop("y", "x", 0, TWO_OPS, "Equal(i@, i@)")))
-    assert descant.load(model_of(loop("y", "x", 40, TWO_OPS, "Equal(i@, i@)"))).outputs
+        descant.load(model_of(loop("y", "x", 0, TWO_OPS, "Equal(i@, i@)"))).flat()
+    assert descant.load(model_of(loop("y", "x", 40, TWO_OPS, "Equal(i@, i@)"))).flat().outputs

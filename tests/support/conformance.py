@@ -3,9 +3,11 @@
 `make operators` runs this file, to record the results and rewrite the operator table.
 """
 
+import sys
 import tempfile
 import warnings
 from collections import defaultdict
+from concurrent.futures import ProcessPoolExecutor
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -16,6 +18,7 @@ from onnx.backend.test.loader import load_model_tests
 from support import oracles
 
 import descant
+from descant.api.profiling import in_best_form
 from descant.frontends.onnx.operators import OPERATORS
 from descant.support.arrays import kind_of, widen
 
@@ -100,25 +103,48 @@ def run_on_cpu(case):
     return "interpreter" not in run.summary
 
 
+def is_fixed(model):
+    return bool(model.fixed_inputs) and not model.inputs
+
+
+def inputs_for(model, given):
+    return {name: np.asarray(x) for name, x in given.items() if name not in model.fixed_inputs}
+
+
+def form_for(model, given):
+    """The most general form that can run these inputs."""
+
+    def tried(form):
+        descant.compile(form)(inputs_for(form, given))
+        return form
+
+    return in_best_form(model, given, tried)
+
+
 def attempt(case):
     """The outcome, and the refusal that ended the way down. A wrong result or a crash raises."""
-    inputs, expected = inputs_of(case), case.data_sets[0][1]
+    given, expected = inputs_of(case), case.data_sets[0][1]
     try:
-        model = descant.load(case.model, guess_state=False)
-        results = descant.compile(model)(inputs)
+        whole = descant.load(case.model, guess_state=False)
+        results = descant.compile(whole)(given)
     except descant.DescantError as error:
         return Outcome("refused"), str(error)
+    if "random_state" in results:
+        return Outcome("refused"), "its expected results are the draws of one generator"
     compare(case, [*results.values()], expected)
-    model = model.specialize(inputs)
-    inputs = {name: np.asarray(x) for name, x in inputs.items() if name not in model.fixed_inputs}
-    flags = run_export(case, model, inputs, expected), bool(model.fixed_inputs) and not model.inputs
+    model = form_for(whole, given)
+    inputs = inputs_for(model, given)
+    flags = run_export(case, model, inputs, expected), is_fixed(model)
     try:
         lowered = model.lower("dataflow")
     except descant.DescantError as error:
         return Outcome("graph", *flags), str(error)
     compare(case, [*descant.compile(lowered)(inputs).values()], expected, 1e-6)
     try:
-        results = descant.compile(lowered, "tabla", max_nodes=MAX_NODES)(inputs)
+        if is_fixed(flat := whole.specialize(given)):
+            raise descant.DescantError("only constants would be left for TABLA")
+        lowered = lowered if flat is model else flat
+        results = descant.compile(lowered, "tabla", max_nodes=MAX_NODES)(inputs_for(flat, given))
     except descant.DescantError as error:
         return Outcome("dataflow", *flags), str(error)
     compare(case, [*results.values()], expected, 1e-6)
@@ -163,8 +189,8 @@ Of those that pass, {dataflow:,} can be lowered to the `dataflow` dialect and {t
 results at each level. A test stops above `tabla` because of its types, its attributes or
 [an operation that TABLA lacks](tabla.md#what-is-rewritten), or because it needs over {MAX_NODES:,} nodes.
 
-In {fixed:,} of the tests that pass, every input decides a shape or a branch, so the model is
-[imported for those values](onnx.md#shapes) and has no input left. Lowering such a model shows nothing about
+In {fixed:,} of the tests that pass, every input decides something that the IR cannot leave open, so the model is
+[compiled for those values](onnx.md#what-needs-a-new-compilation) and has no input left. Lowering such a model shows nothing about
 the operator. These tests are counted as "Fixed at import", and not under `dataflow` or `tabla`.
 
 For each operator, the table counts the tests that use it alone. An operator without counts has no such test.
@@ -177,12 +203,23 @@ Not supported: {", ".join(missing)}.
 """  # noqa: E501
 
 
+def examined(name):
+    """The outcome, and whether the CPU needs the interpreter."""
+    with warnings.catch_warnings(action="ignore", category=descant.DescantWarning):
+        try:
+            outcome = attempt(cases()[name])[0]
+            return outcome, outcome.level != "refused" and not run_on_cpu(cases()[name])
+        except Exception as error:
+            return Outcome(f"FAILED: {error!r:.300}"), False
+
+
 if __name__ == "__main__":
-    warnings.simplefilter("ignore", descant.DescantWarning)
-    outcomes = {name: attempt(case)[0] for name, case in sorted(cases().items())}
+    names = sorted(cases())
+    with ProcessPoolExecutor() as pool:
+        found = dict(zip(names, pool.map(examined, names, chunksize=16), strict=True))
+    outcomes = {name: outcome for name, (outcome, _) in found.items()}
     RECORD.write_text("".join(f"{name} {outcome}\n" for name, outcome in outcomes.items()))
-    passed = (name for name, outcome in outcomes.items() if outcome.level != "refused")
-    CPU_FALLBACKS.write_text(
-        "".join(f"{name}\n" for name in passed if not run_on_cpu(cases()[name]))
-    )
+    CPU_FALLBACKS.write_text("".join(f"{name}\n" for name in names if found[name][1]))
+    if failed := [f"{name} {x}" for name, x in outcomes.items() if x.level not in LEVELS]:
+        sys.exit("\n".join(failed))
     TABLE.write_text(operator_table(outcomes))

@@ -27,6 +27,8 @@ OPERATORS = {
     "square": lambda x: x * x,
     "pass": lambda x: x,
 }
+_STATE = onnxruntime.capi.onnxruntime_pybind11_state
+ONNXRUNTIME_ERRORS = _STATE.Fail, _STATE.InvalidArgument, _STATE.RuntimeException
 WEIGHT_ROLES = ("state", "model")
 
 
@@ -43,7 +45,7 @@ def run_onnxruntime(model, inputs, optimize=True):
     """
     try:
         return _run_onnxruntime(model, inputs, optimize, avoids_saturation=True)
-    except onnxruntime.capi.onnxruntime_pybind11_state.Fail:
+    except _STATE.Fail:
         return _run_onnxruntime(model, inputs, optimize, avoids_saturation=False)
 
 

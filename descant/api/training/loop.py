@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from descant.api.compiling import compile
-from descant.api.differentiating import differentiate, replace_weights
+from descant.api.compiling import compile, configured
+from descant.api.differentiating import differentiate, is_weight, replace_weights
 from descant.api.fingerprints import fingerprint_of
 from descant.api.model import Model
 from descant.api.saving import save
@@ -17,10 +17,10 @@ from descant.api.training.checkpoints import Checkpoint
 from descant.api.training.samples import Samples
 from descant.backends.binding import convert_input
 from descant.ir.digests import Digester, digest_of
-from descant.ir.signature import Role, main_function
+from descant.ir.signature import RANDOM_STATE, Role, main_function
 from descant.passes.analysis.fingerprint import Fingerprint, Match, outline_of
 from descant.passes.autodiff.gradient_builder import chosen_output
-from descant.passes.autodiff.optimizers import STATE_PREFIX, Optimizer
+from descant.passes.autodiff.optimizers import Optimizer
 from descant.support import progress
 from descant.support.arrays import Array, show_shape, widen
 from descant.support.errors import DescantError, blaming, counted, listing, warn
@@ -35,6 +35,8 @@ class Recipe:
     wrt: tuple[str, ...] | None
     freeze: tuple[str, ...]
     output: str | None
+    seed: int = 0
+    """Of the random numbers that the model draws."""
 
 
 def _digest(weights: Mapping[str, Array]) -> str:
@@ -53,12 +55,15 @@ class Trainer:
             output=recipe.output,
         )
         self.example = samples.settings | samples.batch(0, recipe.batch)
-        step = whole.specialize(self.example)
+        self._keeps_flow = configured(backend).runs_any_model
+        step = self._for_example(whole)
         self._step_model = step
         self._run = compile(step, backend, threads)
         self._states = {port.name: port for port in step.inputs if port.role is Role.STATE}
         self.step = 0
         self.state = dict(self._run.state)
+        if RANDOM_STATE in self.state:
+            self.state[RANDOM_STATE] = np.array(recipe.seed % 2**63, np.int64)
         with blaming(model.source):
             if fixed_inputs := samples.arrays.keys() & step.fixed_inputs:
                 raise DescantError(
@@ -80,8 +85,11 @@ class Trainer:
 
     @cached_property
     def _forward(self) -> Model:
-        names = {port.name for port in self.model.declared} & self.example.keys()
-        return self.model.specialize({name: self.example[name] for name in names})
+        return self._for_example(self.model, {port.name for port in self.model.declared})
+
+    def _for_example(self, model: Model, names: set[str] | None = None) -> Model:
+        inputs = {name: x for name, x in self.example.items() if names is None or name in names}
+        return model.sized_for(inputs) if self._keeps_flow else model.specialize(inputs)
 
     def _untrained(self) -> Model:
         """The model with zeros for the weights that are trained, as those may have changed."""
@@ -198,18 +206,23 @@ class Trainer:
 
     @property
     def weights(self) -> Mapping[str, Array]:
-        return {name: x for name, x in self.state.items() if not name.startswith(STATE_PREFIX)}
+        return {name: x for name, x in self.state.items() if is_weight(name)}
 
-    def export(self, path: Path) -> None:
-        """An ONNX source keeps its own nodes and symbolic sizes, where it can."""
-        source = Path(self.model.source or "")
+    def export(self, path: Path, model: Model) -> None:
+        """Write the weights into the model, which may be this one without its dropout.
+
+        An ONNX source keeps its own nodes, where it can.
+        """
+        source = Path(model.source or "")
         if source.suffix.lower() == path.suffix.lower() == ".onnx":
             from descant.backends.onnx.patching import write_with_weights
 
             if write_with_weights(source, self.weights, path):
                 return
-        concrete = self._forward
-        if any(isinstance(size, str) for port in self.model.inputs for size in port.shape):
-            shapes = (f"{port.name}={show_shape(port.shape)}" for port in concrete.inputs)
-            warn(f"{path} is only for the shapes that were trained on, {listing(shapes)}")
-        save(replace_weights(concrete, self.weights, is_strict=False), path)
+        chosen = model
+        if not model.has_general_form:
+            chosen = self._for_example(model, {port.name for port in model.declared})
+            if any(type(n) is not int for x in model.inputs for n in x.shape):
+                shapes = (f"{port.name}={show_shape(port.shape)}" for port in chosen.inputs)
+                warn(f"{path} is only for the shapes that were trained on, {listing(shapes)}")
+        save(replace_weights(chosen, self.weights, is_strict=False), path)

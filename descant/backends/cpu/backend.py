@@ -5,10 +5,14 @@ from dataclasses import dataclass
 from xdsl.dialects.builtin import ModuleOp
 
 from descant.backends.backend import Backend
+from descant.backends.cpu.growing import GrowingProgram
 from descant.backends.cpu.jit import choose_target
 from descant.backends.cpu.program import Program
+from descant.backends.executable import Compiled
 from descant.ir.evaluate import Evaluator
-from descant.ir.signature import main_function
+from descant.ir.signature import Signature, main_function
+from descant.passes.cpu.cpu_grow_in_place import CpuGrowInPlace, appended_states
+from descant.passes.pipelines import after_passes
 from descant.passes.pipelines.lower_to_cpu import LowerToCpu
 from descant.support.errors import DescantError, warn
 
@@ -16,6 +20,7 @@ from descant.support.errors import DescantError, warn
 @dataclass(frozen=True)
 class CpuBackend(Backend):
     name = "cpu"
+    runs_any_model = True
 
     threads: int = 1
     optimize: int = 1
@@ -38,3 +43,11 @@ class CpuBackend(Backend):
         if program.fallbacks:
             warn(program.fallback_note)
         return program
+
+    def build(self, module: ModuleOp) -> Compiled:
+        if not (appended := appended_states(function := main_function(module))):
+            return super().build(module)
+        signature = Signature.of(function)
+        program = self.compile(after_passes(module, CpuGrowInPlace(), *self.steps(module)))
+        kernel = GrowingProgram(program, signature, appended)
+        return Compiled(signature, kernel, makes_new_arrays=True, summary=kernel.summary)

@@ -1,21 +1,24 @@
 """Where each tensor of a scheduled function lies in memory, and the memory of one call."""
 
 import ctypes
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import SSAValue
+from xdsl.ir import BlockArgument, Operation, SSAValue
 
 from descant.backends.cpu.expression import constant_array
-from descant.backends.cpu.kernel import ABSOLUTE, ARENA, FAULT, FIRST_ARGUMENT
+from descant.backends.cpu.kernel import ARENA, FAULT, FIRST_ARGUMENT
 from descant.dialects.cpu import schedule
+from descant.dialects.cpu.kernel import KernelOp, scheduled_blocks
+from descant.dialects.dataflow import WriteOp
 from descant.ir.constants import ConstantBase
-from descant.ir.indexed_op import IndexedOp
 from descant.ir.signature import returned_values
-from descant.ir.types import shape_of, size_of, storage_of
-from descant.support.arrays import Array, DType, Shape, aligned_zeros
+from descant.ir.sizes import Binding, shape_at
+from descant.ir.types import shape_of, storage_of
+from descant.support.arrays import Array, Shape
+from descant.support.memory import aligned_zeros
 
 _BYTE = np.dtype(np.uint8)
 
@@ -38,90 +41,124 @@ class Place(NamedTuple):
 class Workspace:
     """The memory that a call works in. One call uses it at a time, and later calls reuse it."""
 
-    def __init__(self, arena: int, scratch: int, threads: int, bases: int):
-        self.arena = aligned_zeros((arena,), _BYTE)
-        self._scratch = [aligned_zeros((scratch,), _BYTE) for _ in range(threads)]
-        self.scratch = [each.ctypes.data for each in self._scratch]
+    def __init__(self, arena: int, threads: int, bases: int, fixed: Mapping[int, Array]):
         self.fault = (ctypes.c_int64 * 3)()
         self.bases = (ctypes.c_size_t * bases)()
-        self.bases[ARENA], self.bases[FAULT] = self.arena.ctypes.data, ctypes.addressof(self.fault)
-        self.address = ctypes.addressof(self.bases)
+        self.bases[FAULT], self.address = ctypes.addressof(self.fault), ctypes.addressof(self.bases)
+        for base, array in fixed.items():
+            self.bases[base] = array.ctypes.data
+        self.blocks: dict[int, Array] = {}
+        """The arena and the slots, by their bases."""
+        self.reserve(ARENA, arena)
+        self._scratch = [aligned_zeros((0,), _BYTE)] * threads
+        self.scratch = [0] * threads
+        self.layout: object = None
+        """What it was last made ready for."""
+
+    def reserve(self, base: int, size: int) -> None:
+        """A slot may be holding a buffer when the size of a later one is found, so that is kept."""
+        old = self.blocks.get(base)
+        if old is None or old.size < size:
+            # With room to spare, a cache that grows by each token is not moved each time.
+            new = self.blocks[base] = aligned_zeros(
+                (size if old is None else size + size // 4,), _BYTE
+            )
+            self.bases[base] = new.ctypes.data
+            if old is not None:
+                new[: old.size] = old
+
+    def reserve_scratch(self, size: int) -> None:
+        if self._scratch[0].size < size:
+            self._scratch = [aligned_zeros((size,), _BYTE) for _ in self._scratch]
+            self.scratch = [each.ctypes.data for each in self._scratch]
 
 
 class Buffers:
     """The place of every value that is not fused away.
 
-    Constants are read where they lie, and intermediate results are in the arena. The arguments
-    and the returned results are the `arrays` of a call, each with a base address of its own.
+    Intermediate results are in the arena or in a slot. Each constant has a base of its own, and is
+    read where it lies. So have the `arrays` of a call: the arguments and the returned results.
     """
 
     def __init__(self, function: FuncOp):
         self.arena_size = schedule.number_on(function, schedule.ARENA) or 0
-        self.places: dict[SSAValue, Place] = {
-            argument: Place(FIRST_ARGUMENT + n) for n, argument in enumerate(function.args)
-        }
-        self.base_count = FIRST_ARGUMENT + len(function.args)
-        self._constants: dict[SSAValue, Array] = {}
-        self._allocated: list[tuple[Shape, DType]] = []
-        """The buffers that are returned, and so are made anew for each call."""
-        for op in schedule.body_ops(function):
-            if isinstance(op, ConstantBase):
-                self._place_constant(op)
-            elif (shared := schedule.shared_buffer(op)) is not None:
-                self.places[op.results[0]] = self.places[shared]
-                if shared in self._constants:
-                    self._constants[op.results[0]] = self._constants[shared]
-            elif not schedule.is_fused(op):
-                for result, offset in zip(op.results, schedule.offsets_of(op), strict=True):
-                    self.places[result] = (
-                        self._allocate(result) if offset is None else Place(ARENA, offset)
-                    )
+        self.places: dict[SSAValue, Place] = {}
+        self.base_count = FIRST_ARGUMENT
+        self.constants: dict[int, Array] = {}
+        self._slot_bases: dict[int, int] = {}
+        self.slot_sizes: dict[int, set[int]] = {}
+        """For the base of each slot, the sizes of its buffers."""
+        self.returned: dict[int, SSAValue] = {}
+        """By base, the buffers that are made anew for each call."""
+        self.overwritten: list[int] = []
+        """The bases of the arguments that a kernel writes to."""
+        for block in scheduled_blocks(function):
+            self.places |= {argument: Place(self._new_base()) for argument in block.args}
+            for op in schedule.ops_of(block):
+                self._place_results(op)
         # Each new array is handed to the caller once. Any other result has to be copied.
-        unclaimed = {
-            base: base - FIRST_ARGUMENT
-            for base in range(FIRST_ARGUMENT + len(function.args), self.base_count)
-        }
+        unclaimed = {base: base for base in (*self.returned, *self.overwritten)}
         self._results = [
-            (value, unclaimed.pop(self.places[value].base, None), shape_of(value))
+            (value, unclaimed.pop(self.places[value].base, None))
             for value in returned_values(function)
         ]
 
-    def _place_constant(self, op: ConstantBase) -> None:
-        array = constant_array(op)
-        if not all(isinstance(use.operation, IndexedOp) for use in op.result.uses):
-            # Only index notation can read by any strides.
-            array = np.asarray(array, order="C")
-            op.value = type(op.value).of(array)
-        self._constants[op.result] = array
-        self.places[op.result] = Place(ABSOLUTE, array.ctypes.data)
-
-    def _allocate(self, value: SSAValue) -> Place:
-        self._allocated.append((shape_of(value), storage_of(value)))
+    def _new_base(self) -> int:
         self.base_count += 1
-        return Place(self.base_count - 1)
+        return self.base_count - 1
 
-    def bind(self, arguments: Sequence[Array], space: Workspace) -> list[Array]:
-        """The arrays of a new call, whose addresses are entered in the workspace."""
-        arrays = [x if x.flags.c_contiguous else x.copy() for x in arguments]
-        arrays += [np.empty(shape, dtype) for shape, dtype in self._allocated]
-        space.bases[FIRST_ARGUMENT:] = [*map(address_of, arrays)]
-        return arrays
-
-    def view(self, value: SSAValue, arrays: Sequence[Array], space: Workspace) -> Array:
-        (base, offset), dtype = self.places[value], storage_of(value)
-        if base == ARENA:
-            flat = space.arena[offset : offset + size_of(value) * dtype.itemsize].view(dtype)
-        elif base == ABSOLUTE:
-            flat = self._constants[value]
+    def _place_results(self, op: Operation) -> None:
+        if isinstance(op, ConstantBase):
+            self.constants[base := self._new_base()] = constant_array(op)
+            self.places[op.result] = Place(base)
+        elif isinstance(op, KernelOp):
+            for place, *values in zip(
+                self._places_of(op), op.results, op.root.results, strict=True
+            ):
+                self.places |= dict.fromkeys(values, place)
         else:
-            flat = arrays[base - FIRST_ARGUMENT]
-        return flat.reshape(shape_of(value))
+            assert schedule.is_view(op)
+            self.places[op.results[0]] = self.places[op.operands[0]]
 
-    def results(self, arrays: Sequence[Array], space: Workspace) -> list[Array]:
+    def _places_of(self, kernel: KernelOp) -> list[Place]:
+        if kernel.in_place:
+            place = self.places[target := kernel.root.operands[0]]
+            if isinstance(kernel.root, WriteOp) and isinstance(target, BlockArgument):
+                self.overwritten.append(place.base)
+            return [place]
+        offsets, slots = (
+            schedule.places_in(x, len(kernel.results)) for x in (kernel.offset, kernel.slot)
+        )
+        return [
+            Place(self._base_for(result, slot)) if offset is None else Place(ARENA, offset)
+            for result, offset, slot in zip(kernel.results, offsets, slots, strict=True)
+        ]
+
+    def _base_for(self, value: SSAValue, slot: int | None) -> int:
+        if slot is None:
+            self.returned[base := self._new_base()] = value
+            return base
+        if slot not in self._slot_bases:
+            self._slot_bases[slot] = self._new_base()
+        self.slot_sizes.setdefault(self._slot_bases[slot], set()).add(schedule.buffer_size(value))
+        return self._slot_bases[slot]
+
+    def view(
+        self, value: SSAValue, arrays: dict[int, Array], space: Workspace, binding: Binding
+    ) -> Array:
+        (base, offset), dtype = self.places[value], storage_of(value)
+        shape = shape_at(shape_of(value), binding)
+        if base in space.blocks:
+            return np.ndarray(shape, dtype, space.blocks[base], offset)
+        return (self.constants if base in self.constants else arrays)[base].reshape(shape)
+
+    def results(
+        self, arrays: dict[int, Array], space: Workspace, binding: Binding, shapes: Sequence[Shape]
+    ) -> list[Array]:
         """The function's results, which share no memory with each other or with anything else."""
         return [
-            self.view(value, arrays, space).copy()
-            if number is None
-            else arrays[number].reshape(shape)
-            for value, number, shape in self._results
+            self.view(value, arrays, space, binding).copy()
+            if base is None
+            else arrays[base].reshape(shape)
+            for (value, base), shape in zip(self._results, shapes, strict=True)
         ]

@@ -2,14 +2,16 @@
 
 void run(ptr bases, ptr steps, i64 first, i64 last, ptr scratch, ptr counters)
 
-A step is four numbers: the addresses of its kernel and of its table of buffers, its number of work
+A step is four numbers: that of its kernel, where its table of buffers starts, its number of work
 items, and the number of shares that those are divided into. Two atomic counters for each step count
 the shares that are taken and the shares that are done. Any thread may take any share, so none ever
-waits for a thread that has not started. With null `counters`, the caller does all the work.
+waits for a thread that has not started. With null `counters`, the caller does all the work. No
+step is started after a fault.
 """
 
 import os
 
+from descant.backends.cpu.kernel import FAULT, TABLES
 from descant.backends.cpu.llvm import Function, Index, Value, index
 
 PARAMETERS = "ptr %bases, ptr %steps, i64 %first, i64 %last, ptr %scratch, ptr %counters"
@@ -39,10 +41,13 @@ def emit_driver() -> Function:
     f, counters = Function(), Value("%counters", "ptr")
 
     def step(number: Index) -> None:
+        fault = f.load(Value("%bases", "ptr"), "ptr", 1, FAULT)
+        has_failed = f.emit(f"load atomic i64, {fault} monotonic, align 8", "i64")
+        f.return_if(f.compare("ne", has_failed, 0), lambda: None)
         row = f.offset(Value("%steps", "ptr"), "i64", f.linear(0, (number, 4)))
-        kernel, buffers, items, shares = (
-            f.load(row, each, 1, n) for n, each in enumerate(["ptr", "ptr", "i64", "i64"])
-        )
+        function, start, items, shares = (f.load(row, "i64", 1, n) for n in range(4))
+        kernel = f.load(Value("@kernels", "ptr"), "ptr", 1, function)
+        buffers = f.offset(f.load(Value("%bases", "ptr"), "ptr", 1, TABLES), "i64", start)
 
         def call(begin: Value, end: Value) -> None:
             f.do(f"call void {kernel.name}(ptr %bases, {buffers}, ptr %scratch, {begin}, {end})")

@@ -1,44 +1,63 @@
 """Turns a scheduled function into a list of steps, and an LLVM module with their kernels."""
 
-from dataclasses import dataclass
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
 
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import Operation
+from xdsl.ir import Block, Operation, SSAValue
 
 from descant.backends.cpu import driver, kernel
-from descant.backends.cpu.expression import Expression, Product
-from descant.backends.cpu.kernel import Kernel
+from descant.backends.cpu.control_flow import ControlFlow
+from descant.backends.cpu.expression import Expression, Product, element_strides, literal_of
+from descant.backends.cpu.kernel import Kernel, SizeNumbers
+from descant.backends.cpu.llvm import index
 from descant.backends.cpu.loops import Loops
 from descant.backends.cpu.products import Tiles
 from descant.backends.cpu.sequential import SparseSums, emit_cumulative
+from descant.backends.cpu.size_checks import check_sizes
 from descant.backends.cpu.top_k import TopK
-from descant.dialects import graph
+from descant.dialects import flow, graph, size
 from descant.dialects.cpu import schedule
+from descant.dialects.cpu.contract import ContractOp
+from descant.dialects.cpu.kernel import KernelOp, scheduled_blocks
 from descant.dialects.cpu.targets import Target
 from descant.dialects.dataflow import WriteOp
 from descant.ir.constants import ConstantBase
+from descant.ir.effects import has_effects
 from descant.ir.indexed_op import IndexedOp
+from descant.ir.origin import describe
+from descant.ir.sizes import NeedsFixedSizes
 from descant.ir.types import size_of
+from descant.support import progress
+
+_CACHE_BYTES = 32 << 20
+"""A usual size of a processor's last cache."""
 
 
 @dataclass(frozen=True)
 class Step:
-    op: Operation
+    op: KernelOp
     kernel: Kernel | None
-    """None if the interpreter runs the op."""
-    symbol: str = ""
+    """None if the interpreter runs the op. Equal layers have that of the first of them."""
+    function: int = 0
+    """The number of its function in the module."""
+    buffers: Sequence[SSAValue] = ()
+    """In the order of the function's table."""
 
 
-def _kernel_of(op: Operation, target: Target) -> Kernel:
-    k = Kernel(target)
+def _emit_own(k: Kernel, op: Operation) -> None:
     if isinstance(op, graph.CumulativeOp):
         emit_cumulative(k, op)
     elif isinstance(op, graph.SparseLengthsSumOp):
         SparseSums(k, op).emit()
     elif isinstance(op, graph.TopKOp):
         TopK(k, op).emit()
-    else:
-        assert isinstance(op, IndexedOp)
+    elif isinstance(op, size.IotaOp):
+        k.loop(0, op.shape[0], lambda n: k.store(k.pointer(op.result), index(n), n))
+    elif isinstance(op, size.ValuesOp):
+        for n, number in enumerate(op.sizes.get_values()):
+            k.store(k.pointer(op.result), index(k.known(number)), n)
+    elif isinstance(op, IndexedOp):
         expression = Expression(op)
         product = next((x for x in expression.value.walk() if isinstance(x, Product)), None)
         if product is None:
@@ -46,35 +65,93 @@ def _kernel_of(op: Operation, target: Target) -> Kernel:
             Loops(k, expression).emit()
         else:
             Tiles(k, expression, product).emit()
-    return k
 
 
-def emit_module(function: FuncOp, target: Target) -> tuple[list[Step], str]:
-    steps: list[Step] = []
-    symbols: dict[str, str] = {}
-    run = driver.emit_driver()
-    declarations = set(run.declarations)
-    for op in schedule.body_ops(function):
-        is_empty = (
-            0 in op.domain
-            if isinstance(op, WriteOp) and schedule.is_compiled(op)
-            else not any(map(size_of, op.results))
+def _has_work(kernel: KernelOp) -> bool:
+    root = kernel.root
+    if isinstance(root, WriteOp) and not kernel.interpreted:
+        return 0 not in root.domain
+    return schedule.is_view(root) or has_effects(root) or any(map(size_of, root.results))
+
+
+def _values_of(op: KernelOp) -> list[SSAValue]:
+    return [*op.inputs, *(x for member in op.members for x in member.results)]
+
+
+def _form_of(op: KernelOp) -> Hashable:
+    """All that the code for a loop nest depends on. Any other kernel has a form of its own."""
+    if not isinstance(op.root, IndexedOp):
+        return op
+    numbers = {value: n for n, value in enumerate(_values_of(op))}
+    members = (
+        (
+            type(each),
+            *each.properties.items(),
+            *map(numbers.get, each.operands),
+            each.results[0].type,
+            isinstance(each, ContractOp) and (each.column, each.rows, each.panel),
         )
-        if (
-            is_empty
-            or isinstance(op, ConstantBase)
-            or schedule.is_fused(op)
-            or schedule.is_view(op)
-        ):
-            continue
-        if not schedule.is_compiled(op):
-            steps.append(Step(op, None))
-            continue
-        k = _kernel_of(op, target)
-        steps.append(Step(op, k, symbols.setdefault(k.text(), f"kernel{len(symbols)}")))
-        declarations |= k.declarations
+        for each in op.members
+    )
+    literals = (None if (x := literal_of(each)) is None else x.tobytes() for each in op.inputs)
+    return op.innermost, *op.operand_types, *map(element_strides, op.inputs), *literals, *members
+
+
+class Emitter:
+    """The function's own steps come first, and then those of each body."""
+
+    def __init__(self, function: FuncOp, target: Target):
+        self.target = target
+        self.sizes: SizeNumbers = {}
+        constants = (op.result for op in function.walk() if isinstance(op, ConstantBase))
+        self._weight_bytes = sum(map(schedule.buffer_size, constants))
+        self._ranges: dict[Block, range] = {}
+        ops: list[KernelOp] = []
+        for block in scheduled_blocks(function):
+            first = len(ops)
+            ops += (op for op in block.ops if isinstance(op, KernelOp) and _has_work(op))
+            self._ranges[block] = range(first, len(ops))
+        self.own_steps = len(self._ranges[function.body.block])
+        self._driver = driver.emit_driver()
+        self._declarations = set(self._driver.declarations)
+        self._functions: dict[str, int] = {}
+        self._first_steps: dict[Hashable, Step] = {}
+        self.steps = [self._step(op) for op in progress.tracked("Generating code", ops)]
+
+    def kernel_for(self, op: KernelOp) -> Kernel:
+        k = Kernel(self.target, self.sizes, waits_for_memory=self._weight_bytes > _CACHE_BYTES)
+        try:
+            check_sizes(k, op)
+            if isinstance(op.root, flow.FlowOp):
+                ControlFlow(k, op.root, self._ranges).emit()
+            else:
+                _emit_own(k, op.root)
+        except NeedsFixedSizes as error:
+            raise NeedsFixedSizes(f"{describe(op.root)}: {error}") from None
+        return k
+
+    def _step(self, op: KernelOp) -> Step:
+        if op.interpreted:
+            return Step(op, None)
+        if (first := self._first_steps.get(form := _form_of(op))) is not None:
+            own = dict(zip(_values_of(first.op), _values_of(op), strict=True))
+            return replace(first, op=op, buffers=[own[x] for x in first.buffers])
+        k = self.kernel_for(op)
+        function = self._functions.setdefault(k.text(), len(self._functions))
+        self._declarations |= k.declarations
         k.lines.clear()
-    bodies = [(f"run({driver.PARAMETERS})", "\n".join(run.lines))]
-    bodies += [(f"{symbol}({kernel.PARAMETERS})", text) for text, symbol in symbols.items()]
-    functions = (f"define void @{head} nounwind {{\n{text}\n}}" for head, text in bodies)
-    return steps, "\n".join([*sorted(declarations), *functions])
+        return self._first_steps.setdefault(form, Step(op, k, function, [*k.buffers]))
+
+    @property
+    def text(self) -> str:
+        names = [f"@kernel{n}" for n in self._functions.values()]
+        table = ", ".join(f"ptr {name}" for name in names)
+        heads = [f"@run({driver.PARAMETERS})", *(f"{x}({kernel.PARAMETERS})" for x in names)]
+        bodies = zip(heads, ["\n".join(self._driver.lines), *self._functions], strict=True)
+        return "\n".join(
+            [
+                *sorted(self._declarations),
+                f"@kernels = internal constant [{len(names)} x ptr] [{table}]",
+                *(f"define void {head} nounwind {{\n{text}\n}}" for head, text in bodies),
+            ]
+        )

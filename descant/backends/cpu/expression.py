@@ -9,8 +9,8 @@ from itertools import pairwise
 
 from xdsl.ir import SSAValue
 
-from descant.dialects.cpu import schedule
 from descant.dialects.cpu.contract import ContractOp
+from descant.dialects.cpu.kernel import strides_of
 from descant.dialects.cpu.points import (
     Point,
     loop_point,
@@ -22,6 +22,7 @@ from descant.dialects.dataflow import ReduceOp, TermOp, WriteOp
 from descant.ir.constants import ConstantBase
 from descant.ir.indexed_op import IndexedOp
 from descant.ir.op import TensorOp
+from descant.ir.sizes import estimate
 from descant.ir.subscripts import LinearForm, Read
 from descant.ir.types import shape_of, storage_of
 from descant.support.arrays import Array, DType, Shape, without_repeats
@@ -33,11 +34,18 @@ def constant_array(op: ConstantBase) -> Array:
     return array.copy() if any(stride % array.itemsize for stride in array.strides) else array
 
 
+def literal_of(tensor: SSAValue) -> Array | None:
+    """The one number of a constant that repeats it, which goes into the code."""
+    if not isinstance(tensor.owner, ConstantBase):
+        return None
+    return one if (one := without_repeats(tensor.owner.value.array)).size == 1 else None
+
+
 def element_strides(tensor: SSAValue) -> Shape:
     if isinstance(tensor.owner, ConstantBase):
         array = constant_array(tensor.owner)
         return tuple(stride // array.itemsize for stride in array.strides)
-    return schedule.strides_of(tensor)
+    return strides_of(tensor)
 
 
 @dataclass(eq=False)
@@ -138,7 +146,7 @@ class Expression:
             self.value, self.combiner, self.is_parallel = self._computed(root, point), None, True
         if self.is_parallel:
             strides = self.destination.strides
-            self.order.sort(key=lambda n: (n == self.row, -abs(strides.get(n, 0))))
+            self.order.sort(key=lambda n: (n == self.row, -estimate(abs(strides.get(n, 0)))))
 
     def access(self, op: TensorOp, read: Read, point: Point) -> Access:
         axes = [
@@ -158,12 +166,9 @@ class Expression:
             return self.access(op, read, point)
         key = read.tensor, subscripts_at(read, point)
         if key not in self._nodes:
-            if isinstance(source, IndexedOp) and schedule.is_fused(source):
+            if isinstance(source, IndexedOp) and source.parent is self.root.parent:
                 self._nodes[key] = self._computed(source, key[1])
-            elif (
-                isinstance(source, ConstantBase)
-                and (one := without_repeats(source.value.array)).size == 1
-            ):
+            elif (one := literal_of(read.tensor)) is not None:
                 self._nodes[key] = Literal(one.dtype, [], one)
             else:
                 self._nodes[key] = self.access(op, read, point)

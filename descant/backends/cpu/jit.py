@@ -49,6 +49,19 @@ def machine_for(target: Target) -> llvm.TargetMachine:
     )
 
 
+def _parsed(text: str, machine: llvm.TargetMachine) -> llvm.ModuleRef:
+    module = llvm.parse_assembly(text)
+    module.triple, module.data_layout = machine.triple, str(machine.target_data)
+    module.verify()
+    return module
+
+
+def assembly_of(text: str, target: Target) -> str:
+    with _lock:
+        machine = machine_for(target)
+        return machine.emit_assembly(_parsed(text, machine))
+
+
 def cache_folder() -> Path | None:
     if (chosen := os.environ.get("DESCANT_CACHE")) is not None:
         return Path(chosen) if chosen else None
@@ -103,10 +116,7 @@ class Code:
         with _lock:
             machine = machine_for(target)
             if code is None:
-                module = llvm.parse_assembly(text)
-                module.triple, module.data_layout = machine.triple, str(machine.target_data)
-                module.verify()
-                code = machine.emit_object(module)
+                code = machine.emit_object(_parsed(text, machine))
             self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
             self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
             self._engine.finalize_object()

@@ -6,7 +6,8 @@ void kernel(ptr bases, ptr buffers, ptr scratch, i64 begin, i64 end)
 holds no address, and equal layers share it.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Generator, Sequence
+from contextlib import contextmanager
 
 from xdsl.ir import SSAValue
 
@@ -15,41 +16,70 @@ from descant.backends.cpu.numbers import Numbers, is_signed
 from descant.dialects.cpu.targets import Target
 from descant.ir.op import TensorOp
 from descant.ir.origin import describe
+from descant.ir.sizes import Binding, OpenSize, size_at
 from descant.support.arrays import DType
+from descant.support.errors import DescantError
 
 PARAMETERS = "ptr %bases, ptr %buffers, ptr %scratch, i64 %begin, i64 %end"
 BEGIN, END = Value("%begin", "i64"), Value("%end", "i64")
 
-ABSOLUTE, ARENA, FAULT, FIRST_ARGUMENT = range(4)
+ARENA, FAULT, SIZES, STEPS, TABLES, FIRST_ARGUMENT = range(6)
 """Positions in `bases`. A failed check writes three numbers at FAULT: the address of the kernel's
-`buffers`, the number of the check, and the offending value."""
+`buffers`, the number of the check, and the offending value. SIZES has the values of the open
+sizes, STEPS the table that the driver reads, and TABLES the `buffers` of every step."""
+
+SizeNumbers = dict[int, int]
+"""For each open size that any kernel of a program uses, its position at SIZES."""
+Fault = Callable[[int, Binding], DescantError]
+"""From the offending value and the values of the symbols, to the error."""
 
 
 class Kernel(Numbers):
-    def __init__(self, target: Target):
+    def __init__(self, target: Target, sizes: SizeNumbers, *, waits_for_memory: bool = False):
         super().__init__(target)
+        self._size_numbers = sizes
+        self.waits_for_memory = waits_for_memory
+        """Whether the model's weights are too large to stay in a cache between calls."""
+        self._sizes: dict[int, Value] = {}
         self.items = 1
         """How many independent parts the work has."""
         self.work = 0
         """About how many elements it handles."""
         self.scratch_size = 0
-        self.checks: list[Callable[[int], str]] = []
+        self.checks: list[Fault] = []
         self.buffers: dict[SSAValue, Value] = {}
         self._prologue: list[str] = []
 
-    def _base(self, number: Index) -> Value:
+    def base(self, number: Index) -> Value:
         return self.load(Value("%bases", "ptr"), "ptr", 1, number)
+
+    @contextmanager
+    def _in_prologue(self) -> Generator[None]:
+        body, self.lines = self.lines, self._prologue
+        yield
+        self.lines = body
+
+    def entry(self, tensor: SSAValue, part: int) -> Value:
+        """The number of a tensor's base, or with part 1 its offset from that."""
+        self.pointer(tensor)
+        return self.load(
+            Value("%buffers", "ptr"), "i64", 1, 2 * [*self.buffers].index(tensor) + part
+        )
 
     def pointer(self, tensor: SSAValue) -> Value:
         if tensor not in self.buffers:
-            body, self.lines = self.lines, []
-            entry = 2 * len(self.buffers)
-            base, offset = (
-                self.load(Value("%buffers", "ptr"), "i64", 1, entry + n) for n in (0, 1)
-            )
-            self.buffers[tensor] = self.offset(self._base(base), "i8", offset)
-            self.lines, self._prologue = body, self._prologue + self.lines
+            with self._in_prologue():
+                table, entry = Value("%buffers", "ptr"), 2 * len(self.buffers)
+                base, offset = (self.load(table, "i64", 1, entry + n) for n in (0, 1))
+                self.buffers[tensor] = self.offset(self.base(base), "i8", offset)
         return self.buffers[tensor]
+
+    def size(self, size: OpenSize) -> Value:
+        if size not in self._sizes:
+            number = self._size_numbers.setdefault(size, len(self._size_numbers))
+            with self._in_prologue():
+                self._sizes[size] = self.load(self.base(SIZES), "i64", 1, number)
+        return self._sizes[size]
 
     def scratch(self, size: int) -> Value:
         """Reserve some bytes of the thread's scratch memory."""
@@ -60,11 +90,14 @@ class Kernel(Numbers):
         self, is_bad: Value, culprit: Value, op: TensorOp, cause: Callable[[int], str]
     ) -> None:
         """Leave the kernel if any lane is bad. The first fault of a run is the one that is kept."""
+        self.check_for(is_bad, culprit, lambda x, _: DescantError(f"{describe(op)}: {cause(x)}"))
+
+    def check_for(self, is_bad: Value, culprit: Value, fault_of: Fault) -> None:
         number = len(self.checks)
-        self.checks.append(lambda value: f"{describe(op)}: {cause(value)}")
+        self.checks.append(fault_of)
 
         def record() -> None:
-            worst, fault = self.lane(culprit, 0), self._base(FAULT)
+            worst, fault = self.lane(culprit, 0), self.base(FAULT)
             for n in reversed(range(is_bad.lanes)):
                 worst = self.select(self.lane(is_bad, n), self.lane(culprit, n), worst)
             ours = self.cast("ptrtoint", Value("%buffers", "ptr"), "i64")
@@ -83,16 +116,19 @@ class Kernel(Numbers):
         return self.resize_integer(x, is_signed(dtype), "i64")
 
     def check_index(self, x: Value, dtype: DType, size: int, op: TensorOp) -> None:
-        def cause(value: int) -> str:
+        def fault(value: int, binding: Binding) -> DescantError:
             # Lowering has added the size to an index that counts from the end.
-            given = value - size * (value < 0) if is_signed(dtype) else value % 2**64
-            return f"the index {given} is outside an axis of size {size}"
+            length = size_at(size, binding)
+            given = value - length * (value < 0) if is_signed(dtype) else value % 2**64
+            return DescantError(
+                f"{describe(op)}: the index {given} is outside an axis of size {length}"
+            )
 
-        self.check(self.compare("uge", x, size), x, op, cause)
+        self.check_for(self.compare("uge", x, size), x, fault)
 
     def each_item(self, count: int, body: Callable[[Index], Sequence[Value] | None]) -> None:
         self.items = count
-        self.loop(*((BEGIN, END) if count > 1 else (0, count)), body)
+        self.loop(*((BEGIN, END) if count not in (0, 1) else (0, count)), body)
 
     def text(self) -> str:
         return "\n".join([self.lines[0], *self._prologue, *self.lines[1:], "  ret void"])

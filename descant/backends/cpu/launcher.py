@@ -2,70 +2,62 @@
 
 import ctypes
 import os
-from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import numpy as np
 
-from descant.backends.cpu.buffers import Buffers, Workspace, address_of
+from descant.backends.cpu.buffers import Workspace, address_of
 from descant.backends.cpu.driver import COUNTERS_PER_STEP
-from descant.backends.cpu.emit import Step
+from descant.backends.cpu.emit import Emitter
 from descant.backends.cpu.jit import Code
-from descant.support.arrays import Array
-from descant.support.errors import DescantError
+from descant.backends.cpu.kernel import TABLES
+from descant.backends.cpu.layout import Layout
+from descant.backends.cpu.plan import Plan
+from descant.ir.sizes import Binding
 
-_LEAST_SHARE = 1 << 13
-"""Of a kernel's `work`; less is not worth handing to another thread."""
-_LEAST_SHARED_WORK = 1 << 19
-"""Of a whole model; with less, no other thread is woken."""
-_SHARES_PER_THREAD = 8
 _Driver = ctypes.CFUNCTYPE(None, *[ctypes.c_size_t] * 6)
 
 
 class Launcher:
-    """Holds the tables that the driver reads, and the threads that help it."""
+    """Holds the driver, and the threads that help it."""
 
-    def __init__(self, steps: Sequence[Step], code: Code, buffers: Buffers, threads: int):
-        self._steps, self._code, self._threads = steps, code, threads
+    def __init__(self, emitter: Emitter, code: Code, plan: Plan):
+        self._emitter, self._plan, self._threads = emitter, plan, plan.threads
         self._driver = _Driver(code.address("run"))
-        self._buffer_tables = [_buffer_table(step, buffers) for step in steps]
-        self._step_table = np.array([*map(self._row_of, steps, self._buffer_tables)], np.uint64)
-        self._step_address = self._step_table.ctypes.data
-        kernels = [step.kernel for step in steps if step.kernel is not None]
-        self.scratch_size = max((k.scratch_size for k in kernels), default=0)
-        divisible_work = sum(k.work for k in kernels if k.items > 1)
-        self._is_shared = threads > 1 and divisible_work >= _LEAST_SHARED_WORK
         self._helpers: dict[int, ThreadPoolExecutor] = {}
         """By process, since a fork leaves the threads behind."""
 
-    def _row_of(self, step: Step, buffers: Array) -> tuple[int, int, int, int]:
-        if (k := step.kernel) is None:
-            return 0, 0, 0, 0
-        shares = min(k.items, k.work // _LEAST_SHARE, self._threads * _SHARES_PER_THREAD)
-        return self._code.address(step.symbol), buffers.ctypes.data, k.items, max(shares, 1)
-
-    def run(self, first: int, last: int, arrays: Sequence[Array], space: Workspace) -> None:
+    def run(
+        self,
+        first: int,
+        last: int,
+        in_use: object,
+        space: Workspace,
+        layout: Layout,
+        binding: Binding,
+    ) -> None:
         """Run the steps from `first` up to `last`, which must all have kernels."""
-        if self._is_shared:
-            self._run_in_threads(first, last, arrays, space)
+        if layout.is_shared:
+            self._run_in_threads(first, last, in_use, space, layout)
         else:
-            self._driver(space.address, self._step_address, first, last, space.scratch[0], 0)
+            self._driver(space.address, layout.steps_address, first, last, space.scratch[0], 0)
         if space.fault[0]:
             table, check, value = space.fault
-            step = self._steps[[each.ctypes.data for each in self._buffer_tables].index(table)]
-            assert step.kernel is not None
-            raise DescantError(step.kernel.checks[check](value))
+            start = (table - space.bases[TABLES]) // self._plan.tables.itemsize
+            step = self._emitter.steps[self._plan.calls[:, 1].tolist().index(start)]
+            # The code may be that of an equal layer, whose checks have that layer's names.
+            raise self._emitter.kernel_for(step.op).checks[check](value, binding)
 
     def _run_in_threads(
-        self, first: int, last: int, arrays: Sequence[Array], space: Workspace
+        self, first: int, last: int, in_use: object, space: Workspace, layout: Layout
     ) -> None:
         counters = np.zeros(last * COUNTERS_PER_STEP, np.int64)
 
         # A helper keeps the arrays alive, in case the caller is interrupted.
-        def work(scratch: int, _in_use: object = arrays) -> None:
+        def work(scratch: int, _in_use: object = in_use) -> None:
             self._driver(
-                space.address, self._step_address, first, last, scratch, address_of(counters)
+                space.address, layout.steps_address, first, last, scratch, address_of(counters)
             )
 
         if (process := os.getpid()) not in self._helpers:
@@ -75,9 +67,3 @@ class Launcher:
             for scratch in space.scratch[1:]:
                 self._helpers[process].submit(work, scratch)
         work(space.scratch[0])
-
-
-def _buffer_table(step: Step, buffers: Buffers) -> Array:
-    """Never empty, because a fault names its step by this table's address."""
-    values = () if step.kernel is None else step.kernel.buffers
-    return np.array([*(buffers.places[each] for each in values), (0, 0)], np.uint64)

@@ -9,6 +9,8 @@ import struct
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from descant.ir.sizes import OpenSize, is_open
+
 FLOATS = {"half": "f16", "float": "f32", "double": "f64"}
 CACHE_LINE = 64
 
@@ -88,8 +90,17 @@ class Function:
         self.lines.append(f"{block}:")
         self._block = block
 
-    def spread(self, *operands: Operand) -> list[Value]:
+    def size(self, size: OpenSize) -> Value:
+        """An open size, which may stand wherever an `Index` or an `Operand` does."""
+        raise NotImplementedError
+
+    def known(self, number: Index) -> Index:
+        """An open size as a value, so that what is left as an `int` is known now."""
+        return self.size(number) if is_open(number) else number
+
+    def spread(self, *given: Operand) -> list[Value]:
         """All with as many lanes as the widest. A number takes the type of the last value."""
+        operands = [self.size(each) if is_open(each) else each for each in given]
         values = [each for each in operands if isinstance(each, Value)]
         lanes, element = max(each.lanes for each in values), values[-1].element
         return [
@@ -198,28 +209,28 @@ class Function:
         """`offset + index * factor + ...`, worked out here where that is known."""
         known, total = 0, None
         for term, factor in ((offset, 1), *terms):
-            if isinstance(term, int):
+            if not isinstance(term, Value):
                 known += term * factor
             elif factor:
                 scaled = term if factor == 1 else self.mul(term, factor)
                 total = scaled if total is None else self.add(total, scaled)
-        return known if total is None else self.add(total, known) if known else total
+        return self.known(known) if total is None else self.add(total, known) if known else total
 
     def digits(self, number: Index, extents: Sequence[int]) -> list[Index]:
         """The row-major indices of a position."""
         found: list[Index] = []
         for size in reversed(extents[1:]):
-            if isinstance(number, int):
+            if isinstance(number, int) and not is_open(size):
                 number, digit = divmod(number, size)
             else:
-                number, digit = self.op("udiv", number, size), self.op("urem", number, size)
+                number, digit = (self.op(each, index(number), size) for each in ("udiv", "urem"))
             found.append(digit)
         return [number, *reversed(found)][: len(extents)]
 
     def offset(self, pointer: Value, element: str, count: Index) -> Value:
         if count == 0:
             return pointer
-        return self.emit(f"getelementptr {element}, {pointer}, {index(count)}", "ptr")
+        return self.emit(f"getelementptr {element}, {pointer}, {index(self.known(count))}", "ptr")
 
     def load(self, pointer: Value, element: str, lanes: int = 1, at: Index = 0) -> Value:
         place = self.offset(pointer, element, at)
@@ -264,6 +275,7 @@ class Function:
         carried: Sequence[Value] = (),
     ) -> Sequence[Value]:
         """Call `body(i, *carried)` for each i, and return what it last carried on."""
+        begin, end = self.known(begin), self.known(end)
         is_known = isinstance(begin, int) and isinstance(end, int)
         if isinstance(begin, int) and isinstance(end, int) and end - begin <= 1:
             return (body(begin, *carried) or ()) if end > begin else carried

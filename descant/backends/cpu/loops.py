@@ -12,6 +12,7 @@ from descant.backends.cpu.kernel import BEGIN, END, Kernel
 from descant.backends.cpu.llvm import Index, Value, constant, index
 from descant.backends.cpu.numbers import in_memory, in_register, is_signed, literal
 from descant.ir.quantized import NAN_IS_NOT_QUANTIZED
+from descant.ir.sizes import at_most, estimate, is_open
 from descant.support.arrays import DType, highest, lowest
 
 _CHAINS = 4
@@ -90,7 +91,7 @@ class Loops:
             k.check_index(subscript, operand.dtype, size, node.op)
             position = k.add(index(position), k.mul(subscript, step))
         if isinstance(position, Value) and position.lanes > 1 and stride:
-            steps = k.from_lanes([index(n * stride) for n in range(position.lanes)])
+            steps = k.from_lanes([index(k.known(n * stride)) for n in range(position.lanes)])
             position = k.add(position, steps)
         return position, stride
 
@@ -118,7 +119,7 @@ class Loops:
         if node.combiner not in _FUNCTION_OF or not node.over:
             return False
         last = node.over[-1]
-        is_long = self.extents[last] >= self.k.target.lanes or last == self.expression.row
+        is_long = estimate(self.extents[last]) >= self.k.target.lanes or last == self.expression.row
         return is_long and self._is_contiguous(node, last)
 
     def _strips(
@@ -147,7 +148,7 @@ class Loops:
         def inner(position: Index, *values: Value) -> Sequence[Value]:
             return self._nest(loops[1:], place.at(loops[0], position), body, values)
 
-        if carried and len(loops) == 1 and self.extents[loops[0]] <= _MOST_UNROLLED:
+        if carried and len(loops) == 1 and self.extents[loops[0]] in range(_MOST_UNROLLED + 1):
             for position in range(self.extents[loops[0]]):
                 carried = inner(position, *carried)
             return carried
@@ -162,7 +163,7 @@ class Loops:
             return self._find(node, place, lanes)
         own = element = in_register(term.dtype)
         count = prod(self.extents[n] for n in node.over)
-        if (node.combiner, own) == ("sum", "float") and count > MOST_SINGLE_TERMS:
+        if (node.combiner, own) == ("sum", "float") and not at_most(count, MOST_SINGLE_TERMS):
             element = "double"
         ends = {"sum": 0, "prod": 1, "max": lowest(term.dtype), "min": highest(term.dtype)}
         kept = self._keep_costly(term) if node.over == [self.expression.row] else {}
@@ -202,12 +203,15 @@ class Loops:
     ) -> Value:
         k, (*outer, last) = self.k, node.over
         size, lanes = self.extents[last], self.k.target.lanes
-        lanes *= _CHAINS if size >= _CHAINS * lanes else 1
-        whole, rest = size - size % lanes, size % lanes
+        lanes *= _CHAINS if at_most(_CHAINS * lanes, size) else 1
+        # An open number of terms that are left are taken one at a time.
+        whole, rest = size - size % lanes, 1 if is_open(size % lanes) else size % lanes
 
         def row(at: Place, body: Value, tail: Value) -> list[Value]:
             (body,) = self._strips(last, lanes, at, step, [body])
-            return [body, *(step(at.at(last, whole, rest), tail) if rest else [tail])]
+            if is_open(size % lanes):
+                return [body, *k.loop(whole, size, lambda n, x: step(at.at(last, n, 1), x), [tail])]
+            return [body, *(step(at.at(last, k.known(whole), rest), tail) if rest else [tail])]
 
         body, tail = self._nest(
             outer, place, row, [k.splat(neutral, n) for n in (lanes, rest or 1)]
@@ -259,6 +263,20 @@ class Loops:
             return min(lanes, 8)
         return lanes * (2 * _CHAINS if reductions else 1)
 
+    def _assign_rest(self, place: Place, loop: int, start: int, count: int, lanes: int) -> None:
+        """The elements after the last whole strip."""
+        k = self.k
+        if not is_open(count):
+            return self.assign(place.at(loop, k.known(start), count))
+        for width in dict.fromkeys(x for x in (k.target.lanes, 1) if x < lanes):
+
+            def strip(n: Index, first: int = start, width: int = width) -> None:
+                self.assign(place.at(loop, k.linear(first, (n, width)), width))
+
+            k.loop(0, count // width, strip)
+            start, count = start + count // width * width, count % width
+        return None
+
     def emit(self) -> None:
         k, expression = self.k, self.expression
         k.work = prod(self.extents[n] for n in expression.order) * max(
@@ -268,12 +286,14 @@ class Loops:
                 if isinstance(x, Reduce) and x.over != [expression.row]
             ),
             default=1,
+            key=estimate,
         )
         if not expression.order:
             return self.assign(Place())
         *outer, last = expression.order
-        lanes = min(self._lanes_for(last), self.extents[last])
-        strips, rest = divmod(self.extents[last], lanes)
+        length, lanes = self.extents[last], self._lanes_for(last)
+        lanes = lanes if is_open(length) else min(lanes, length)
+        strips, rest = length // lanes, length % lanes
 
         def strip(place: Place, number: Index) -> None:
             self.assign(place.at(last, k.linear(0, (number, lanes)), lanes))
@@ -283,8 +303,10 @@ class Loops:
                 self.hoist(node, place, [last])
             k.loop(begin, end, lambda number: strip(place, number))
             if rest:
-                is_last = k.compare("eq", index(end), strips)
-                k.branch(is_last, lambda: self.assign(place.at(last, strips * lanes, rest)))
+                is_last = k.compare("eq", index(k.known(end)), strips)
+                k.branch(
+                    is_last, lambda: self._assign_rest(place, last, strips * lanes, rest, lanes)
+                )
 
         if not expression.is_parallel or (not outer and expression.row is not None):
             self._nest(outer, Place(), row)

@@ -4,6 +4,7 @@ One number of the first operand is broadcast against a few vectors of the second
 where it lies, by any strides, so a convolution needs no copy of its windows.
 """
 
+import itertools
 from collections.abc import Callable, Sequence
 from functools import partial
 from math import prod
@@ -13,6 +14,7 @@ from descant.backends.cpu.kernel import Kernel
 from descant.backends.cpu.llvm import CACHE_LINE, Index, Value, constant, index
 from descant.backends.cpu.loops import MOST_SINGLE_TERMS, Loops, Place
 from descant.backends.cpu.numbers import in_register
+from descant.ir.sizes import at_most, estimate, is_open
 from descant.ir.subscripts import linear_form
 from descant.ir.types import size_of
 
@@ -21,6 +23,7 @@ _BLOCK_BYTES = 256 << 10
 """A block of the first operand, which stays in the L2 cache while all the panels are read."""
 _FEWEST_BLOCK_ROWS = 96
 _PREFETCH_BYTES = 4096
+_STREAMS = 4
 _TERMS_BETWEEN_FLUSHES = 512
 
 Step = Callable[..., Sequence[Value] | None]
@@ -41,7 +44,7 @@ class Tiles:
         op, point = product.op, product.point
         self.k, self.product, self.loops = kernel, product, Loops(kernel, expression)
         self.extents = extents = expression.extents
-        self.tiles_per_block = 1
+        self.tiles_per_block: Index = 1
         lhs, rhs = op.reads
         self.lhs = expression.access(op, lhs, point)
         self.weights = rhs.tensor
@@ -79,34 +82,37 @@ class Tiles:
         rows, columns = prod(extents[n] for n in self.rows), extents[self.column]
         batch = [extents[n] for n in self.batch]
         k.work = prod(self.product.op.domain) // 8
-        read = min(
-            self.depth * self.size, size_of(self.lhs.tensor) * self.lhs.dtype.itemsize // rows
-        )
-        blocks = -(-rows // max(_BLOCK_BYTES // max(read, 1), _FEWEST_BLOCK_ROWS))
+        operand = size_of(self.lhs.tensor) * self.lhs.dtype.itemsize
+        read = min(estimate(self.depth) * self.size, estimate(operand) // estimate(rows))
+        block_rows = max(_BLOCK_BYTES // max(read, 1), _FEWEST_BLOCK_ROWS)
         tiles = -(-rows // self.height)
-        per_block = self.tiles_per_block = -(-tiles // blocks)
+        if is_open(rows):
+            per_block = -(-block_rows // self.height)
+        else:
+            per_block = self.tiles_per_block = -(-tiles // -(-rows // block_rows))
         blocks, panels = -(-tiles // per_block), -(-columns // self.panel)
         panel_size = self.depth * self.panel
 
         def item(number: Index) -> None:
             matrix, block, panel = k.digits(number, [prod(batch), blocks, panels])
             place = Place(dict(zip(self.batch, k.digits(matrix, batch), strict=True)))
-            first = k.linear(0, (block, per_block))
-            last = (
-                k.intrinsic("smin", index(k.linear(per_block, (first, 1))), tiles)
-                if blocks > 1
-                else tiles
-            )
-            first = first if blocks > 1 else 0
+            first, last = 0, tiles
+            if blocks != 1:
+                first = k.linear(0, (block, per_block))
+                last = k.intrinsic("smin", index(k.linear(per_block, (first, 1))), tiles)
+
+            if is_open(rows):
+                self.tiles_per_block = k.sub(index(k.known(last)), first)
 
             def run(width: int) -> None:
-                at = place.at(self.column, k.linear(0, (panel, self.panel)), width)
+                start = k.linear(0, (panel, self.panel))
+                at = place.at(self.column, start, self.panel if is_open(width) else width)
                 if self.rhs is None:
                     start = k.linear(0, (matrix, panels * panel_size), (panel, panel_size))
                     weights = k.offset(k.pointer(self.weights), self.element, start)
                 else:
-                    weights = self._pack(self.rhs, at)
-                k.loop(first, last, lambda tile: self._tile(at, weights, tile, rows))
+                    weights = self._pack(self.rhs, at, width)
+                k.loop(first, last, lambda tile: self._tile(at, weights, tile, rows, width))
 
             self._full_or_last(panel, columns, self.panel, run)
 
@@ -116,7 +122,7 @@ class Tiles:
         self, number: Index, total: int, part: int, body: Callable[[int], None]
     ) -> None:
         """Emit the code for a whole part, and for what is left at the end."""
-        whole, rest = divmod(total, part)
+        whole, rest = total // part, total % part
         if whole and rest:
             self.k.branch(
                 self.k.compare("slt", index(number), whole), lambda: body(part), lambda: body(rest)
@@ -140,9 +146,10 @@ class Tiles:
         k, group = self.k, self.group
 
         def loop(count: int, terms: int, body: Step, values: Sequence[Value]) -> Sequence[Value]:
-            if flush is None or not terms <= _TERMS_BETWEEN_FLUSHES < count * terms:
+            is_long = not at_most(count * terms, _TERMS_BETWEEN_FLUSHES)
+            if flush is None or not (is_long and at_most(terms, _TERMS_BETWEEN_FLUSHES)):
                 return k.loop(0, count, body, values)
-            length = _TERMS_BETWEEN_FLUSHES // terms
+            length = _TERMS_BETWEEN_FLUSHES // int(terms)
 
             def block(number: Index, *values: Value) -> Sequence[Value] | None:
                 start = k.linear(0, (number, length))
@@ -173,48 +180,52 @@ class Tiles:
                     values = step((base, n), (start, n * group * stride), count, *values) or ()
                 return values
 
-            rounds, left = divmod(size, group * unroll)
+            rounds, left = size // (group * unroll), size % (group * unroll)
             values = loop(
                 rounds,
                 unroll,
                 lambda n, *x: steps(k.linear(0, (n, unroll)), [group] * unroll, x),
                 values,
             )
+            if is_open(left):
+                return k.loop(rounds * unroll, size, lambda n, *x: steps(n, [1], x), values)
             return steps(
                 rounds * unroll, [min(group, left - n) for n in range(0, left, group)], values
             )
 
         return nest(0, 0, 0, carried)
 
-    def _pack(self, rhs: Access, place: Place) -> Value:
+    def _pack(self, rhs: Access, place: Place, width: int) -> Value:
         """Pack a panel at run time, for an operand that is no constant."""
         k, narrow = self.k, in_register(self.lhs.dtype)
         packed, start = k.scratch(self.depth * self.panel * self.size), self._start(rhs, place)
         padded = -(-place.lanes // self.lanes) * self.lanes
 
+        stride = rhs.strides.get(self.column, 0)
+
         def step(row: tuple[Index, int], offset: tuple[Index, int], count: int) -> None:
-            parts: list[Value] = []
-            for n in range(count):
-                at = k.linear(offset[1] + n * self.summed[-1][2], (start, 1), (offset[0], 1))
-                x = k.read(
-                    k.pointer(rhs.tensor),
-                    rhs.dtype,
-                    at,
-                    place.lanes,
-                    rhs.strides.get(self.column, 0),
-                )
-                parts.append(k.resized(x if x.is_float else k.cast("trunc", x, narrow), padded))
+            line = k.linear(row[1] * self.panel * self.group, (row[0], self.panel * self.group))
+            first = k.linear(offset[1], (start, 1), (offset[0], 1))
+
+            def read(term: int, column: Index, lanes: int) -> Value:
+                at = k.linear(first, (term, self.summed[-1][2]), (column, stride))
+                x = k.read(k.pointer(rhs.tensor), rhs.dtype, at, lanes, stride)
+                return x if x.is_float else k.cast("trunc", x, narrow)
+
+            if is_open(width):
+
+                def copy(column: Index) -> None:
+                    terms = k.from_lanes([read(n, column, 1) for n in range(count)])
+                    k.store(packed, terms, k.linear(line, (column, self.group)))
+
+                k.store(packed, constant(0, narrow, padded * self.group), line)
+                k.loop(0, width, copy)
+                return
+            parts = [k.resized(read(n, 0, place.lanes), padded) for n in range(count)]
             if self.group == 2:
-                parts = [
-                    k.shuffle(
-                        parts[0], [n // 2 + n % 2 * padded for n in range(2 * padded)], *parts[1:]
-                    )
-                ]
-            k.store(
-                packed,
-                parts[0],
-                k.linear(row[1] * self.panel * self.group, (row[0], self.panel * self.group)),
-            )
+                pairs = [n // 2 + n % 2 * padded for n in range(2 * padded)]
+                parts = [k.shuffle(parts[0], pairs, *parts[1:])]
+            k.store(packed, parts[0], line)
 
         self._each_group(1, step, (), 1)
         return packed
@@ -240,37 +251,76 @@ class Tiles:
         narrow = f"i{32 // self.group}", total.lanes * self.group
         return dot_product(self.k, total, *(self.k.reinterpret(x, *narrow) for x in (lhs, rhs)))
 
-    def _coming_weights(self, weights: Value, first: Index) -> tuple[Value, int]:
+    def _coming_weights(self, weights: Value, tile: Index) -> tuple[Value, Index]:
         """Where a tile starts to prefetch, and how many bytes it moves on with each row.
 
         The tiles of a panel each fetch a part of the next, so that memory is never idle.
         """
-        row_bytes, tiles = self.panel * self.size, self.tiles_per_block
+        k, row_bytes, tiles = self.k, self.panel * self.size, self.tiles_per_block
         if tiles == 1:
-            return self.k.offset(weights, "i8", _PREFETCH_BYTES), row_bytes
-        pace = -(-row_bytes // tiles)
-        turn = self.k.digits(self.k.digits(first, [1, self.height])[0], [1, tiles])[1]
-        start = self.k.linear(self.depth * row_bytes, (turn, self.depth * pace))
-        return self.k.offset(weights, "i8", start), pace
+            return k.offset(weights, "i8", _PREFETCH_BYTES), row_bytes
+        if isinstance(tiles, Value):
+            pace, turn = (
+                k.op("udiv", k.add(tiles, row_bytes - 1), tiles),
+                k.op("urem", index(tile), tiles),
+            )
+            part = k.mul(turn, pace)
+        else:
+            pace = -(-row_bytes // tiles)
+            part = k.linear(0, (k.digits(tile, [1, tiles])[1], pace))
+        return k.offset(weights, "i8", k.linear(self.depth * row_bytes, (part, self.depth))), pace
+
+    def _prefetch(self, coming: Value, pace: Index, row: Index, rows: int) -> None:
+        """The share of so many rows, from this one on."""
+        k, row_bytes = self.k, self.panel * self.size
+        if isinstance(pace, Value):
+            # As many as a lone tile needs. With more tiles some fall in the same line.
+            count = -(-row_bytes * rows // CACHE_LINE)
+            fetched, gap = (
+                k.offset(coming, "i8", k.mul(pace, row)),
+                k.op("udiv", k.mul(pace, rows), count),
+            )
+            for n in range(count):
+                k.prefetch(k.offset(fetched, "i8", k.mul(gap, n)), 0, 2)
+            return
+        fetched = k.offset(coming, "i8", k.linear(0, (row, pace)))
+        for byte in range(0, pace * rows, CACHE_LINE):
+            k.prefetch(fetched, byte, 1 if pace == row_bytes else 2)
+
+    def _prefetch_for_vector(self, weights: Value, row: Index, rows: int) -> None:
+        """A product with one row only waits for memory, which serves several streams faster."""
+        k, part = self.k, self.panel * self.size // _STREAMS
+        fetched = k.offset(weights, "i8", k.linear(self.depth * part * _STREAMS, (row, part)))
+        for stream, byte in itertools.product(range(_STREAMS), range(0, part * rows, CACHE_LINE)):
+            k.prefetch(fetched, stream * self.depth * part + byte, 2)
 
     def _multiply(
-        self, place: Place, weights: Value, first: Index, sums: Value, count: int
+        self,
+        place: Place,
+        weights: Value,
+        tile: Index,
+        first: Index,
+        sums: Value,
+        count: int,
+        *,
+        is_rare: bool = False,
     ) -> None:
         k, narrow = self.k, in_register(self.lhs.dtype)
         vectors, starts = -(-place.lanes // self.lanes), self._row_starts(place, first, count)
-        row_bytes = self.panel * self.size
         # LLVM regroups unrolled integer sums, which then no longer fit in the registers.
-        unroll = 1 if self.group == 2 else _UNROLL
-        coming, pace = self._coming_weights(weights, first)
+        unroll = 1 if self.group == 2 or is_rare else _UNROLL
+        is_vector = count == 1 and is_rare and k.waits_for_memory
+        coming, pace = self._coming_weights(weights, tile)
 
         def step(
             row: tuple[Index, int], offset: tuple[Index, int], terms: int, *totals: Value
         ) -> list[Value]:
             line = k.offset(weights, self.element, k.linear(0, (row[0], self.panel)))
             if self.rhs is None and row[1] == 0:
-                fetched = k.offset(coming, "i8", k.linear(0, (row[0], pace)))
-                for byte in range(0, pace * unroll, CACHE_LINE):
-                    k.prefetch(fetched, byte, 1 if pace == row_bytes else 2)
+                if is_vector:
+                    self._prefetch_for_vector(weights, row[0], unroll)
+                else:
+                    self._prefetch(coming, pace, row[0], unroll)
             columns = [
                 k.load(line, self.element, self.lanes, row[1] * self.panel + n * self.lanes)
                 for n in range(vectors)
@@ -294,7 +344,7 @@ class Tiles:
             return updated
 
         zeros = [constant(0, self.element, self.lanes)] * (count * vectors)
-        if self.element == "float" and self.depth > MOST_SINGLE_TERMS:
+        if self.element == "float" and not at_most(self.depth, MOST_SINGLE_TERMS):
             totals = self._in_doubles(zeros, partial(self._each_group, 0, step, zeros, unroll))
         else:
             totals = self._each_group(0, step, zeros, unroll)
@@ -321,31 +371,45 @@ class Tiles:
             k.store(kept, constant(0, "double", lanes), n * lanes)
         return [k.cast("fptrunc", total, "float") for total in with_kept(add_up(flush))]
 
-    def _tile(self, place: Place, weights: Value, tile: Index, rows: int) -> None:
+    def _tile(self, place: Place, weights: Value, tile: Index, rows: int, width: int) -> None:
         """The sums pass through memory, so that the code that follows them is emitted once."""
         k, sizes = self.k, [self.extents[n] for n in self.rows]
-        first = k.linear(0, (tile, self.height))
         sums = k.scratch(self.height * self.panel * self.size)
-        self._full_or_last(
-            tile, rows, self.height, partial(self._multiply, place, weights, first, sums)
-        )
+        if is_open(rows):
+            # The rows are shared out evenly, since a tile of few rows waits for its additions.
+            tiles, bounds = -(-rows // self.height), (index(tile), k.add(index(tile), 1))
+            first, end = (k.op("udiv", k.mul(each, rows), tiles) for each in bounds)
+            left = k.sub(end, first)
+            for count in range(1, self.height + 1):
+                multiply = partial(
+                    self._multiply, place, weights, tile, first, sums, count, is_rare=True
+                )
+                k.branch(k.compare("eq", left, count), multiply)
+        else:
+            first = k.linear(0, (tile, self.height))
+            self._full_or_last(
+                tile, rows, self.height, partial(self._multiply, place, weights, tile, first, sums)
+            )
+            left = (
+                k.intrinsic("smin", k.sub(rows, index(first)), self.height)
+                if rows % self.height
+                else self.height
+            )
 
-        def finish(row: Index) -> None:
-            at = place.at(self.column, place.indices[self.column])
+        def finish(row: Index, column: Index, lanes: int) -> None:
+            at = place.at(self.column, k.linear(column, (place.indices[self.column], 1)), lanes)
             at.indices.update(
                 zip(self.rows, k.digits(k.linear(first, (row, 1)), sizes), strict=True)
             )
             at.known[self.product] = k.load(
-                sums, self.element, place.lanes, k.linear(0, (row, self.panel))
+                sums, self.element, lanes, k.linear(column, (row, self.panel))
             )
             self.loops.assign(at)
 
-        left = (
-            k.intrinsic("smin", k.sub(rows, index(first)), self.height)
-            if rows % self.height
-            else self.height
-        )
-        k.loop(0, left, finish)
+        if is_open(width):
+            k.loop(0, left, lambda row: k.loop(0, width, lambda column: finish(row, column, 1)))
+        else:
+            k.loop(0, left, lambda row: finish(row, 0, width))
 
 
 def dot_product(k: Kernel, total: Value, lhs: Value, rhs: Value) -> Value:

@@ -1,26 +1,35 @@
 """A compiled model: its kernels, and the interpreter for the ops that have none."""
 
 import time
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Container, Sequence
+from functools import cached_property, lru_cache
 from itertools import pairwise
 
+import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
-from descant.backends.cpu.buffers import Buffers, Workspace
-from descant.backends.cpu.emit import emit_module
+from descant.backends.cpu.buffers import Buffers, Workspace, address_of
+from descant.backends.cpu.emit import Emitter
 from descant.backends.cpu.jit import Code
+from descant.backends.cpu.kernel import FIRST_ARGUMENT, TABLES
 from descant.backends.cpu.launcher import Launcher
+from descant.backends.cpu.layout import Layout
+from descant.backends.cpu.plan import Plan
 from descant.backends.timing import Span, labels_of
-from descant.dialects.cpu import schedule
 from descant.dialects.cpu.contract import ContractOp
 from descant.dialects.cpu.targets import Target
+from descant.ir.binding import bind_shapes
 from descant.ir.evaluate import Evaluator
+from descant.ir.interfaces import Sizing
 from descant.ir.origin import describe
-from descant.ir.signature import main_function
+from descant.ir.signature import main_function, returned_values
+from descant.ir.sizes import Binding
+from descant.ir.types import has_open_type, shape_of
 from descant.support.arrays import Array
 from descant.support.errors import counted
+
+_CACHED_LAYOUTS = 128
 
 
 class Program:
@@ -31,47 +40,91 @@ class Program:
     def __init__(self, lowered: ModuleOp, target: Target, threads: int = 1):
         function = main_function(lowered)
         self.target, self.threads = target, threads
-        self.steps, text = emit_module(function, target)
-        self.code = Code(text, target)
         self._buffers = Buffers(function)
-        self._launcher = Launcher(self.steps, self.code, self._buffers, threads)
+        emitter = Emitter(function, target)
+        self.steps, self._own_steps = emitter.steps, emitter.own_steps
+        self.code = Code(emitter.text, target)
+        results = [*map(shape_of, returned_values(function))]
+        self.plan = plan = Plan(emitter, self._buffers, results, threads)
+        self._fixed = {TABLES: plan.tables, **self._buffers.constants}
+        self._launcher = Launcher(emitter, self.code, plan)
+        self._layout = lru_cache(_CACHED_LAYOUTS)(lambda *sizes: Layout(plan, dict(sizes)))
+        self._open = {n: shape_of(x) for n, x in enumerate(function.args) if has_open_type(x)}
         self._interpreted = {
-            n: Evaluator(step.op.operands, [step.op], step.op.results)
+            n: Evaluator(step.op.operands, step.op.members, step.op.root.results)
             for n, step in enumerate(self.steps)
             if step.kernel is None
         }
         # Kernels that follow each other take one call, so only an interpreted step cuts the range.
-        cuts = {0, len(self.steps), *self._interpreted, *(n + 1 for n in self._interpreted)}
+        cuts = {0, self._own_steps, *self._interpreted, *(n + 1 for n in self._interpreted)}
         self._ranges = [*pairwise(sorted(cuts))]
         self._idle: list[Workspace] = []
 
     @property
     def fallbacks(self) -> list[Operation]:
-        return [step.op for step in self.steps if step.kernel is None]
+        """Sizes are found between the kernels by design, so the ops that do that do not count."""
+        ops = (step.op.root for step in self.steps if step.kernel is None)
+        return [op for op in ops if not isinstance(op, Sizing)]
 
-    def _interpret(self, number: int, arrays: Sequence[Array], space: Workspace) -> None:
+    def _lay_out(self, arrays: dict[int, Array], space: Workspace, binding: Binding) -> Layout:
+        """Make room for all whose sizes are known by now."""
+        if (layout := self._layout(*binding.items())) is not space.layout:
+            layout.prepare(space)
+        for base, shape, dtype in layout.returned:
+            if base not in arrays:
+                arrays[base] = array = np.empty(shape, dtype)
+                space.bases[base] = address_of(array)
+        return layout
+
+    def _interpret(
+        self, number: int, arrays: dict[int, Array], space: Workspace, binding: dict[str, int]
+    ) -> Layout:
         op, view = self.steps[number].op, self._buffers.view
-        results = self._interpreted[number](*(view(x, arrays, space) for x in op.operands))
+        operands = (view(x, arrays, space, binding) for x in op.operands)
+        # An interpreted loop binds symbols of its own, which mean nothing outside it.
+        own = binding if isinstance(op.root, Sizing) else dict(binding)
+        results = self._interpreted[number](*operands, binding=own)
+        layout = self._lay_out(arrays, space, binding)
         for value, array in zip(op.results, results, strict=True):
-            view(value, arrays, space)[...] = array
+            view(value, arrays, space, binding)[...] = array
+        return layout
 
-    def __call__(self, *arguments: Array, ends: list[float] | None = None) -> list[Array]:
-        """The results are the caller's own. `ends` gets the time at which each step ends."""
-        buffers = self._buffers
+    def __call__(
+        self, *arguments: Array, ends: list[float] | None = None, lent: Container[int] = ()
+    ) -> list[Array]:
+        """The results are the caller's own. `ends` gets the time at which each step ends.
+
+        The arguments whose positions are `lent` may be written to.
+        """
+        binding: dict[str, int] = {}
+        if self._open:
+            bind_shapes(
+                ((f"argument {n}", x, arguments[n].shape) for n, x in self._open.items()), binding
+            )
         try:
             space = self._idle.pop()
         except IndexError:
-            scratch = self._launcher.scratch_size
-            space = Workspace(buffers.arena_size, scratch, self.threads, buffers.base_count)
-        arrays = buffers.bind(arguments, space)
-        for first, last in self._ranges if ends is None else pairwise(range(len(self.steps) + 1)):
+            buffers = self._buffers
+            space = Workspace(buffers.arena_size, self.threads, buffers.base_count, self._fixed)
+        arrays = {
+            n: x if x.flags.c_contiguous else x.copy()
+            for n, x in enumerate(arguments, FIRST_ARGUMENT)
+        }
+        for base in self._buffers.overwritten:
+            if base - FIRST_ARGUMENT not in lent:
+                arrays[base] = arrays[base].copy()
+        space.bases[FIRST_ARGUMENT : FIRST_ARGUMENT + len(arrays)] = [
+            *map(address_of, arrays.values())
+        ]
+        layout = self._lay_out(arrays, space, binding)
+        for first, last in self._ranges if ends is None else pairwise(range(self._own_steps + 1)):
             if first in self._interpreted:
-                self._interpret(first, arrays, space)
+                layout = self._interpret(first, arrays, space, binding)
             else:
-                self._launcher.run(first, last, arrays, space)
+                self._launcher.run(first, last, arrays, space, layout, binding)
             if ends is not None:
                 ends.append(time.perf_counter())
-        results = buffers.results(arrays, space)
+        results = self._buffers.results(arrays, space, binding, layout.results)
         # Not after an error or an interrupt, when a helper may still be at work in it.
         self._idle.append(space)
         return results
@@ -79,7 +132,7 @@ class Program:
     @cached_property
     def _labels(self) -> list[tuple[str, str]]:
         """A kernel is named after its matrix multiplication or convolution, if it has one."""
-        kernels = (schedule.kernel_members(step.op) for step in self.steps)
+        kernels = (step.op.members[::-1] for step in self.steps[: self._own_steps])
         return [
             labels_of(sorted(ops, key=lambda op: not isinstance(op, ContractOp))) for ops in kernels
         ]
@@ -98,7 +151,7 @@ class Program:
 
     @property
     def summary(self) -> str:
-        count = len(self.steps) - len(self.fallbacks)
+        count = len(self.steps) - len(self._interpreted)
         parts = [
             f"cpu, {self.target.name}: {counted(count, 'kernel')}"
             + " from the cache" * self.code.was_cached,

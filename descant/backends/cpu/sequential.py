@@ -36,7 +36,7 @@ def emit_cumulative(k: Kernel, op: graph.CumulativeOp) -> None:
 
         k.loop(0, size, step, [constant(op.UFUNC.identity, in_register(op.dtype))])
 
-    k.each_item(k.work // size, line)
+    k.each_item(prod(op.shape[:axis]) * inner, line)
 
 
 class SparseSums:

@@ -6,25 +6,28 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Operation, SSAValue
+from xdsl.dialects.builtin import ArrayAttr, ModuleOp
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Block, Operation, SSAValue
 
 from descant.backends.onnx.files import write_proto
 from descant.backends.onnx.ops import export_op, needs_decomposing, runtime_type
 from descant.backends.onnx.writer import Writer
-from descant.dialects import graph
+from descant.dialects import flow, graph
 from descant.ir.builder import Builder, Replacement
 from descant.ir.context import new_context
+from descant.ir.effects import erase_dead_ops
 from descant.ir.interfaces import Decomposable, as_list
-from descant.ir.op import takes_or_gives_quantized
+from descant.ir.op import TensorOp, takes_or_gives_quantized
 from descant.ir.origin import Origin, describe, tensor_name
-from descant.ir.signature import Port, Signature, body_ops, main_function, returned_values
+from descant.ir.signature import Port, Role, Signature, body_ops, main_function, returned_values
+from descant.ir.sizes import any_open, is_open, spelt_shape
 from descant.ir.tensor import Tensor
-from descant.ir.types import dtype_of, shape_of, size_of
+from descant.ir.types import dtype_of, shape_of, size_of, storage_of
 from descant.passes.partitioning.inline_partitions import InlinePartitions
 from descant.passes.quantization.convert_quant_to_qdq import ConvertQuantToQdq
 from descant.passes.rewriting.patterns import apply_patterns, pattern
-from descant.support.arrays import BOOL, FLOAT32, Array, kind_of, without_repeats
+from descant.support.arrays import BOOL, FLOAT32, INT64, Array, kind_of, without_repeats
 from descant.support.errors import DescantError
 
 
@@ -51,14 +54,22 @@ def _convolve_by_products(op: graph.ConvOp, builder: Builder) -> Replacement:
 @pattern
 def _reduce_nothing(op: graph.ReductionOp, builder: Builder) -> Replacement:
     """The result depends on the type, which may be widened below."""
-    if size_of(op.input):
+    if size_of(op.input) or any_open(shape_of(op.input)):
         return None
     return graph.ConstantOp(op.run(np.empty(shape_of(op.input), dtype_of(op.input))))
 
 
+@pattern
+def _make_nothing(op: TensorOp, builder: Builder) -> Replacement:
+    """onnxruntime's optimiser joins reshapes wrongly where a size is 0."""
+    is_empty = op.operands and not any_open(op.shape) and 0 in op.shape
+    is_plain = is_empty and not takes_or_gives_quantized(op)
+    return graph.ConstantOp(np.empty(op.shape, op.dtype)) if is_plain else None
+
+
 def _value_info(w: Writer, port: Port) -> onnx.ValueInfoProto:
     element_type = w.element_type(port.dtype) if port.labels is None else onnx.TensorProto.STRING
-    return onnx.helper.make_tensor_value_info(port.name, element_type, port.shape)
+    return onnx.helper.make_tensor_value_info(port.name, element_type, spelt_shape(port.shape))
 
 
 def _export_constant(op: graph.ConstantOp, w: Writer) -> str:
@@ -78,6 +89,8 @@ def _export(op: Operation, w: Writer, names: Mapping[SSAValue, str]) -> list[str
     if isinstance(op, graph.ConstantOp):
         return [_export_constant(op, w)]
     operands = [names[operand] for operand in op.operands]
+    if isinstance(op, flow.FlowOp):
+        return _export_flow(op, w, operands)
     if takes_or_gives_quantized(op):
         return as_list(export_op(op, w, *operands))
     dtypes = [dtype_of(operand) for operand in op.operands]
@@ -106,13 +119,102 @@ def _use_own_name(w: Writer, new_nodes: Sequence[onnx.NodeProto], name: str, own
     return own
 
 
+def _export_ops(
+    ops: Sequence[Operation], w: Writer, names: dict[SSAValue, str], wanted: Mapping[SSAValue, str]
+) -> None:
+    """`wanted` has the names of the model's outputs."""
+    for value, name in names.items():
+        _note_symbols(w, value, name)
+    for op in ops:
+        first_new, hint = len(w.nodes), op.results[0].name_hint if op.results else None
+        w.base = Origin.of(op).node or hint or op.name
+        try:
+            made = _export(op, w, names)
+        except DescantError as error:
+            raise DescantError(f"{describe(op)}: {error}") from None
+        for result, name in zip(op.results, made, strict=True):
+            tensor = tensor_name(result)
+            own = wanted.get(result) or (w.fresh(tensor) if tensor else name)
+            names[result] = _use_own_name(w, w.nodes[first_new:], name, own)
+            _note_symbols(w, result, names[result])
+
+
+def _note_symbols(w: Writer, value: SSAValue, name: str) -> None:
+    for axis, size in enumerate(shape_of(value)):
+        if is_open(size) and size.name is not None:
+            w.symbols.setdefault(size.name, (name, axis))
+
+
+def _subgraph(
+    body: Block, w: Writer, captured: Sequence[str], *extra: onnx.ValueInfoProto
+) -> onnx.GraphProto:
+    """A body, which reads the captured values by their outer names."""
+
+    def described(name: str, value: SSAValue) -> onnx.ValueInfoProto:
+        return _value_info(w, Port(name, Role.INPUT, shape_of(value), storage_of(value)))
+
+    own = [w.fresh(f"{w.base}/argument") for _ in range(len(body.args) - len(captured))]
+    names: dict[SSAValue, str] = dict(zip(body.args, (*own, *captured), strict=True))
+    with w.subgraph() as nodes:
+        _export_ops([*body.ops][:-1], w, names, {})
+        outputs = [described(w.node("Identity", names[x]), x) for x in flow.yielded(body)]
+    inputs = [*extra, *map(described, own, body.args)]
+    return onnx.helper.make_graph(nodes, w.fresh(f"{w.base}/body"), inputs, outputs)
+
+
+def _export_flow(op: flow.FlowOp, w: Writer, operands: list[str]) -> list[str]:
+    given, captured = operands[: (count := len(operands) - len(op.captured))], operands[count:]
+    results = [w.fresh(f"{w.base}/result") for _ in op.results]
+    if isinstance(op, flow.IfOp):
+        then, otherwise = (_subgraph(body, w, captured) for body in op.bodies)
+        w.node("If", *given, then_branch=then, else_branch=otherwise)
+        w.nodes[-1].output[:] = results
+    elif isinstance(op, flow.ScanOp):
+        body = _subgraph(op.body.block, w, captured)
+        w.node("Scan", *given, body=body, num_scan_inputs=len(op.scanned))
+        w.nodes[-1].output[:] = results
+    else:
+        # ONNX's loop does not give its condition as a result, so that is carried twice.
+        turn = onnx.helper.make_tensor_value_info(w.fresh("turn"), onnx.TensorProto.INT64, ())
+        going = onnx.helper.make_tensor_value_info(w.fresh("going"), onnx.TensorProto.BOOL, ())
+        body = _subgraph(op.bodies[0], w, captured, turn, going)
+        body.node.append(onnx.helper.make_node("Identity", [body.output[0].name], [w.fresh("on")]))
+        body.output.insert(0, onnx.helper.make_value_info(body.node[-1].output[0], going.type))
+        w.node("Loop", "", given[0], *given, body=body)
+        w.nodes[-1].output[:] = results
+    return results
+
+
+def _drop_random_state(function: FuncOp) -> None:
+    """An ONNX runtime keeps that state itself."""
+    signature, block = Signature.of(function), function.body.block
+    if not any(port.is_random_state for port in signature.results):
+        return
+    *_, terminator = block.ops
+    for port, argument in [*zip(signature.arguments, block.args, strict=True)]:
+        if port.is_random_state:
+            assert block.first_op is not None
+            block.insert_op_before(zero := graph.ConstantOp(np.zeros((), INT64)), block.first_op)
+            argument.replace_all_uses_with(zero.result)
+            block.erase_arg(argument)
+    results = zip(signature.results, terminator.operands, strict=True)
+    terminator.operands = [value for port, value in results if not port.is_random_state]
+    erase_dead_ops(block)
+    function.update_function_type()
+    function.arg_attrs, function.res_attrs = (
+        ArrayAttr(port.encode() for port in ports if not port.is_random_state)
+        for ports in (signature.arguments, signature.results)
+    )
+
+
 def to_onnx(module: ModuleOp) -> tuple[onnx.ModelProto, dict[str, Array]]:
     """The model without its initialisers, and their arrays."""
     module = module.clone()
     InlinePartitions().apply(new_context(), module)
     ConvertQuantToQdq().apply(new_context(), module)
-    apply_patterns(module, [_decompose, _convolve_by_products, _reduce_nothing])
+    apply_patterns(module, [_decompose, _convolve_by_products, _reduce_nothing, _make_nothing])
     function = main_function(module)
+    _drop_random_state(function)
     signature, returned = Signature.of(function), returned_values(function)
     names: dict[SSAValue, str] = {
         a: p.name for a, p in zip(function.args, signature.arguments, strict=True)
@@ -132,17 +234,7 @@ def to_onnx(module: ModuleOp) -> tuple[onnx.ModelProto, dict[str, Array]]:
         v: port.name for port, v in zip(results, returned, strict=True) if port.labels is None
     }
 
-    for op in body_ops(function):
-        first_new, hint = len(w.nodes), op.results[0].name_hint if op.results else None
-        w.base = Origin.of(op).node or hint or op.name
-        try:
-            made = _export(op, w, names)
-        except DescantError as error:
-            raise DescantError(f"{describe(op)}: {error}") from None
-        for result, name in zip(op.results, made, strict=True):
-            tensor = tensor_name(result)
-            own = wanted.get(result) or (w.fresh(tensor) if tensor else name)
-            names[result] = _use_own_name(w, w.nodes[first_new:], name, own)
+    _export_ops(body_ops(function), w, names, wanted)
     for port, value in zip(results, returned, strict=True):
         if port.labels is not None:
             w.node("Gather", w.literal(port.labels, object), names[value])

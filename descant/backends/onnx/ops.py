@@ -1,6 +1,7 @@
 """The ONNX nodes for each `graph` op. A composite with no rule here is exported as its parts."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import singledispatch
 
 import numpy as np
@@ -8,9 +9,10 @@ import onnx
 from xdsl.ir import Operation
 
 from descant.backends.onnx.writer import Writer
-from descant.dialects import graph, quant
+from descant.dialects import graph, quant, size
 from descant.ir.context import DIALECTS
 from descant.ir.op import TensorOp
+from descant.ir.sizes import any_open, is_open, larger, symbol
 from descant.ir.types import dtype_of, shape_of, uniform_of
 from descant.ir.window import Window
 from descant.support.arrays import BOOL, FLOAT32, INT32, INT64, DType, kind_of
@@ -23,7 +25,8 @@ _REDUCTIONS = {"sum": "add", "prod": "mul", "max": "max", "min": "min", None: "n
 
 def runtime_type(op: Operation, dtype: DType) -> DType:
     """The type to compute in. Runtimes have few kernels for narrow types, and ONNX forbids some."""
-    if isinstance(op, graph.CastOp | graph.BitcastOp | graph.ReshapeOp | graph.ShlOp | graph.ShrOp):
+    takes_all = graph.CastOp | graph.BitcastOp | graph.ReshapeOp | graph.ShlOp | graph.ShrOp
+    if isinstance(op, takes_all):
         return dtype
     kind, is_plain = kind_of(dtype), dtype.isbuiltin == 1
     only_moves = isinstance(op, TensorOp) and op.only_moves()
@@ -39,7 +42,8 @@ def runtime_type(op: Operation, dtype: DType) -> DType:
 def needs_decomposing(op: Operation) -> bool:
     if isinstance(op, graph.MaxPoolOp):
         window = op.window
-        is_wide = any(pad >= size for pad, size in zip(window.pads, window.kernel * 2, strict=True))
+        pads = zip(window.pads, window.kernel * 2, strict=True)
+        is_wide = any_open(window.pads) or any(pad >= span for pad, span in pads)
         return is_wide or op.dtype.kind != "f" or not 1 <= len(window.kernel) <= 3
     if isinstance(op, graph.BatchNormOp):
         return bool(op.training.value.data) or len({*map(dtype_of, op.operands)}) > 1
@@ -123,7 +127,7 @@ def _(op: graph.ReductionOp, w: Writer, x: str) -> str:
         return w.node(operator, x, w.literal(axes), keepdims=0, noop_with_empty_axes=1)
     if len(axes) != 1:
         order = [axis for axis in range(len(shape)) if axis not in axes] + [*axes]
-        x = w.reshape(w.node("Transpose", x, perm=order) if order else x, [*op.shape, -1])
+        x = w.reshape(w.node("Transpose", x, perm=order) if order else x, [*op.shape, op.terms()])
     axis = axes[0] if len(axes) == 1 else -1
     return w.node(type(op).__name__.removesuffix("Op"), x, axis=axis, keepdims=0)
 
@@ -155,12 +159,20 @@ def _(op: graph.BroadcastOp, w: Writer, x: str) -> str:
 
 @export_op.register
 def _(op: graph.SliceOp, w: Writer, x: str) -> str:
-    starts, strides = np.array(op.starts.get_values()), np.array(op.strides.get_values())
-    if not strides.all():
+    starts, strides = op.starts.get_values(), op.strides.get_values()
+    if not all(strides):
         raise DescantError("ONNX cannot slice with a stride of 0")
-    ends = starts + strides * np.array(op.shape)
-    lists = starts, np.where(ends < 0, np.iinfo(INT64).min, ends), range(len(starts)), strides
-    return w.node("Slice", x, *map(w.literal, lists)) if op.shape else x
+    # Going backward, an end before the first element can only be counted from the last.
+    axes = zip(starts, strides, op.shape, shape_of(op.input), strict=True)
+    ends = [start + stride * count - n * (stride < 0) for start, stride, count, n in axes]
+    # An open start is counted from the end too, where it is usually a plain number.
+    sizes = zip(starts, strides, shape_of(op.input), strict=True)
+    starts = [start - n * (stride < 0 and is_open(start)) for start, stride, n in sizes]
+    kept = [
+        n for n, count in enumerate(op.shape) if (count, strides[n]) != (shape_of(op.input)[n], 1)
+    ]
+    lists = ([each[n] for n in kept] for each in (starts, ends, range(len(starts)), strides))
+    return w.node("Slice", x, *map(w.literal, lists)) if kept else x
 
 
 @export_op.register
@@ -179,7 +191,7 @@ def _(op: graph.PadOp, w: Writer, x: str, filler: str) -> str:
             rows = w.node("Pad", rows, amounts, filler, w.literal([axis + 1]))
             shape[axis] *= gap + 1
             x = w.reshape(rows, shape)
-            shape[axis] -= gap
+            shape[axis] = larger(shape[axis] - gap, 0)
             x = w.node("Slice", x, *(w.literal([n]) for n in (0, shape[axis], axis)))
     amounts = w.literal([*op.before.get_values(), *op.after.get_values()])
     return w.node("Pad", x, amounts, filler) if rank else x
@@ -187,7 +199,8 @@ def _(op: graph.PadOp, w: Writer, x: str, filler: str) -> str:
 
 def _geometry(window: Window) -> dict[str, tuple[int, ...]]:
     lists = vars(window).copy()
-    return {"kernel_shape": lists.pop("kernel"), **lists}
+    kernel = lists.pop("kernel")
+    return lists if any_open(kernel) else {"kernel_shape": kernel, **lists}
 
 
 @export_op.register
@@ -195,16 +208,25 @@ def _(op: graph.WindowsOp, w: Writer, x: str) -> str:
     window = op.window_of(op.kernel.get_values())
     rank = len(window.kernel)
     for n in reversed(range(rank)):
-        places = np.arange(op.shape[2 + n])[:, None] * window.strides[n]
-        taps = places + np.arange(window.kernel[n]) * window.dilations[n]
-        x = w.node("Gather", x, w.literal(taps), axis=2 + n)
+        count, stride = op.shape[2 + n], window.strides[n]
+        offsets = np.arange(window.kernel[n]) * window.dilations[n]
+        if is_open(count):
+            places = w.node("Range", *map(w.scalar, (0, count * stride, stride)))
+            taps = w.node("Add", w.node("Unsqueeze", places, w.literal([1])), w.literal(offsets))
+        else:
+            taps = w.literal(np.arange(count)[:, None] * stride + offsets)
+        x = w.node("Gather", x, taps, axis=2 + n)
     order = [0, 1, *range(2, 2 + 2 * rank, 2), *range(3, 2 + 2 * rank, 2)]
     return w.node("Transpose", x, perm=order)
 
 
 @export_op.register
 def _(op: graph.ConvOp, w: Writer, x: str, filters: str) -> str:
-    return w.node("Conv", x, filters, group=op.groups.value.data, **_geometry(op.window))
+    window = op.window
+    if any_open(window.pads):
+        x = w.node("Pad", x, w.literal(window.before + window.after))
+        window = replace(window, pads=(0,) * len(window.pads))
+    return w.node("Conv", x, filters, group=op.groups.value.data, **_geometry(window))
 
 
 @export_op.register
@@ -254,3 +276,52 @@ def _top_k(w: Writer, x: str, k: int, *, largest: bool) -> Sequence[str]:
     values = w.node("TopK", x, w.literal([k]), largest=int(largest))
     w.nodes[-1].output.append(indices := w.fresh(f"{w.base}/indices"))
     return values, indices
+
+
+@export_op.register
+def _(op: graph.RandomOp, w: Writer, *keys: str) -> str:
+    """Another runtime draws numbers of its own, so the keys are of no use to it."""
+    like = w.node("ConstantOfShape", w.literal(op.shape))
+    dtype = w.element_type(runtime_type(op, op.dtype))
+    return w.node(f"Random{op.distribution.data.title()}Like", like, dtype=dtype)
+
+
+@export_op.register
+def _(op: size.ValuesOp, w: Writer) -> str:
+    return w.reshape(w.literal(op.sizes.get_values()), op.shape)
+
+
+@export_op.register
+def _(op: size.IotaOp, w: Writer) -> str:
+    return w.node("Range", *map(w.scalar, (0, op.shape[0], 1)))
+
+
+@export_op.register
+def _(op: size.CheckOp, w: Writer) -> Sequence[str]:
+    """ONNX has no assertion. The operators that rely on the sizes check them."""
+    return []
+
+
+@export_op.register
+def _(op: size.BindOp, w: Writer, x: str) -> Sequence[str]:
+    w.sizes[symbol(op.symbol.data)] = w.reshape(x, [1])
+    return []
+
+
+@export_op.register
+def _(op: size.NonZeroOp, w: Writer, x: str) -> str:
+    return w.reshape(w.node("NonZero", w.reshape(x, [-1])), [-1])
+
+
+@export_op.register
+def _(op: size.UniqueOp, w: Writer, x: str) -> Sequence[str]:
+    w.node("Unique", x, axis=0)
+    w.nodes[-1].output.extend(
+        w.fresh(f"{w.base}/{each}") for each in ("first", "inverse", "counts")
+    )
+    return w.nodes[-1].output[1:]
+
+
+@export_op.register
+def _(op: size.NonMaxSuppressionOp, w: Writer, *inputs: str) -> str:
+    return w.node("NonMaxSuppression", *inputs)

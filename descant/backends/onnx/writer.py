@@ -1,12 +1,15 @@
 """An ONNX graph under construction."""
 
 from collections import Counter
+from collections.abc import Generator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 import onnx
 from numpy.typing import ArrayLike, DTypeLike
 
+from descant.ir.sizes import OpenSize, any_open, is_open
 from descant.support.arrays import Array, DType
 
 OPSET = 21
@@ -26,6 +29,10 @@ class Writer:
         self._taken = set(reserved)
         self._node_names: set[str] = set()
         self._suffixes = Counter[str]()
+        self.symbols: dict[str, tuple[str, int]] = {}
+        """For each symbol, a tensor and the axis of it that has this size."""
+        self.sizes: dict[int, str] = {}
+        """The vectors of one element that hold open sizes, as far as they are written."""
 
     def fresh(self, base: str) -> str:
         name = base
@@ -55,7 +62,9 @@ class Writer:
         self.opset = max(self.opset, _first_opset(operator))
         return output
 
-    def literal(self, value: ArrayLike, dtype: DTypeLike | None = np.int64) -> str:
+    def literal(self, value: Any, dtype: DTypeLike | None = np.int64) -> str:
+        if isinstance(value, list | tuple) and any_open(value):
+            return self.node("Concat", *map(self._size, value), axis=0)
         array = np.asarray(value, dtype)
         if array.dtype.kind != "O":
             self.element_type(array.dtype)
@@ -63,6 +72,35 @@ class Writer:
             self.arrays[name := self.fresh(f"{self.base}/constant")] = array
             return name
         return self.node("Constant", value=onnx.numpy_helper.from_array(array))
+
+    def scalar(self, size: int) -> str:
+        return self.reshape(self._size(size), [])
+
+    def _size(self, size: int) -> str:
+        if not is_open(size):
+            return self.literal([size])
+        if size not in self.sizes:
+            self.sizes[size] = self._computed(size)
+        return self.sizes[size]
+
+    def _computed(self, size: OpenSize) -> str:
+        if size.name is not None:
+            tensor, axis = self.symbols[size.name]
+            return self.node("Shape", tensor, start=axis, end=axis + 1)
+        function, lhs, rhs = size.split()
+        a, b = self._size(lhs), self._size(rhs)
+        if function != "floordiv":
+            return self.node(function.title(), a, b)
+        b = self.node("Max", b, self.literal([1])) if is_open(rhs) else b
+        return self.node("Div", self.node("Sub", a, self.node("Mod", a, b)), b)
+
+    @contextmanager
+    def subgraph(self) -> Generator[list[onnx.NodeProto]]:
+        """Collects the nodes of a body. What they compute is not known outside it."""
+        outer = self.nodes, self.sizes, self.base
+        self.nodes, self.sizes = [], dict(self.sizes)
+        yield self.nodes
+        self.nodes, self.sizes, self.base = outer
 
     def cast(self, name: str, source: DType, target: DType) -> str:
         if source == target:

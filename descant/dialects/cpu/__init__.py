@@ -1,8 +1,9 @@
-"""The `cpu` dialect: a tiled contraction, and the attributes that schedule `dataflow` ops."""
+"""The `cpu` dialect: kernels, a tiled contraction, and the attributes that kernels come from."""
 
 from xdsl.ir import Dialect
 
 from descant.dialects.cpu.contract import ContractOp
+from descant.dialects.cpu.kernel import KernelOp
 from descant.dialects.cpu.verifier import ScheduleVerifier
 
-Cpu = Dialect("cpu", [ContractOp], [], [ScheduleVerifier()])
+Cpu = Dialect("cpu", [ContractOp, KernelOp], [], [ScheduleVerifier()])

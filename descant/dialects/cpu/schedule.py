@@ -1,11 +1,15 @@
-"""The CPU schedule: attributes that say how and where each op is computed, and change no result.
+"""The attributes in which the passes note how and where each op is computed. They change no result,
+and `cpu-form-kernels` turns them into `cpu.kernel` ops.
 
 cpu.fused            It is computed inside the kernel of its users, and has no buffer.
 cpu.innermost = 1    In its buffer, that axis is moved to the end.
 cpu.offset = 4096    Its buffer starts there in the arena, which is `cpu.arena` bytes long.
 
 An op with several results has a list of offsets, such as `[0 : i64, unit]`. There `unit` stands for
-a result that is returned, and so lies outside the arena.
+a result that lies outside the arena.
+
+A buffer of open size has `cpu.slot = 2` in place of an offset. Each slot is a block of memory that
+grows to the largest buffer that it has held.
 """
 
 from collections.abc import Iterator, Sequence
@@ -14,18 +18,24 @@ from typing import TypeGuard
 
 from xdsl.dialects.builtin import ArrayAttr, IntegerAttr, ModuleOp, UnitAttr
 from xdsl.dialects.func import FuncOp, ReturnOp
-from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.utils.hints import isa
 
-from descant.dialects import dataflow, graph, quant
+from descant.dialects import dataflow, flow, graph, quant, size
 from descant.dialects.cpu.contract import ContractOp
+from descant.ir.constants import ConstantBase
 from descant.ir.indexed_op import IndexedOp
+from descant.ir.sizes import is_open
 from descant.ir.subscripts import linear_form
-from descant.ir.types import quantization_of, shape_of, size_of, storage_of
+from descant.ir.types import has_open_type, quantization_of, shape_of, size_of, storage_of
 from descant.support.arrays import DType, Shape, kind_of
 from descant.support.errors import DescantError
 
-KEYS = FUSED, INNERMOST, OFFSET, ARENA = "cpu.fused", "cpu.innermost", "cpu.offset", "cpu.arena"
+KEYS = FUSED, INNERMOST, OFFSET, SLOT, ARENA = tuple(
+    f"cpu.{name}" for name in ("fused", "innermost", "offset", "slot", "arena")
+)
+TARGET = "cpu.target"
+"""On a function: the instruction set that its tiles were chosen for."""
 ALIGNMENT = 64
 """Of each buffer in the arena, in bytes."""
 
@@ -42,17 +52,16 @@ def buffer_size(value: SSAValue) -> int:
     return size_of(value) * storage_of(value).itemsize
 
 
-def offsets_of(op: Operation) -> list[int | None]:
-    """For each result, where its buffer starts in the arena, or None if it is not there."""
-    found = op.attributes.get(OFFSET)
-    entries = found.data if isa(found, ArrayAttr[Attribute]) else [found] * len(op.results)
+def places_in(found: Attribute | None, count: int) -> list[int | None]:
+    """For each of so many results, its offset or its slot, if it has one."""
+    entries = found.data if isa(found, ArrayAttr[Attribute]) else [found] * count
     return [each.value.data if isinstance(each, IntegerAttr) else None for each in entries]
 
 
-def set_offsets(op: Operation, offsets: Sequence[int | None]) -> None:
+def set_places(op: Operation, key: str, offsets: Sequence[int | None]) -> None:
     if any(each is not None for each in offsets):
         entries = [UnitAttr() if each is None else IntegerAttr(each, 64) for each in offsets]
-        op.attributes[OFFSET] = entries[0] if len(entries) == 1 else ArrayAttr(entries)
+        op.attributes[key] = entries[0] if len(entries) == 1 else ArrayAttr(entries)
 
 
 def forget(root: Operation, *keys: str) -> None:
@@ -73,8 +82,18 @@ def functions_of(module: ModuleOp) -> list[FuncOp]:
     return functions
 
 
-def body_ops(function: FuncOp) -> list[Operation]:
-    return [op for op in function.body.ops if not isinstance(op, ReturnOp)]
+def ops_of(block: Block) -> list[Operation]:
+    """All but the last, which returns or yields."""
+    return [*block.ops][:-1]
+
+
+def blocks_of(holder: FuncOp | flow.FlowOp) -> Iterator[Block]:
+    """Its own, and then the bodies of the branches and loops in it that are compiled."""
+    for region in holder.regions:
+        yield region.block
+        for op in region.block.ops:
+            if isinstance(op, flow.FlowOp) and is_compiled(op):
+                yield from blocks_of(op)
 
 
 def is_fused(op: object) -> bool:
@@ -97,6 +116,13 @@ def _is_plain(op: Operation) -> bool:
 
 def is_compiled(op: Operation) -> bool:
     """Whether there is a kernel for the op. The interpreter runs the others."""
+    if isinstance(op, size.ValuesOp | size.IotaOp | size.CheckOp):
+        return True
+    if isinstance(op, flow.FlowOp):
+        inner = (each for body in op.bodies for each in ops_of(body))
+        return all(isinstance(x, ConstantBase) or is_view(x) or is_compiled(x) for x in inner)
+    if isinstance(op, graph.TopKOp) and is_open(shape_of(op.input)[-1]):
+        return False
     if isinstance(op, WITH_OWN_KERNEL):
         return _is_plain(op) and not any(map(quantization_of, op.results))
     if not isinstance(op, dataflow.TermOp | dataflow.WriteOp):
@@ -119,7 +145,18 @@ def updated_in_place(op: Operation) -> SSAValue | None:
     if not isinstance(op, dataflow.WriteOp) or not is_compiled(op):
         return None
     target = op.operands[0]
-    return target if target.has_one_use() and is_compiled_loop(target.owner) else None
+    is_free = is_compiled_loop(target.owner) or _is_passed_through(target, op)
+    return target if target.has_one_use() and is_free else None
+
+
+def _is_passed_through(target: SSAValue, write: dataflow.WriteOp) -> bool:
+    """Whether an argument of open size, such as a cache, is returned with something written in."""
+    is_returned = any(isinstance(use.operation, ReturnOp) for use in write.result.uses)
+    return is_returned and target.owner is write.parent and has_open_type(target)
+
+
+def can_be_fused(op: Operation) -> bool:
+    return is_compiled_loop(op) and not isinstance(op, dataflow.WriteOp)
 
 
 def shared_buffer(op: Operation) -> SSAValue | None:
@@ -147,9 +184,3 @@ def dense_strides(shape: Shape, innermost: int | None = None) -> Shape:
     return tuple(
         prod(shape[n] for n in order[order.index(axis) + 1 :]) for axis in range(len(shape))
     )
-
-
-def strides_of(value: SSAValue) -> Shape:
-    """In elements, for any value but a constant, which lies as numpy has it."""
-    innermost = number_on(value.owner, INNERMOST) if isinstance(value.owner, Operation) else None
-    return dense_strides(shape_of(value), innermost)

@@ -1,4 +1,4 @@
-"""The `dataflow` dialect: index notation over static index spaces.
+"""The `dataflow` dialect: index notation over rectangular index spaces.
 
     %y = dataflow.reduce (i < 4) sum (j < 3) mul(%w[i, j], %x[j]) : ...
     %z = dataflow.map (i < 4) add(%y[i], %bias[i]) : ...
@@ -10,7 +10,15 @@ one of its reductions, so each is defined once.
 from xdsl.ir import Dialect
 
 from descant.dialects.dataflow.functions import COMBINERS, FUNCTIONS
-from descant.dialects.dataflow.ops import ConstantOp, MapOp, ReduceOp, ReshapeOp, TermOp, WriteOp
+from descant.dialects.dataflow.ops import (
+    ConstantOp,
+    MapOp,
+    ReduceOp,
+    ReshapeOp,
+    TermOp,
+    WriteOp,
+    zeros,
+)
 from descant.ir.constants import Materializer
 
 __all__ = [
@@ -23,6 +31,7 @@ __all__ = [
     "ReshapeOp",
     "TermOp",
     "WriteOp",
+    "zeros",
 ]
 
 Dataflow = Dialect(

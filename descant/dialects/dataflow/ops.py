@@ -30,11 +30,12 @@ from descant.ir.index_syntax import (
 )
 from descant.ir.indexed_op import IndexedOp, WriteBase
 from descant.ir.movement import ReshapeBase
-from descant.ir.op import FUNCTIONAL_FORMAT
+from descant.ir.op import FUNCTIONAL_FORMAT, TensorOp
+from descant.ir.sizes import any_open
 from descant.ir.subscripts import Read, indices
-from descant.ir.tensor import Tensor, build
+from descant.ir.tensor import Tensor, build, iota
 from descant.ir.types import dtype_of, tensor_type
-from descant.support.arrays import INT64, Array, DType, Shape, widen
+from descant.support.arrays import Array, DType, Shape, widen
 from descant.support.errors import require
 
 
@@ -64,7 +65,7 @@ class WriteOp(WriteBase):
 
     def gradient_parts(self, *xs: Tensor) -> Tensor | None:
         builder, (destination, source) = xs[0].builder, self.reads
-        numbered = xs[0].like(0).cast(INT64).like(np.arange(xs[0].size).reshape(self.shape))
+        numbered = iota(builder, xs[0].size).reshape(self.shape)
         places = replace(destination, tensor=numbered.value)
         where, what = (build(builder, MapOp(self.domain, None, [x])) for x in (places, source))
         return xs[0].reshape(-1).scatter(where, what, self.combine).reshape(self.shape)
@@ -97,7 +98,10 @@ class TermOp(IndexedOp, ABC):
 
     def computation(self, *, may_commute: bool) -> Hashable:
         function = function_named(self.fn.data) if self.fn and len(self.operands) == 2 else object
-        if not (may_commute and issubclass(function, BinaryOp) and function.COMMUTES):
+        if (
+            not (may_commute and issubclass(function, BinaryOp) and function.COMMUTES)
+            or self.offsets is not None
+        ):
             return super().computation(may_commute=may_commute)
         rest = (item for item in self.properties.items() if item[0] != "maps")
         return frozenset(zip(self.operands, self.maps, strict=True)), frozenset(rest)
@@ -150,8 +154,8 @@ class MapOp(TermOp):
             # Sums and wiring, which TABLA has. It cannot add at positions.
             total = dy.sum([axis for axis in range(dy.rank) if axis not in axes])
             return total.transpose([sorted(axes).index(axis) for axis in axes])
-        zeros = replace(read, tensor=dy.like(0).broadcast(shape).value)
-        return build(dy.builder, WriteOp(self.domain, zeros, Read.whole(dy.value), "sum"))
+        start = replace(read, tensor=dy.like(0).broadcast(shape).value)
+        return build(dy.builder, WriteOp(self.domain, start, Read.whole(dy.value), "sum"))
 
     def as_copy(self) -> Read | None:
         if self.fn is None or (self.function == "cast" and dtype_of(self.inputs[0]) == self.dtype):
@@ -176,7 +180,7 @@ class MapOp(TermOp):
         if self.fn is not None and issubclass(function := function_named(self.fn.data), BinaryOp):
             lhs, rhs = self.reads
             if function.gives_zero(lhs.tensor, rhs.tensor, are_equal=lhs == rhs):
-                return ConstantOp(np.broadcast_to(np.zeros((), self.dtype), self.shape))
+                return zeros(builder, self.shape, self.dtype)
         return super().canonicalize(builder)
 
     def print(self, printer: Printer) -> None:
@@ -189,6 +193,12 @@ class MapOp(TermOp):
         syntax.optional_indices()
         function, reads = cls.parse_term(syntax)
         return cls.finish_parsing(syntax, reads, fn=function)
+
+
+def zeros(builder: Builder, shape: Shape, dtype: DType) -> TensorOp:
+    if any_open(shape):
+        return MapOp(shape, None, [Read(builder.emit(ConstantOp(np.zeros((), dtype))))])
+    return ConstantOp(np.broadcast_to(np.zeros((), dtype), shape))
 
 
 @irdl_op_definition

@@ -1,4 +1,4 @@
-"""The `graph` dialect: whole-tensor ops of static shape, with a file for each family."""
+"""The `graph` dialect: whole-tensor ops, with a file for each family."""
 
 from xdsl.ir import Dialect
 
@@ -13,6 +13,7 @@ from descant.dialects.graph import (
     losses,
     movement,
     reduction,
+    sampling,
     sorting,
     windows,
 )
@@ -26,6 +27,7 @@ from descant.dialects.graph.linear_algebra import *  # noqa: F403
 from descant.dialects.graph.losses import *  # noqa: F403
 from descant.dialects.graph.movement import *  # noqa: F403
 from descant.dialects.graph.reduction import *  # noqa: F403
+from descant.dialects.graph.sampling import *  # noqa: F403
 from descant.dialects.graph.sorting import *  # noqa: F403
 from descant.dialects.graph.windows import *  # noqa: F403
 from descant.ir.constants import Materializer
@@ -42,6 +44,7 @@ OPS = ops_defined_in(
     losses,
     movement,
     reduction,
+    sampling,
     sorting,
     windows,
 )

@@ -5,14 +5,13 @@ from __future__ import annotations
 from abc import ABC
 from collections.abc import Sequence
 
-import numpy as np
 from xdsl.irdl import irdl_op_definition
 
 from descant.ir.composite import CompositeOp
 from descant.ir.constants import ConstantBase
 from descant.ir.quantizable import QuantizableOp
 from descant.ir.tensor import Tensor
-from descant.support.arrays import DType, Shape, kind_of, show_shape
+from descant.support.arrays import DType, Shape, kind_of
 from descant.support.errors import InvalidOp
 
 FLOATS = "f"
@@ -55,14 +54,6 @@ def common_type(dtypes: Sequence[DType], kinds: str) -> DType:
     if kind_of(first) not in kinds:
         raise InvalidOp(f"it takes {_KIND_NAMES[kinds]}, not {first}")
     return first
-
-
-def broadcast_shapes(*shapes: Shape) -> Shape:
-    try:
-        return np.broadcast_shapes(*shapes)
-    except ValueError:
-        spelt = " and ".join(map(show_shape, shapes))
-        raise InvalidOp(f"the shapes {spelt} do not broadcast") from None
 
 
 def sum_to(x: Tensor, shape: Shape) -> Tensor:

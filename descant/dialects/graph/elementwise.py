@@ -21,11 +21,11 @@ from descant.dialects.graph.base import (
     INTEGERS,
     NUMBERS,
     GraphOp,
-    broadcast_shapes,
     common_type,
     sum_to,
 )
 from descant.dialects.graph.scaling import ADDS, KEEPS, MULTIPLIES
+from descant.ir.agreement import broadcast_shapes
 from descant.ir.builder import Builder, Replacement
 from descant.ir.constants import is_filled_with
 from descant.ir.tensor import Tensor

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import ClassVar
 
-import numpy as np
 from xdsl.dialects.builtin import I64, IntegerAttr, StringAttr, TensorType
 from xdsl.ir import SSAValue
 from xdsl.irdl import irdl_op_definition, operand_def, opt_prop_def, prop_def
@@ -12,8 +11,9 @@ from xdsl.irdl import irdl_op_definition, operand_def, opt_prop_def, prop_def
 from descant.dialects.graph.base import ANYTHING, INTEGERS, GraphOp, common_type
 from descant.dialects.graph.reduction import product_of_others
 from descant.dialects.graph.scaling import KEEPS
+from descant.ir.agreement import agree
 from descant.ir.subscripts import UPDATES, scatter
-from descant.ir.tensor import Tensor
+from descant.ir.tensor import Tensor, iota
 from descant.ir.types import dtype_of, shape_of, tensor_type, type_of
 from descant.support.arrays import INT64, Array, show_shape, widen
 from descant.support.errors import DescantError, require
@@ -93,7 +93,7 @@ class ScatterOp(GraphOp):
     def infer_type(self) -> TensorType:
         shape, wanted = shape_of(self.input), (*shape_of(self.indices), *shape_of(self.input)[1:])
         require(
-            shape and shape_of(self.updates) == wanted,
+            shape and agree(shape_of(self.updates), wanted),
             f"the updates must be {show_shape(wanted)}, not {show_shape(shape_of(self.updates))}",
         )
         require(self.combine in (None, *UPDATES), f"the combiner is one of {', '.join(UPDATES)}")
@@ -126,7 +126,7 @@ class ScatterOp(GraphOp):
                 return xs[operand].equal(at_operand(y)).select(at_operand(dy / ties), 0)
             case _:
                 # Each row of the result is the last that was written there.
-                turns = indices.cast(INT64).like(np.arange(indices.size).reshape(indices.shape))
+                turns = iota(x.builder, indices.size).reshape(indices.shape)
                 last = turns.like(-1).broadcast(x.shape[:1]).scatter(indices, turns, "max")
                 stays = at_operand(last).equal(turns if operand else -1)
                 return stays.unsqueeze(range(1 - x.rank, 0)).select(at_operand(dy), 0)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from math import prod
 from typing import ClassVar
 
 import numpy as np
@@ -14,11 +15,11 @@ from descant.dialects.graph.base import (
     NUMBERS,
     GraphOp,
     LayerOp,
-    broadcast_shapes,
     common_type,
     sum_to,
 )
 from descant.dialects.graph.scaling import MULTIPLIES
+from descant.ir.agreement import agree, broadcast_shapes
 from descant.ir.tensor import Tensor
 from descant.ir.types import dtype_of, shape_of, tensor_type, type_of
 from descant.support.arrays import Array, as_factors, show_shape, widen, working_type
@@ -42,7 +43,7 @@ class MatMulOp(GraphOp):
     def infer_type(self) -> TensorType:
         left, right = shape_of(self.lhs), shape_of(self.rhs)
         require(
-            len(left) >= 2 and len(right) >= 2 and left[-1] == right[-2],
+            len(left) >= 2 and len(right) >= 2 and agree(left[-1:], right[-2:-1]),
             f"cannot multiply {show_shape(left)} by {show_shape(right)} as matrices",
         )
         shape = (*broadcast_shapes(left[:-2], right[:-2]), *left[-2:-1], *right[-1:])
@@ -67,7 +68,7 @@ class MatMulOp(GraphOp):
         if operand == 0:
             return sum_to(dy @ rhs.move_axis(-1, -2), lhs.shape)
         if rhs.rank == 2:
-            lhs, dy = (each.reshape([-1, each.shape[-1]]) for each in (lhs, dy))
+            lhs, dy = (each.reshape([prod(each.shape[:-1]), each.shape[-1]]) for each in (lhs, dy))
         return sum_to(lhs.move_axis(-1, -2) @ dy, rhs.shape)
 
 

@@ -11,13 +11,17 @@ from xdsl.dialects.builtin import I64, DenseArrayBase, IntegerAttr, TensorType
 from xdsl.ir import SSAValue
 from xdsl.irdl import irdl_op_definition, operand_def, prop_def, var_operand_def
 
-from descant.dialects.graph.base import ANYTHING, GraphOp, broadcast_shapes, common_type, sum_to
+from descant.dialects.graph.base import ANYTHING, GraphOp, common_type, sum_to
 from descant.dialects.graph.scaling import KEEPS
+from descant.ir.agreement import agree, broadcast_shapes
 from descant.ir.builder import Builder, Replacement
 from descant.ir.movement import MovesElements, ReshapeBase
-from descant.ir.subscripts import Read, indices
+from descant.ir.properties import SizeList
+from descant.ir.sizes import Span, at_most, below, may_equal
+from descant.ir.subscripts import Read, indices, shifted
 from descant.ir.tensor import Tensor
 from descant.ir.types import dtype_of, shape_of, size_of, tensor_type
+from descant.ir.window import spread_size
 from descant.support.arrays import Array, show_shape
 from descant.support.errors import require
 
@@ -118,7 +122,7 @@ class SliceOp(ViewOp):
 
     name = "graph.slice"
 
-    starts = prop_def(DenseArrayBase[I64])
+    starts = prop_def(SizeList)
     strides = prop_def(DenseArrayBase[I64])
 
     def __init__(
@@ -136,7 +140,8 @@ class SliceOp(ViewOp):
         for axis, (size, start, stride, count) in enumerate(zip(*lists, self.shape, strict=True)):
             last = start + (count - 1) * stride
             require(
-                count == 0 or (0 <= start < size and 0 <= last < size),
+                may_equal(count, 0)
+                or not any(below(x, 0) or at_most(size, x) for x in (start, last)),
                 f"elements {start} to {last} lie outside axis {axis}, of size {size}",
             )
         return tensor_type(self.shape, dtype_of(self.input))
@@ -144,16 +149,17 @@ class SliceOp(ViewOp):
     def read(self) -> Read:
         starts, strides = self.starts.get_values(), self.strides.get_values()
         axes = zip(indices(len(starts)), starts, strides, strict=True)
-        return Read(self.input, tuple(i * stride + start for i, start, stride in axes))
+        return Read(self.input, tuple(shifted(i * stride, start) for i, start, stride in axes))
 
     def gradient(self, operand: int, dy: Tensor, y: Tensor, *xs: Tensor) -> Tensor | None:
         for axis, stride in enumerate(strides := self.strides.get_values()):
             dy = dy if stride > 0 else dy.flip(axis) if stride else dy.sum(axis, keepdims=True)
-        reaches = (np.array(dy.shape, int) - 1) * np.array(strides, int)
-        before = np.minimum(reaches, 0) + np.array(self.starts.get_values(), int)
-        after = np.array(xs[0].shape, int) - 1 - before - np.abs(reaches)
         gaps = [max(abs(stride) - 1, 0) for stride in strides]
-        return dy.pad(before.tolist(), after.tolist(), 0, gaps)
+        starts = zip(self.starts.get_values(), dy.shape, strides, strict=True)
+        before = [start + (count - 1) * min(stride, 0) for start, count, stride in starts]
+        spans = (spread_size(*each) for each in zip(dy.shape, gaps, strict=True))
+        after = [size - a - n for size, a, n in zip(xs[0].shape, before, spans, strict=True)]
+        return dy.pad(before, after, 0, gaps)
 
 
 @irdl_op_definition
@@ -172,9 +178,10 @@ class ConcatOp(GraphOp, MovesElements):
     def infer_type(self) -> TensorType:
         require(self.operands, "there is nothing to join")
         axis, shapes = self.axis.value.data, [shape_of(operand) for operand in self.operands]
+        others = [shape[:axis] + shape[axis + 1 :] for shape in shapes]
         require(
             all(0 <= axis < len(shape) for shape in shapes)
-            and len({(shape[:axis], shape[axis + 1 :]) for shape in shapes}) == 1,
+            and all(agree(others[0], each) for each in others),
             f"cannot join {', '.join(map(show_shape, shapes))} along axis {axis}",
         )
         joined = (*shapes[0][:axis], sum(shape[axis] for shape in shapes), *shapes[0][axis + 1 :])
@@ -186,7 +193,7 @@ class ConcatOp(GraphOp, MovesElements):
     def gradient(self, operand: int, dy: Tensor, y: Tensor, *xs: Tensor) -> Tensor | None:
         axis = self.axis.value.data
         start = sum(x.shape[axis] for x in xs[:operand])
-        return dy.take_ranges({axis: range(start, start + xs[operand].shape[axis])})
+        return dy.take_ranges({axis: Span(start, xs[operand].shape[axis])})
 
     def simplify(self) -> SSAValue | None:
         return next((part for part in self.operands if part.type == self.result.type), None)

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from math import prod
+
 import numpy as np
 from xdsl.dialects.builtin import TensorType
 
 from descant.ir.quantizable import QuantizableOp, Scaling, real_operands
 from descant.ir.quantized import FusedRows, Uniform
-from descant.ir.tensor import Tensor
+from descant.ir.sizes import NeedsFixedSizes, is_open
+from descant.ir.tensor import Tensor, check_sizes
 from descant.ir.types import (
     dtype_of,
     quantization_of,
@@ -17,6 +20,9 @@ from descant.ir.types import (
 )
 from descant.support.arrays import FLOAT32, INT32, INT64, DType
 from descant.support.errors import require
+
+_FEWEST_OPEN_TERMS = 1 << 15
+"""A sum of open length must have room for so many terms. A run checks that it has no more."""
 
 
 class Keeps(Scaling):
@@ -57,13 +63,19 @@ class Multiplies(Scaling):
         types = [uniform_of(operand) for operand in op.operands]
         axes = {op.channel_axis(n, t.axis) for n, t in enumerate(types) if t.axis is not None}
         require(len(axes) < 2 and None not in axes, "its scales must follow one axis of the result")
-        scales, bound = np.float32(1), max(op.terms(), 1)
+        scales, terms, reach = np.float32(1), op.terms(), prod(each.reach for each in types)
         for each in types:
-            scales, bound = scales * np.array(each.scales, FLOAT32), bound * each.reach
-        uniform = Uniform.of(_accumulator(bound), scales, 0, next(iter(axes), None))
+            scales = scales * np.array(each.scales, FLOAT32)
+        if is_open(terms) and 2**31 // _FEWEST_OPEN_TERMS < reach < 2**31:
+            raise NeedsFixedSizes(f"the width of its sums depends on the size {terms}")
+        storage = _accumulator(reach if is_open(terms) else reach * max(terms, 1))
+        uniform = Uniform.of(storage, scales, 0, next(iter(axes), None))
         return quantized_type(shape_of(plain), uniform)
 
     def on_integers(self, op: QuantizableOp, *stored: Tensor) -> Tensor:
+        if is_open(terms := op.terms()):
+            reach = prod(uniform_of(operand).reach for operand in op.operands)
+            check_sizes(stored[0].builder, "at_most", terms, uniform_of(op.result).highest // reach)
         return op.applied_to(*_centred(op, stored, uniform_of(op.result).storage))
 
 

@@ -10,7 +10,8 @@ from xdsl.irdl import ParsePropInAttrDict, irdl_op_definition, operand_def, prop
 
 from descant.dialects.graph.base import GraphOp
 from descant.ir.op import FUNCTIONAL_FORMAT, PureOp
-from descant.ir.tensor import Tensor
+from descant.ir.sizes import below
+from descant.ir.tensor import Tensor, iota
 from descant.ir.types import dtype_of, shape_of, tensor_type
 from descant.support.arrays import INT64, Array, widen
 from descant.support.errors import counted, require
@@ -58,7 +59,7 @@ class TopKOp(PureOp):
     def infer_types(self) -> Sequence[TensorType]:
         require(shape_of(self.input), "a scalar cannot be sorted")
         (*rows, size), k = shape_of(self.input), self.k.value.data
-        require(0 <= k <= size, f"cannot take {k} of {counted(size, 'element')}")
+        require(k >= 0 and not below(size, k), f"cannot take {k} of {counted(size, 'element')}")
         return tensor_type([*rows, k], dtype_of(self.input)), tensor_type([*rows, k], INT64)
 
     def evaluate(self, *arrays: Array) -> Sequence[Array]:
@@ -75,5 +76,5 @@ class TopKOp(PureOp):
     ) -> Tensor | None:
         (x,), dy, indices = xs, dys[0], ys[1]
         *rows, size = x.shape
-        starts = indices.like(np.arange(prod(rows)).reshape([*rows, 1]) * size)
+        starts = iota(x.builder, prod(rows)).reshape([*rows, 1]) * size
         return dy.like(0).broadcast([x.size]).scatter(starts + indices, dy, "sum").reshape(x.shape)

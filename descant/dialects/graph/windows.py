@@ -17,12 +17,15 @@ from xdsl.irdl import irdl_op_definition, operand_def, prop_def
 from descant.dialects.graph.base import ANYTHING, NUMBERS, GraphOp, LayerOp, common_type
 from descant.dialects.graph.movement import ViewOp
 from descant.dialects.graph.scaling import KEEPS, MULTIPLIES
+from descant.ir.agreement import agree
 from descant.ir.contraction import contract
 from descant.ir.movement import MovesElements
-from descant.ir.subscripts import Read, Subscripts, indices
+from descant.ir.properties import SizeList
+from descant.ir.sizes import Span, below, is_open, larger
+from descant.ir.subscripts import Read, Subscripts, indices, shifted
 from descant.ir.tensor import Tensor
 from descant.ir.types import dtype_of, shape_of, tensor_type
-from descant.ir.window import Window
+from descant.ir.window import Window, spread_size
 from descant.support.arrays import Array, Shape, as_factors, lowest, show_shape, widen
 from descant.support.errors import counted, require
 
@@ -36,8 +39,8 @@ class PadOp(GraphOp, MovesElements):
 
     input = operand_def(TensorType)
     filler = operand_def(TensorType)
-    before = prop_def(DenseArrayBase[I64])
-    after = prop_def(DenseArrayBase[I64])
+    before = prop_def(SizeList)
+    after = prop_def(SizeList)
     between = prop_def(DenseArrayBase[I64])
 
     def __init__(
@@ -54,7 +57,7 @@ class PadOp(GraphOp, MovesElements):
         lists = [each.get_values() for each in (self.before, self.after, self.between)]
         shape = shape_of(self.input)
         require(
-            all(len(each) == len(shape) and min(each, default=0) >= 0 for each in lists),
+            all(len(each) == len(shape) and not any(below(x, 0) for x in each) for each in lists),
             f"it takes {counted(len(shape), 'amount')} of each kind, none negative",
         )
         return list(zip(shape, lists[0], lists[1], lists[2], strict=True))
@@ -62,14 +65,12 @@ class PadOp(GraphOp, MovesElements):
     def infer_type(self) -> TensorType:
         require(not shape_of(self.filler), "the filler must be a scalar")
         dtype = common_type([dtype_of(self.input), dtype_of(self.filler)], ANYTHING)
-        return tensor_type(
-            [a + n + b + max(n - 1, 0) * gap for n, a, b, gap in self._axes()], dtype
-        )
+        return tensor_type([a + spread_size(n, gap) + b for n, a, b, gap in self._axes()], dtype)
 
     def places(self) -> Subscripts:
         """Where each element of the input goes."""
         axes = zip(indices(len(self.shape)), self._axes(), strict=True)
-        return tuple(i * (gap + 1) + before for i, (_, before, _, gap) in axes)
+        return tuple(shifted(i * (gap + 1), before) for i, (_, before, _, gap) in axes)
 
     def move(self, *arrays: Array) -> Array:
         padded = np.full(self.shape, arrays[1], arrays[0].dtype)
@@ -81,7 +82,7 @@ class PadOp(GraphOp, MovesElements):
         before, after, between = (x.get_values() for x in (self.before, self.after, self.between))
         if operand == 1:
             return (dy * dy.like(0).broadcast(xs[0].shape).pad(before, after, 1, between)).sum()
-        places = (range(a, a + n * (gap + 1), gap + 1) for n, a, _, gap in self._axes())
+        places = (Span(a, n, gap + 1) for n, a, _, gap in self._axes())
         return dy.take_ranges(dict(enumerate(places)))
 
     def simplify(self) -> SSAValue | None:
@@ -128,9 +129,9 @@ class WindowsOp(SlidingOp, ViewOp):
             # Each element of the shorter of the two axes gives one shifted copy of the other.
             step, shift = window.strides[axis - 2], window.dilations[axis - 2]
             dy = dy.move_axis(rank, -1)
-            if dy.shape[-1] > dy.shape[axis]:
+            if below(dy.shape[axis], dy.shape[-1]):
                 dy, step, shift = dy.move_axis(axis, -1).move_axis(-2, axis), shift, step
-            room = xs[0].shape[axis] - (dy.shape[axis] - 1) * step - 1
+            room = xs[0].shape[axis] - spread_size(dy.shape[axis], step - 1)
             copies = (
                 _pad_axis(dy[..., n], axis, n * shift, room - n * shift, step - 1)
                 for n in range(dy.shape[-1])
@@ -153,7 +154,7 @@ class MaxPoolOp(SlidingOp, LayerOp):
 
     input = operand_def(TensorType)
     kernel = prop_def(DenseArrayBase[I64])
-    pads = prop_def(DenseArrayBase[I64])
+    pads = prop_def(SizeList)
 
     def __init__(self, input: SSAValue, window: Window):
         super().__init__([input], **vars(window))
@@ -167,7 +168,7 @@ class MaxPoolOp(SlidingOp, LayerOp):
         window = self.window
         sizes = zip(window.kernel * 2, window.pads, strict=True)
         is_dilated = set(window.dilations) != {1}
-        return any(pad >= (1 if is_dilated else size) for size, pad in sizes)
+        return not all(below(pad, 1 if is_dilated else size) for size, pad in sizes)
 
     def padded_windows(self, x: Tensor) -> Tensor:
         """The windows of x, once it is padded with the lowest number."""
@@ -214,7 +215,7 @@ class ConvOp(SlidingOp):
 
     input = operand_def(TensorType)
     filters = operand_def(TensorType)
-    pads = prop_def(DenseArrayBase[I64])
+    pads = prop_def(SizeList)
     groups = prop_def(IntegerAttr[I64])
 
     def __init__(self, input: SSAValue, filters: SSAValue, window: Window, groups: int = 1):
@@ -231,7 +232,7 @@ class ConvOp(SlidingOp):
         require(
             len(shape) == len(filters) >= 2
             and groups > 0
-            and (shape[1], filters[0] % groups) == (filters[1] * groups, 0),
+            and agree((shape[1], filters[0] % groups), (filters[1] * groups, 0)),
             f"filters of {show_shape(filters)} in {counted(groups, 'group')} "
             f"do not suit {show_shape(shape)}",
         )
@@ -247,9 +248,11 @@ class ConvOp(SlidingOp):
         batch, group, filter, *places = indices(len(kept))
         channel, *offsets = indices(len(window.kernel) + 1, len(kept))
         spatial = window.subscripts(tuple(places), tuple(offsets))
+        # Only a single group can have an open number of filters or of channels.
+        steps = [0 if groups == 1 and is_open(n) else int(n) for n in (count // groups, channels)]
         reads = [
-            Read(self.filters, (group * (count // groups) + filter, channel, *offsets)),
-            Read(padded, (batch, group * channels + channel, *spatial)),
+            Read(self.filters, (group * steps[0] + filter, channel, *offsets)),
+            Read(padded, (batch, group * steps[1] + channel, *spatial)),
         ]
         return kept, (channels, *window.kernel), reads
 
@@ -275,7 +278,7 @@ class ConvOp(SlidingOp):
         # With batch and channels exchanged, dy is a filter whose taps lie a stride apart.
         data = x.reshape([x.shape[0], groups, filters.shape[1], *x.shape[2:]])
         data = data.transpose([2, 1, 0, *range(3, data.rank)])
-        data = data.reshape([filters.shape[1], -1, *x.shape[2:]])
+        data = data.reshape([filters.shape[1], groups * x.shape[0], *x.shape[2:]])
         found = data.conv(dy.move_axis(0, 1), window.dilations, window.pads, window.strides, groups)
         kernel = {axis: range(size) for axis, size in enumerate(window.kernel, 2)}
         return found.take_ranges(kernel).move_axis(0, 1)
@@ -290,11 +293,19 @@ def transposed_conv(
     ]
     before = [0, 0, *(span - 1 - pad for span, pad in zip(spans, window.before[2:], strict=True))]
     axes = zip(sizes, window.before[2:], x.shape[2:], window.strides, strict=True)
-    after = [0, 0, *(size + pad - (count - 1) * stride - 1 for size, pad, count, stride in axes)]
+    after = [
+        0,
+        0,
+        *(size + pad - spread_size(count, stride - 1) for size, pad, count, stride in axes),
+    ]
     gaps = [0, 0, *(stride - 1 for stride in window.strides)]
-    spread = x.pad([max(n, 0) for n in before], [max(n, 0) for n in after], 0, gaps)
+    spread = x.pad([larger(n, 0) for n in before], [larger(n, 0) for n in after], 0, gaps)
     ends = zip(before, after, spread.shape, strict=True)
-    spread = spread[tuple(slice(max(-first, 0), size + min(last, 0)) for first, last, size in ends)]
+    kept = (
+        Span(larger(-first, 0), size - larger(-first, 0) - larger(-last, 0))
+        for first, last, size in ends
+    )
+    spread = spread.take_ranges(dict(enumerate(kept)))
 
     channels, count, *kernel = filters.shape
     filters = filters.reshape([groups, channels // groups, count, *kernel]).move_axis(2, 1)

@@ -6,6 +6,7 @@ from typing import Any
 import onnx
 
 from descant.frontends.onnx.node import Value
+from descant.ir.sizes import spelt_shape
 from descant.ir.tensor import Tensor
 from descant.support.errors import DescantError
 
@@ -40,7 +41,7 @@ def function_schema(node: onnx.NodeProto, opsets: Opsets) -> Any:
 def _type_proto(value: Value) -> onnx.TypeProto:
     if isinstance(value, Tensor):
         element_type = onnx.helper.np_dtype_to_tensor_dtype(value.dtype)
-        return onnx.helper.make_tensor_type_proto(element_type, value.shape)
+        return onnx.helper.make_tensor_type_proto(element_type, spelt_shape(value.shape))
     if isinstance(value, list) and value:
         return onnx.helper.make_sequence_type_proto(_type_proto(value[0]))
     return onnx.TypeProto()

@@ -1,7 +1,8 @@
-"""From an ONNX graph to a function of `graph` ops, for given shapes.
+"""From an ONNX graph to a function of `graph` ops.
 
-Functions and subgraphs are expanded in place. Where an operand decides a shape, a branch or the
-length of a loop, its value is computed now, and the inputs that it came from are baked in.
+The general import keeps open sizes, branches and loops. The specialised one is for given inputs:
+whatever decides a shape, a branch or the length of a loop is computed, and the inputs that it came
+from are built in. It serves the models that have no general form, and the back ends that need none.
 """
 
 from collections import ChainMap
@@ -10,13 +11,14 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import onnx
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Block, BlockArgument, SSAValue
 
 from descant.dialects.graph.base import ConstantOp
+from descant.frontends.onnx import randomness
 from descant.frontends.onnx.checks import check_model, check_node, in_order
 from descant.frontends.onnx.custom import custom_operators
 from descant.frontends.onnx.functions import (
@@ -27,24 +29,24 @@ from descant.frontends.onnx.functions import (
     standard_function,
 )
 from descant.frontends.onnx.inputs import (
-    NeedsInputs,
     declared_inputs,
     declared_port,
-    require_static,
     resizable_defaults,
     with_shapes,
+    with_symbols,
 )
+from descant.frontends.onnx.known_values import KnownValues
 from descant.frontends.onnx.node import Labels, Node, Subgraph, Value
 from descant.frontends.onnx.operators import OPERATORS
 from descant.frontends.onnx.protos import attribute_value, to_array
 from descant.frontends.onnx.unrolling import Unrolling
 from descant.ir.builder import Builder
-from descant.ir.evaluate import Evaluator
 from descant.ir.origin import Origin, hint_name, name_tensor
-from descant.ir.signature import Port, Role, Signature, make_module
+from descant.ir.signature import Port, Role, Signature, make_module, require_static
+from descant.ir.sizes import symbols_in
 from descant.ir.tensor import Tensor
 from descant.ir.types import tensor_type
-from descant.support.arrays import Array, Shape
+from descant.support.arrays import INT64, Array, Shape
 from descant.support.errors import DescantError
 
 # What an operator's function runs into when ONNX's checker has let a malformed node through.
@@ -71,11 +73,19 @@ def _initialisers(graph: onnx.GraphProto, folder: Path | None) -> dict[str, Arra
     return arrays
 
 
+def _without_notes(node: onnx.NodeProto) -> onnx.NodeProto:
+    """PyTorch notes a stack trace on each node, which would take megabytes to keep."""
+    if not node.metadata_props:
+        return node
+    fields = {field.name: value for field, value in node.ListFields()}
+    return onnx.NodeProto(**fields | {"metadata_props": None})
+
+
 class OnnxModel:
     """A checked model with its weights read, which can be imported for many shapes."""
 
-    def __init__(self, proto: onnx.ModelProto, folder: Path | None = None):
-        self.opsets = check_model(proto)
+    def __init__(self, proto: onnx.ModelProto, folder: Path | None = None, drops: bool = False):
+        self.opsets, self.drops = check_model(proto), drops
         self.folder, self.ir_version = folder, proto.ir_version
         self.weights = _initialisers(proto.graph, folder)
         self.inputs = declared_inputs(proto, self.weights)
@@ -86,7 +96,9 @@ class OnnxModel:
             raise DescantError("two inputs have one name")
         # Copies, so that the caller's message is free to change, and its weights to be freed.
         kept = onnx.ModelProto(
-            graph=onnx.GraphProto(node=proto.graph.node, output=proto.graph.output),
+            graph=onnx.GraphProto(
+                node=map(_without_notes, proto.graph.node), output=proto.graph.output
+            ),
             functions=proto.functions,
         )
         self.functions, self.output_types = local_functions(kept), list(kept.graph.output)
@@ -104,14 +116,16 @@ class OnnxModel:
         ]
         return with_shapes(ports, shapes)
 
+    def general(self, shapes: Mapping[str, Shape]) -> tuple[ModuleOp, list[str]]:
+        """The module, and the inputs that it lacks because their defaults decided its shapes."""
+        return _Importer(self, with_symbols(self.inputs_for(shapes)), {}, is_general=True).run()
+
     def specialize(
         self, shapes: Mapping[str, Shape], values: Mapping[str, Array] | None = None
     ) -> tuple[ModuleOp, list[str]]:
-        """The module, and the inputs that it no longer has because their values are baked in."""
-        ports = self.inputs_for(shapes)
-        require_static(ports)
-        importer = _Importer(self, ports, values or {})
-        return importer.run(), [importer.ports[argument].name for argument in importer.baked]
+        """The module, and the inputs that it lacks because their values are built in."""
+        require_static(ports := self.inputs_for(shapes))
+        return _Importer(self, ports, values or {}, is_general=False).run()
 
 
 @dataclass
@@ -123,19 +137,28 @@ class _Scope:
     attributes: Mapping[str, Any] = field(default_factory=dict[str, Any])
     """Of the function call, for attributes that refer to them."""
     depth: int = 0
+    place: str = ""
+    """The first outputs of the function calls that lead here."""
 
 
 class _Importer:
-    def __init__(self, model: OnnxModel, ports: Sequence[Port], given: Mapping[str, Array]):
+    def __init__(
+        self,
+        model: OnnxModel,
+        ports: Sequence[Port],
+        given: Mapping[str, Array],
+        *,
+        is_general: bool,
+    ):
         self.model = model
-        self.given = given
         self.builder = Builder()
         self.block = Block()
         self.unrolling = Unrolling(self.builder)
         self.ports: dict[SSAValue, Port] = {}
-        self.baked: dict[SSAValue, Array] = {}
-        self.known: dict[SSAValue, Array] = {}
+        symbols = symbols_in(size for port in ports for size in port.shape)
+        self.values = KnownValues(self.ports, given, symbols, is_general=is_general)
         self.scope = _Scope(ChainMap(), model.opsets)
+        self.random = randomness.Randomness(self._add_random_state, drops=model.drops)
         for port in ports:
             with _naming(f"input {port.name!r}"):
                 type = tensor_type(port.shape, port.dtype)
@@ -147,6 +170,15 @@ class _Importer:
                 self.builder.set_origin(Origin(name, "initialiser"))
                 self.scope.values[name] = self._constant(array, name)
 
+    def _add_random_state(self) -> Tensor:
+        if randomness.STATE.name in (
+            port.name for port in (*self.model.inputs, *self.model.outputs)
+        ):
+            raise DescantError(f"it needs the name {randomness.STATE.name!r}, which the model uses")
+        argument = self.block.insert_arg(tensor_type((), INT64), len(self.ports))
+        self.ports[argument] = randomness.STATE
+        return Tensor(self.builder, argument)
+
     def _constant(self, array: Array, name: str | None = None) -> Value:
         if array.dtype.kind == "O":
             return array
@@ -154,27 +186,32 @@ class _Importer:
         hint_name(value, name or "")
         return Tensor(self.builder, value)
 
-    def run(self) -> ModuleOp:
+    def run(self) -> tuple[ModuleOp, list[str]]:
         for proto in self.model.nodes:
-            origin = Origin(proto.name or next(iter(proto.output), ""), proto.op_type)
-            self.builder.set_origin(origin)
-            first_new = len(self.builder.ops)
-            with _naming(origin):
-                self.import_node(proto, self.scope)
-            unnamed: set[SSAValue] = {x for op in self.builder.ops[first_new:] for x in op.results}
-            for name in proto.output:
-                result = self.scope.values.get(name)
-                if isinstance(result, Tensor) and result.value in unnamed:
-                    unnamed.remove(result.value)
-                    name_tensor(result.value, name)
-                    hint_name(result.value, name)
-        return self._finish()
+            self._import_named(proto, self.scope)
+        return self._finish(), [self.ports[argument].name for argument in self.values.built_in]
+
+    def _import_named(self, proto: onnx.NodeProto, scope: _Scope) -> None:
+        """Import a node whose ops and results get its own names."""
+        origin = Origin(proto.name or next(iter(proto.output), ""), proto.op_type)
+        self.builder.set_origin(origin)
+        first_new = len(self.builder.ops)
+        with _naming(origin):
+            self.import_node(proto, scope)
+        unnamed: set[SSAValue] = {x for op in self.builder.ops[first_new:] for x in op.results}
+        for name in proto.output:
+            result = scope.values.get(name)
+            if isinstance(result, Tensor) and result.value in unnamed:
+                unnamed.remove(result.value)
+                name_tensor(result.value, name)
+                hint_name(result.value, name)
 
     def import_node(self, proto: onnx.NodeProto, scope: _Scope) -> None:
         self.unrolling.count_node(scope.depth)
         inputs = [scope.values[name] if name else None for name in proto.input]
         attributes = self._attributes(proto, scope)
         function = self.model.functions.get((proto.domain, proto.op_type, proto.overload))
+        place = f"{scope.place}/{next(filter(None, proto.output), '')}"
         custom = custom_operators().get(full_name(proto))
         if function is None and custom is None:
             check_node(proto, scope.opsets)
@@ -184,13 +221,15 @@ class _Importer:
             while inputs and inputs[-1] is None and operator.tensors_only:
                 inputs.pop()
             opset = scope.opsets.get("", 0)
-            node = Node(self.builder, opset, proto.output, self.value_of, self.unrolling)
+            node = Node(
+                self.builder, opset, proto.output, self.values, self.unrolling, self.random, place
+            )
             results = operator(node, inputs, attributes)
         else:
             function = function or standard_function(
                 _resolved(proto, attributes), inputs, scope.opsets
             )
-            results = self._call(function, inputs, attributes, scope)
+            results = self._call(function, inputs, attributes, replace(scope, place=place))
         if self.unrolling.varies(*inputs, *(x for x in attributes.values() if type(x) is Subgraph)):
             self.unrolling.let_vary(*results)
         if any(proto.output[len(results) :]):
@@ -212,20 +251,32 @@ class _Importer:
         return found
 
     def _body(
-        self, nodes: Sequence[onnx.NodeProto], outputs: Sequence[str], scope: _Scope
+        self,
+        nodes: Sequence[onnx.NodeProto],
+        outputs: Sequence[str],
+        scope: _Scope,
+        *,
+        is_named: bool = False,
     ) -> list[Value]:
         for proto in in_order(nodes, scope.values, outputs):
+            if is_named:
+                self._import_named(proto, scope)
+                continue
             with _naming(f"its inner {proto.op_type}"):
                 self.import_node(proto, scope)
         return [scope.values[name] for name in outputs]
 
-    def _subgraph(self, graph: onnx.GraphProto, outer: _Scope, *inputs: Value) -> list[Value]:
+    def _subgraph(
+        self, graph: onnx.GraphProto, outer: _Scope, *inputs: Value, is_region: bool
+    ) -> list[Value]:
         self.unrolling.let_vary(*inputs)
         arrays = _initialisers(graph, self.model.folder)
         values = {name: self._constant(array) for name, array in arrays.items()}
         values.update(zip((value.name for value in graph.input), inputs, strict=False))
         scope = replace(outer, values=outer.values.new_child(values), depth=outer.depth + 1)
-        return self._body(list(graph.node), [output.name for output in graph.output], scope)
+        return self._body(
+            list(graph.node), [output.name for output in graph.output], scope, is_named=is_region
+        )
 
     def _call(
         self,
@@ -238,39 +289,13 @@ class _Importer:
         values.update(zip(function.input, inputs, strict=False))
         defaults = {a.name: attribute_value(a, self.model.folder) for a in function.attribute_proto}
         opsets = {**outer.opsets, **opsets_of(function)}
-        scope = _Scope(ChainMap(values), opsets, {**defaults, **attributes}, outer.depth + 1)
+        scope = _Scope(
+            ChainMap(values), opsets, {**defaults, **attributes}, outer.depth + 1, outer.place
+        )
         # A standard function leaves out the optional outputs that the node does not ask for.
         made = {name for node in function.node for name in node.output} | values.keys()
         values.update(dict.fromkeys(set(function.output) - made))
         return self._body(list(function.node), function.output, scope)
-
-    def value_of(self, tensor: Tensor) -> Array:
-        """Compute a tensor now, and with it all that it depends on."""
-        pending = [tensor.value]
-        while pending:
-            value, op = pending[-1], pending[-1].owner
-            if value in self.known:
-                pending.pop()
-            elif not isinstance(op, Operation):
-                port = self.ports[value]
-                if (array := self.given.get(port.name, port.default)) is None:
-                    raise NeedsInputs(
-                        f"a shape or a branch depends on the value of the input {port.name!r}; "
-                        "give example inputs"
-                    )
-                # The caller may go on to change the array that it gave.
-                self.known[value] = self.baked[value] = (
-                    array.copy() if array.flags.writeable else array
-                )
-            elif missing := [operand for operand in op.operands if operand not in self.known]:
-                pending += missing
-            else:
-                operands = list(dict.fromkeys(op.operands))
-                arrays = Evaluator(operands, [op], op.results)(
-                    *map(self.known.__getitem__, operands)
-                )
-                self.known.update(zip(op.results, arrays, strict=True))
-        return self.known[tensor.value]
 
     def _finish(self) -> ModuleOp:
         ports: list[Port] = []
@@ -283,11 +308,15 @@ class _Importer:
                 raise DescantError(f"the output {name!r} is not a tensor of numbers")
             ports.append(Port(name, Role.OUTPUT, result.shape, result.dtype, labels=labels))
             results.append(result.value)
-        for argument in [argument for argument in self.block.args if argument in self.baked]:
-            self.block.add_op(weight := ConstantOp(self.baked[argument], self.ports[argument].name))
+        if self.random.state is not None:
+            self.builder.set_origin(Origin(randomness.STATE.name, "state"))
+            ports.append(randomness.UPDATE)
+            results.append(randomness.advanced(self.random.state).value)
+        for argument, array in self.values.built_in.items():
+            self.block.add_op(weight := ConstantOp(array, self.ports[argument].name))
             argument.replace_all_uses_with(weight.result)
             results = [weight.result if result is argument else result for result in results]
-            self.block.erase_arg(argument)
+            self.block.erase_arg(cast(BlockArgument, argument))
         self.block.add_ops(self.builder.ops)
         arguments = tuple(self.ports[argument] for argument in self.block.args)
         return make_module(self.block, Signature(arguments, tuple(ports)), results)

@@ -8,14 +8,11 @@ import onnx
 
 from descant.frontends.onnx.protos import to_dtype
 from descant.ir.signature import Port, Role
+from descant.ir.sizes import NeedsFixedSizes, symbol
 from descant.support.arrays import Array, Shape, show_shape
 from descant.support.errors import DescantError, listing
 
 _ANY_RANK: Any = ("...",)
-
-
-class NeedsInputs(DescantError):
-    """The model can be imported only for the shapes or values that it is called with."""
 
 
 def declared_port(value: onnx.ValueInfoProto, role: Role) -> Port:
@@ -78,10 +75,15 @@ def with_shapes(ports: Sequence[Port], shapes: Mapping[str, Shape]) -> list[Port
     ]
 
 
-def require_static(ports: Sequence[Port]) -> None:
-    for port in filter(is_symbolic, ports):
-        example = "x".join(size if size.isdigit() else "1" for size in map(str, port.shape))
-        raise NeedsInputs(
-            f"the input {port.name!r} has the shape {show_shape(port.shape)}; give its sizes, as "
-            f"in --shape {port.name}={example} or shapes={{...}}, or give example inputs"
-        )
+def with_symbols(ports: Sequence[Port]) -> list[Port]:
+    """The ports with an open size for each name. A size without a name is named after its axis."""
+    for port in ports:
+        if port.shape == _ANY_RANK:
+            raise NeedsFixedSizes(f"the input {port.name!r} does not say how many axes it has")
+
+    def size(port: Port, axis: int, declared: Any) -> int:
+        if not isinstance(declared, str):
+            return declared
+        return symbol(f"{port.name}_{axis}" if declared in ("?", "-1") else declared)
+
+    return [replace(x, shape=tuple(size(x, *each) for each in enumerate(x.shape))) for x in ports]

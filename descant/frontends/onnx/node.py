@@ -13,11 +13,17 @@ import numpy as np
 import onnx
 from numpy.typing import ArrayLike, DTypeLike
 
+from descant.dialects.size import BindOp
+from descant.dialects.size.searches import SearchOp
+from descant.frontends.onnx.known_values import KnownValues
+from descant.frontends.onnx.randomness import Randomness
 from descant.frontends.onnx.unrolling import Unrolling
 from descant.ir.builder import Builder
 from descant.ir.op import TensorOp
-from descant.ir.tensor import Tensor, constant
-from descant.support.arrays import Array, Shape, kind_of, widen
+from descant.ir.size_folding import known_sizes
+from descant.ir.sizes import NeedsFixedSizes, is_open, symbol
+from descant.ir.tensor import Tensor, build_all, constant, iota, make, sizes_tensor
+from descant.support.arrays import INT64, Array, DType, Shape, kind_of, widen
 from descant.support.errors import DescantError, listing, require
 
 Ints = Tensor | Sequence[int]
@@ -48,7 +54,14 @@ class Subgraph:
     expand: Callable[..., list[Value]]
 
     def __call__(self, *inputs: Value) -> list[Value]:
-        return self.expand(*inputs)
+        return self.expand(*inputs, is_region=False)
+
+    def as_region(self, *inputs: Tensor) -> list[Tensor]:
+        """Import it as the body of a branch or a loop, in which its nodes keep their own names."""
+        results = self.expand(*inputs, is_region=True)
+        if not all(isinstance(x, Tensor) for x in results):
+            raise NeedsFixedSizes("its body gives a sequence, an optional or strings")
+        return [x for x in results if isinstance(x, Tensor)]
 
 
 @dataclass(frozen=True)
@@ -58,9 +71,11 @@ class Node:
     builder: Builder
     opset: int
     outputs: Sequence[str]
-    value_of: Callable[[Tensor], Array]
-    """The contents of a tensor that decides a shape. The model is specialised on them."""
+    values: KnownValues
     unrolling: Unrolling
+    random: Randomness
+    place: str
+    """Tells it from every other node, also in the bodies of functions."""
 
     def wants(self, output: int) -> bool:
         return any(self.outputs[output:])
@@ -73,21 +88,67 @@ class Node:
 
     def arange(self, count: int, axis: int = 0, rank: int = 1) -> Tensor:
         """0 to count - 1, along one axis of a tensor of some rank."""
-        return self.constant(
-            np.arange(count).reshape([1] * axis + [count] + [1] * (rank - axis - 1))
+        shape = [1] * axis + [count] + [1] * (rank - axis - 1)
+        if is_open(count):
+            return iota(self.builder, count).reshape(shape)
+        return self.constant(np.arange(count).reshape(shape))
+
+    def sizes_tensor(self, sizes: Sequence[int]) -> Tensor:
+        return sizes_tensor(self.builder, sizes, (len(sizes),))
+
+    def value_of(self, tensor: Tensor) -> Array:
+        """The contents of a tensor that the import cannot go on without."""
+        return self.values.compute(tensor.value)
+
+    def knows(self, *tensors: Ints | None) -> bool:
+        """Whether `ints` and `number` can tell the contents, perhaps as open sizes."""
+        values = (x.value for x in tensors if isinstance(x, Tensor))
+        return all(known_sizes(x) is not None or self.values.can_compute(x) for x in values)
+
+    def _contents(self, tensor: Tensor) -> Array:
+        sizes = None if self.values.can_compute(tensor.value) else known_sizes(tensor.value)
+        return widen(self.value_of(tensor)) if sizes is None else sizes
+
+    def sizes(self, given: Ints) -> list[int]:
+        """As `ints`, for numbers that cannot be negative. Those from data become new symbols."""
+        if not isinstance(given, Tensor) or self.knows(given):
+            return self.ints(given)
+        flat, names = (
+            given.cast(INT64).reshape([given.size]),
+            [self.new_symbol() for _ in range(given.size)],
         )
+        for n, name in enumerate(names):
+            self.builder.insert(BindOp(flat[n].value, name))
+        return [*map(symbol, names)]
+
+    def new_symbol(self) -> str:
+        return self.values.new_symbol(next(filter(None, self.outputs), "size"))
+
+    def search(self, op: type[SearchOp], *operands: Tensor) -> list[Tensor]:
+        """Positions in data, which are found now if the data is known."""
+        if all(self.values.can_compute(x.value) for x in operands):
+            op.result_shapes([x.shape for x in operands], 0)
+            found = op.search(*(widen(self.value_of(x)) for x in operands))
+            return [self.constant(x, INT64) for x in found]
+        return build_all(self.builder, make(op, list(operands), self.new_symbol()))
+
+    def draw(self, distribution: str, seed: float | None, shape: Shape, dtype: DType) -> Tensor:
+        """Random numbers. Nodes with the same seed draw the same ones."""
+        stream = self.place if seed is None else repr(float(seed))
+        self.unrolling.let_vary(drawn := self.random.draw(distribution, stream, shape, dtype))
+        return drawn
 
     def ints(self, given: Ints) -> list[int]:
         if isinstance(given, Tensor):
             require(kind_of(given.dtype) != "f", f"it takes integers here, not {given.dtype}")
-            return [int(number) for number in self.value_of(given).reshape(-1)]
+            return [x if is_open(x) else int(x) for x in self._contents(given).flat]
         return list(given)
 
     def number(self, given: Tensor | float) -> Any:
         if not isinstance(given, Tensor):
             return given
         require(given.size == 1, "it takes one number here")
-        return widen(self.value_of(given)).item()
+        return self._contents(given).item()
 
 
 @dataclass(frozen=True)

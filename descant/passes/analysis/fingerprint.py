@@ -17,6 +17,7 @@ from descant.ir.constants import ConstantBase
 from descant.ir.context import new_context
 from descant.ir.digests import Digester
 from descant.ir.signature import Signature, main_function
+from descant.ir.sizes import spelt_shape
 from descant.passes.optimization.cse import Cse
 from descant.passes.partitioning.inline_partitions import in_one_piece
 from descant.support.arrays import Shape
@@ -51,6 +52,7 @@ class Fingerprint:
     outline: str
     """Of the part that does not depend on shapes; see `outline_of`."""
     shapes: Mapping[str, Shape]
+    """An open size is given as text."""
     fixes_inputs: bool = False
     """Whether the values of some inputs were built into the model, as well as their shapes."""
 
@@ -89,11 +91,15 @@ class Fingerprint:
         shapes = {name: tuple(sizes) for name, sizes in dict(stored["shapes"]).items()}
         if not (
             all(isinstance(text, str) for text in (digest, canonical, outline, *shapes))
-            and all(type(size) is int and size >= 0 for shape in shapes.values() for size in shape)
+            and all(_is_size(size) for shape in shapes.values() for size in shape)
             and isinstance(stored["fixes_inputs"], bool)
         ):
             raise TypeError
         return Fingerprint(digest, canonical, outline, shapes, stored["fixes_inputs"])
+
+
+def _is_size(stored: object) -> bool:
+    return type(stored) is str or (type(stored) is int and stored >= 0)
 
 
 def outline_of(function: FuncOp, digester: Digester | None = None) -> str:
@@ -103,7 +109,7 @@ def outline_of(function: FuncOp, digester: Digester | None = None) -> str:
     """
     digester, signature = digester or Digester(), Signature.of(function)
     parts = {port.name.encode() for port in (*signature.arguments, *signature.results)}
-    for op in function.body.ops:
+    for op in function.body.walk():
         if isinstance(op, ConstantBase) and op.weight is not None and op.dtype.kind == "f":
             parts.add(f"{op.weight.data}{op.shape}".encode() + digester.of_bytes(op.value.array))
         elif op.name in _OUTLINE_OPS:
@@ -112,7 +118,7 @@ def outline_of(function: FuncOp, digester: Digester | None = None) -> str:
 
 
 def _shapes_of(function: FuncOp) -> dict[str, Shape]:
-    return {port.name: port.shape for port in Signature.of(function).arguments}
+    return {port.name: spelt_shape(port.shape) for port in Signature.of(function).arguments}
 
 
 def _canonical(module: ModuleOp, digest: str, digester: Digester) -> tuple[FuncOp, str]:

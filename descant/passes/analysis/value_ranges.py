@@ -11,6 +11,7 @@ from xdsl.ir import SSAValue
 from descant.dialects import graph, quant
 from descant.dialects.dataflow import MapOp, ReshapeOp, WriteOp
 from descant.ir.constants import known_value
+from descant.ir.sizes import is_open
 from descant.ir.types import dtype_of, uniform_of
 from descant.support.arrays import Array, highest, kind_of, lowest, widen, without_repeats
 
@@ -76,7 +77,7 @@ def integer_range(value: SSAValue, depth: int = 8) -> Interval:
 def centred_range(value: SSAValue) -> Interval:
     """Bounds on a quantized value's stored integers, less their zero points."""
     op, uniform = value.owner, uniform_of(value)
-    if isinstance(op, graph.MatMulOp | graph.ConvOp):
+    if isinstance(op, graph.MatMulOp | graph.ConvOp) and not is_open(op.terms()):
         lhs, rhs = map(centred_range, op.operands)
         return Interval(0, op.terms()) * lhs * rhs
     if isinstance(op, graph.ReshapeOp):

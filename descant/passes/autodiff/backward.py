@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from xdsl.ir import Operation, SSAValue
 
+from descant.dialects.flow import FlowOp
 from descant.dialects.graph.elementwise import BitcastOp
 from descant.ir.builder import Builder
 from descant.ir.interfaces import Decomposable, Differentiable, as_list
@@ -11,6 +12,7 @@ from descant.ir.op import takes_or_gives_quantized
 from descant.ir.origin import describe
 from descant.ir.tensor import Tensor
 from descant.ir.types import holds_floats, quantization_of, shape_of, size_of
+from descant.passes.autodiff.regions import through_flow
 from descant.support.errors import DescantError
 
 
@@ -48,7 +50,7 @@ def backpropagate(
 
 
 def _has_gradient(value: SSAValue) -> bool:
-    return (holds_floats(value) or quantization_of(value) is not None) and size_of(value) > 0
+    return (holds_floats(value) or quantization_of(value) is not None) and size_of(value) != 0
 
 
 def _parts(op: Operation, xs: Sequence[Tensor]) -> Tensor | Sequence[Tensor] | None:
@@ -61,6 +63,8 @@ def _parts(op: Operation, xs: Sequence[Tensor]) -> Tensor | Sequence[Tensor] | N
 def _through(
     op: Operation, dys: Mapping[SSAValue, Tensor], wanted: Sequence[int], builder: Builder
 ) -> Iterable[tuple[SSAValue, Tensor]]:
+    if isinstance(op, FlowOp):
+        return through_flow(op, dys, wanted, builder, backpropagate)
     xs, first = [Tensor(builder, operand) for operand in op.operands], len(builder.ops)
     if (parts := _parts(op, xs)) is not None:
         pairs = zip(op.results, as_list(parts), strict=True)

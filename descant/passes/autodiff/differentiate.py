@@ -10,10 +10,15 @@ from xdsl.dialects.builtin import BoolAttr, ModuleOp
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
+from xdsl.rewriter import InsertPoint, Rewriter
 
 from descant.dialects import graph
+from descant.dialects.size import CheckOp
+from descant.ir.builder import Builder
 from descant.ir.origin import describe
-from descant.ir.signature import Port, Role, Signature
+from descant.ir.signature import Port, Role, Signature, main_function
+from descant.ir.sizes import NeedsFixedSizes, at_most, is_open
+from descant.ir.verification import OpError, check_symbols
 from descant.passes.autodiff.backward import depending_on
 from descant.passes.autodiff.gradient_builder import GradientBuilder, is_float
 from descant.passes.autodiff.optimizers import Optimizer, optimizer_of
@@ -90,8 +95,13 @@ def add_training(
     # One that lies wholly before what is trained stays as it is.
     norms = [op for op in norms if op.result in active or op.training.value.data]
     for op in norms:
-        if prod(op.shape) == op.shape[1]:
-            raise DescantError(f"{describe(op)}: to train, it needs a batch of more than one")
+        count = prod((op.shape[0], *op.shape[2:]))
+        rule = "to train, it needs a batch of more than one"
+        if count == 1:
+            raise DescantError(f"{describe(op)}: {rule}")
+        if is_open(count) and not at_most(2, count):
+            check = Builder.in_place_of(op).insert(CheckOp("at_most", 2, count, rule))
+            Rewriter.insert_op(check, InsertPoint.before(op))
         op.training = BoolAttr.from_bool(True)
 
     statistics = {x: named[x] for op in norms for n in STATISTICS if (x := op.operands[n]) in named}
@@ -104,6 +114,10 @@ def add_training(
         for op in norms:
             step.keep_statistics(op, statistics)
     step.close()
+    try:
+        check_symbols(main_function(module))
+    except OpError:
+        raise NeedsFixedSizes("the shape of the target cannot be told from the inputs") from None
 
 
 def _batch_norms(function: FuncOp) -> list[graph.BatchNormOp]:

@@ -8,19 +8,21 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
-from descant.dialects import graph, quant
+from descant.dialects import flow, graph, quant
 from descant.dialects.cpu import schedule
 from descant.dialects.cpu.contract import ContractOp
 from descant.dialects.cpu.schedule import has_arithmetic
-from descant.dialects.dataflow import ReduceOp
+from descant.dialects.dataflow import ConstantOp, ReduceOp
 from descant.ir.builder import Builder, Replacement
 from descant.ir.constants import known_value
 from descant.ir.evaluate import can_evaluate
 from descant.ir.quantized import FusedRows
+from descant.ir.subscripts import Read, indices, linear_form
 from descant.ir.tensor import Tensor, constant
 from descant.ir.types import dtype_of, quantization_of, shape_of, uniform_of
 from descant.passes.analysis.value_ranges import centred_range
 from descant.passes.conversion.convert_graph_to_dataflow import LOWERINGS
+from descant.passes.cpu.cpu_form_kernels import dissolve_kernels
 from descant.passes.quantization.convert_quant_to_integer import lower_quantized
 from descant.passes.rewriting.patterns import apply_patterns, check_legal, pattern
 from descant.support.arrays import FLOAT32, FLOAT64, INT32, bit_width, convert, splat_value
@@ -89,9 +91,22 @@ def widen_by_table(op: graph.CastOp, builder: Builder) -> Replacement:
     return table.gather(Tensor(builder, op.input).apply(graph.BitcastOp, np.uint8)).cast(op.dtype)
 
 
+def _unpacked(read: Read, op: ContractOp, builder: Builder) -> Read:
+    """Packed weights get an axis for each index again, so that they can be packed anew."""
+    weights = known_value(read.tensor)
+    if weights is None or all(map(linear_form, read.affine_subscripts)):
+        return read
+    used = sorted(read.used_indices())
+    domain = tuple(size if n in used else 1 for n, size in enumerate(op.domain))
+    dense = np.broadcast_to(read.gather(lambda _: weights, domain), domain)
+    value = builder.emit(ConstantOp(dense.reshape([domain[n] for n in used])))
+    return Read(value, tuple(indices(len(domain))[n] for n in used))
+
+
 @pattern
 def unpack(op: ContractOp, builder: Builder) -> Replacement:
-    wide = (replace(x, tensor=Tensor(builder, x.tensor).cast(op.dtype).value) for x in op.reads)
+    reads = (_unpacked(read, op, builder) for read in op.reads)
+    wide = (replace(x, tensor=Tensor(builder, x.tensor).cast(op.dtype).value) for x in reads)
     return ReduceOp(op.shape, "sum", op.over, "mul", [*wide])
 
 
@@ -110,7 +125,7 @@ def _is_kept(op: Operation) -> bool:
 def _is_legal(op: Operation) -> bool:
     """The interpreter runs a plug-in's op, if it has a meaning but no parts."""
     is_lowerable = op.dialect_name() in ("graph", "quant")
-    return _is_kept(op) if is_lowerable else can_evaluate(op)
+    return _is_kept(op) if is_lowerable else can_evaluate(op) or isinstance(op, flow.YieldOp)
 
 
 @dataclass(frozen=True)
@@ -118,8 +133,9 @@ class ConvertGraphToCpu(ModulePass):
     name = "convert-graph-to-cpu"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
+        dissolve_kernels(op)
         # Kernels rely on a schedule to stay inside their buffers, so none is taken from a file.
-        schedule.forget(op, *schedule.KEYS)
+        schedule.forget(op, *schedule.KEYS, schedule.TARGET)
         if any(isinstance(each, ContractOp) for each in op.walk()):
             apply_patterns(op, [unpack])
         if any(each.dialect_name() == "quant" for each in op.walk()):

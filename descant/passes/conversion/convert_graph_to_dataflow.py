@@ -17,7 +17,8 @@ from descant.ir.constants import known_value
 from descant.ir.interfaces import Decomposable
 from descant.ir.op import PureOp
 from descant.ir.origin import describe
-from descant.ir.subscripts import Read, indices
+from descant.ir.sizes import is_open, larger
+from descant.ir.subscripts import Read, indices, shifted
 from descant.ir.tensor import Tensor
 from descant.ir.types import dtype_of, shape_of
 from descant.passes.rewriting.patterns import Refusal, make_pass, pattern
@@ -98,7 +99,7 @@ def _from_the_front(builder: Builder, positions: SSAValue, size: int) -> SSAValu
     """Subscripts that are not negative. One that was out of range stays so."""
     if dtype_of(positions) == np.uint64:
         return positions
-    if (known := known_value(positions)) is not None:
+    if (known := known_value(positions)) is not None and not is_open(size):
         wide = convert(known, INT64)
         return builder.emit(dataflow.ConstantOp(np.where(wide < 0, wide + size, wide)))
     given = Tensor(builder, positions).cast(INT64)
@@ -126,7 +127,7 @@ def lower_scatter(op: ScatterOp, builder: Builder) -> Replacement:
 def lower_cumulative(op: CumulativeOp, builder: Builder) -> Replacement:
     """Each element reduces a window of the axis, which is first padded with the identity."""
     axis, size = op.axis.value.data, op.shape[op.axis.value.data]
-    before = [max(size - 1, 0) * (n == axis) for n in range(len(op.shape))]
+    before = [larger(size - 1, 0) * (n == axis) for n in range(len(op.shape))]
     padded = Tensor(builder, op.input).pad(before, [0] * len(before), op.UFUNC.identity)
     *place, step = indices(len(op.shape) + 1)
     place[axis] += step
@@ -140,11 +141,11 @@ def refuse_sort(op: ArgSortOp | TopKOp, builder: Builder) -> Replacement:
 
 @pattern
 def lower_concat(op: ConcatOp, builder: Builder) -> Replacement:
-    joined = builder.emit(dataflow.ConstantOp(np.broadcast_to(np.zeros((), op.dtype), op.shape)))
+    joined = builder.emit(dataflow.zeros(builder, op.shape, op.dtype))
     axis, offset = op.axis.value.data, 0
     for part in op.inputs:
         place = list(indices(len(op.shape)))
-        place[axis] += offset
+        place[axis] = shifted(place[axis], offset)
         write = dataflow.WriteOp(shape_of(part), Read(joined, tuple(place)), Read.whole(part))
         joined = builder.emit(write)
         offset += shape_of(part)[axis]
@@ -172,5 +173,5 @@ LOWERINGS = (
 ConvertGraphToDataflow = make_pass(
     "convert-graph-to-dataflow",
     *LOWERINGS,
-    legal=lambda op: op.dialect_name() in ("dataflow", "tabla"),
+    legal=lambda op: op.dialect_name() in ("dataflow", "tabla", "flow", "size"),
 )

@@ -15,6 +15,7 @@ from descant.dialects.cpu.schedule import INNERMOST
 from descant.dialects.dataflow import ReduceOp, ReshapeOp, WriteOp
 from descant.ir.indexed_op import IndexedOp
 from descant.ir.subscripts import Read
+from descant.passes.cpu.cpu_form_kernels import dissolve_kernels
 
 
 def _preferred_loops(op: IndexedOp, point: Point, seen: set[object]) -> Iterator[set[int]]:
@@ -89,8 +90,9 @@ class CpuChooseLayout(ModulePass):
     name = "cpu-choose-layout"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
+        dissolve_kernels(op)
         schedule.forget(op, INNERMOST)
         for function in schedule.functions_of(op):
-            for root in function.body.ops:
+            for root in (each for block in schedule.blocks_of(function) for each in block.ops):
                 if schedule.is_compiled_loop(root) and not schedule.is_fused(root):
                     _choose_layout(root)

@@ -9,11 +9,11 @@ from math import prod
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, UnitAttr
-from xdsl.dialects.func import FuncOp
-from xdsl.ir import Operation
+from xdsl.ir import Block, Operation
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
+from descant.dialects import flow
 from descant.dialects.cpu import schedule
 from descant.dialects.cpu.contract import ContractOp
 from descant.dialects.cpu.points import (
@@ -26,8 +26,10 @@ from descant.dialects.cpu.points import (
 from descant.dialects.dataflow import MapOp, ReduceOp, WriteOp
 from descant.ir.builder import Builder
 from descant.ir.indexed_op import IndexedOp
+from descant.ir.sizes import estimate
 from descant.ir.subscripts import LinearForm, Read
-from descant.ir.types import size_of
+from descant.ir.types import shape_of, size_of
+from descant.passes.cpu.cpu_form_kernels import dissolve_kernels
 from descant.support.arrays import Shape
 
 _MOST_OPS = 64
@@ -80,7 +82,7 @@ class _Kernel:
         last axis counts as such, since it is hoisted out of that loop."""
         used = loops_of(place)
         around = set[int]().union(*(loops_of(self.points[x.operation]) for x in op.result.uses))
-        is_once = prod(self.extents[n] for n in used) <= size_of(op.result)
+        is_once = estimate(prod(self.extents[n] for n in used)) <= estimate(size_of(op.result))
         return is_once and around - used <= {len(self.root.domain) - 1}
 
     def _takes_anchor(self, op: IndexedOp, place: Point) -> bool:
@@ -91,7 +93,7 @@ class _Kernel:
         *outer, row = 0, *self.extents
         return (
             isinstance(self.root, MapOp)
-            and 1 < row <= _LONGEST_ROW
+            and 1 < estimate(row) <= _LONGEST_ROW
             and [size for size in op.over if size != 1] == [row]
             and is_permutation(place, op.shape, (*outer[1:],))
         )
@@ -114,8 +116,21 @@ def _give_writes_their_own_buffers(ops: list[IndexedOp]) -> None:
             op.operands[0] = copy.result
 
 
-def _loops_in(function: FuncOp) -> list[IndexedOp]:
-    return [op for op in function.body.ops if schedule.is_compiled_loop(op)]
+def _copy_what_is_passed_on(body: Block) -> None:
+    """A loop overwrites its states with what the body yields, so none of that may lie in them."""
+    *_, terminator = body.ops
+    for n, value in enumerate(terminator.operands):
+        while isinstance(value.owner, Operation) and schedule.is_view(value.owner):
+            value = value.owner.operands[0]
+        if value.owner is body:
+            source = terminator.operands[n]
+            copy = MapOp(shape_of(source), None, [Read.whole(source)])
+            Rewriter.insert_op(copy, InsertPoint.before(terminator))
+            terminator.operands[n] = copy.result
+
+
+def _loops_in(block: Block) -> list[IndexedOp]:
+    return [op for op in block.ops if schedule.is_compiled_loop(op)]
 
 
 def _fuse(loops: list[IndexedOp]) -> None:
@@ -137,8 +152,12 @@ class CpuFuse(ModulePass):
     name = "cpu-fuse"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
+        dissolve_kernels(op)
         # Layouts and offsets depend on what is fused.
         schedule.forget(op, *schedule.KEYS)
         for function in schedule.functions_of(op):
-            _give_writes_their_own_buffers(_loops_in(function))
-            _fuse(_loops_in(function))
+            for block in schedule.blocks_of(function):
+                if isinstance(block.parent_op(), flow.ScanOp | flow.WhileOp):
+                    _copy_what_is_passed_on(block)
+                _give_writes_their_own_buffers(_loops_in(block))
+                _fuse(_loops_in(block))

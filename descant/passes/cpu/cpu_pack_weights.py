@@ -5,8 +5,11 @@ from dataclasses import dataclass
 from math import prod
 
 import numpy as np
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 from xdsl.ir.affine import AffineExpr
+from xdsl.passes import ModulePass
 
 from descant.dialects.cpu.contract import ContractOp
 from descant.dialects.cpu.points import loop_point, loops_of, subscripts_at, weighted_sum
@@ -15,13 +18,23 @@ from descant.dialects.cpu.targets import TARGETS, Target, TargetName
 from descant.dialects.dataflow import ConstantOp, MapOp, ReduceOp, ReshapeOp, WriteOp
 from descant.ir.builder import Builder, Replacement
 from descant.ir.constants import known_value
+from descant.ir.sizes import any_open, estimate, is_open
 from descant.ir.subscripts import Read, indices
 from descant.ir.types import dtype_of, shape_of
 from descant.passes.analysis.value_ranges import Interval, integer_range
-from descant.passes.rewriting.patterns import make_pass, pattern
-from descant.support.arrays import INT32, Array, DType, aligned_zeros, kind_of, working_type
+from descant.passes.rewriting.patterns import apply_patterns, pattern
+from descant.support.arrays import (
+    INT32,
+    Array,
+    DType,
+    kind_of,
+    working_type,
+)
+from descant.support.memory import Pool, release_pages
 
 _FEWEST_COLUMNS = 4
+_PANELS_IN_MEMORY = 64
+"""Of weights that are mapped from a file, so that packing does not hold them twice."""
 _BYTE, _SIGNED_BYTE, _WORD = np.dtype(np.uint8), np.dtype(np.int8), np.dtype(np.int16)
 
 
@@ -45,11 +58,12 @@ class _Plan:
 
     @property
     def rows(self) -> int:
-        return prod(self.op.shape) // prod(self.op.shape[n] for n in (*self.batch, self.column))
+        others = (n for n in range(len(self.op.shape)) if n not in (*self.batch, self.column))
+        return estimate(prod(self.op.shape[n] for n in others))
 
     def cost(self, target: Target) -> float:
         """The estimated cycles for each scalar multiplication."""
-        columns = self.op.shape[self.column]
+        columns = estimate(self.op.shape[self.column])
         multiplying = -(-columns // target.lanes) / columns * max(0.5, 1 / self.rows)
         if self.weights is not None:
             return multiplying
@@ -64,10 +78,16 @@ class _Plan:
 def _plans(op: ReduceOp) -> Iterator[_Plan]:
     for lhs, rhs in (op.reads, op.reads[::-1]):
         for column in reversed(range(len(op.shape))):
-            plan = _Plan(op, lhs, rhs, column, known_value(rhs.tensor))
+            # Weights are packed ahead only if all that is read of them is known.
+            ranges = [
+                op.domain[n] for n in rhs.used_indices() | {*range(len(op.shape), len(op.domain))}
+            ]
+            offsets = (form.offset for form in subscripts_at(rhs, loop_point(op.domain)))
+            is_fixed = not any_open((*ranges, *offsets))
+            plan = _Plan(op, lhs, rhs, column, known_value(rhs.tensor) if is_fixed else None)
             if (
                 column in plan.loops(rhs) - plan.loops(lhs)
-                and op.shape[column] >= _FEWEST_COLUMNS
+                and estimate(op.shape[column]) >= _FEWEST_COLUMNS
                 and (plan.weights is not None or plan.rows > 1)
             ):
                 yield plan
@@ -86,7 +106,9 @@ def _with_channels_last(op: ReduceOp) -> ReduceOp | None:
         }
         for read in op.reads
     ]
-    longest = max(range(rank, len(point)), key=lambda n: (n in own[0] & own[1], op.domain[n], n))
+    longest = max(
+        range(rank, len(point)), key=lambda n: (n in own[0] & own[1], estimate(op.domain[n]), n)
+    )
     if longest == len(point) - 1:
         return None
     order = sorted(range(len(point)), key=lambda n: n == longest)
@@ -98,7 +120,7 @@ def _with_channels_last(op: ReduceOp) -> ReduceOp | None:
 def _operand_types(plan: _Plan, target: Target) -> tuple[DType, DType, int]:
     """The narrowest types that the target multiplies, and what to subtract from the first."""
     dtype = working_type(plan.op.dtype)
-    if plan.op.dtype != INT32 or not target.dot_sizes:
+    if plan.op.dtype != INT32 or not target.dot_sizes or any_open(plan.op.over):
         return dtype, dtype, 0
     lhs, rhs = integer_range(plan.lhs.tensor), integer_range(plan.rhs.tensor)
     is_bytes = lhs.high - lhs.low < 256 and rhs.lies_within(Interval(-128, 127))
@@ -126,7 +148,7 @@ def _narrowed(builder: Builder, value: SSAValue, dtype: DType, shift: int) -> SS
 
 def _as_matrices(plan: _Plan) -> Array:
     """A view of the weights as `[batch..., column, summed...]`."""
-    weights, domain = plan.weights, plan.op.domain
+    weights, domain = plan.weights, tuple(1 if is_open(n) else n for n in plan.op.domain)
     assert weights is not None
     order = [*plan.batch, plan.column, *range(len(plan.op.shape), len(domain))]
     view = plan.rhs.gather(lambda _: weights, domain)
@@ -136,19 +158,22 @@ def _as_matrices(plan: _Plan) -> Array:
     )
 
 
-def _packed(builder: Builder, plan: _Plan, panel: int, dtype: DType) -> Read:
+def _packed(builder: Builder, plan: _Plan, panel: int, dtype: DType, pool: Pool) -> Read:
     """As `[batch..., panels, summed..., panel, group]`, where a group fills 32 bits or more."""
     matrices, group = _as_matrices(plan), max(4 // dtype.itemsize, 1)
     axis, columns = len(plan.batch), plan.op.shape[plan.column]
     *outer, depth = plan.op.over
     shape = (*matrices.shape[:axis], -(-columns // panel), *outer, -(-depth // group), panel, group)
-    packed = aligned_zeros(shape, dtype)
+    packed = pool.zeros(shape, dtype)
+    is_read_in_order = matrices.strides[axis] == max(matrices.strides)
     for n in range(shape[axis]):
         lead = (slice(None),) * axis
         part = np.moveaxis(matrices[(*lead, slice(n * panel, (n + 1) * panel))], axis, -1)
         for k in range(group):
             rows = part[..., k::group, :]
             packed[(*lead, n)][..., : rows.shape[-2], : rows.shape[-1], k] = rows
+        if n == shape[axis] - 1 or (is_read_in_order and n % _PANELS_IN_MEMORY == 0):
+            release_pages(matrices)
     index = indices(len(plan.op.domain))
     j, k = index[plan.column], index[-1]
     subscripts: list[AffineExpr] = [*(index[n] for n in plan.batch), j // panel]
@@ -157,8 +182,7 @@ def _packed(builder: Builder, plan: _Plan, panel: int, dtype: DType) -> Read:
     return Read(constant, (*subscripts, *[k % group] * (group > 1)))
 
 
-@pattern
-def pack(op: ReduceOp, builder: Builder, *, target: TargetName = "avx2") -> Replacement:
+def _pack(op: ReduceOp, builder: Builder, target: TargetName, pool: Pool) -> Replacement:
     if (op.combiner.data, op.function) != ("sum", "mul") or not is_compiled(op):
         return None
     if 0 in op.domain or not op.over or not all(read.is_affine for read in op.reads):
@@ -172,11 +196,11 @@ def pack(op: ReduceOp, builder: Builder, *, target: TargetName = "avx2") -> Repl
     narrow, narrow_weights, shift = _operand_types(plan, machine)
     total = working_type(op.dtype)
     words = total.itemsize // 4
-    rows, panel = machine.tile(plan.rows, op.shape[plan.column] * words, narrow == _WORD)
+    rows, panel = machine.tile(plan.rows, estimate(op.shape[plan.column]) * words, narrow == _WORD)
     panel //= words
 
     lhs = Read(_narrowed(builder, plan.lhs.tensor, narrow, shift), plan.lhs.subscripts)
-    rhs = plan.rhs if plan.weights is None else _packed(builder, plan, panel, narrow_weights)
+    rhs = plan.rhs if plan.weights is None else _packed(builder, plan, panel, narrow_weights, pool)
     result = builder.emit(
         ContractOp(op.shape, op.over, [lhs, rhs], total, column=plan.column, rows=rows, panel=panel)
     )
@@ -188,4 +212,17 @@ def pack(op: ReduceOp, builder: Builder, *, target: TargetName = "avx2") -> Repl
     return result if total == op.dtype else MapOp(op.shape, "cast", [Read.whole(result)], op.dtype)
 
 
-CpuPackWeights = make_pass("cpu-pack-weights", pack)
+@dataclass(frozen=True)
+class CpuPackWeights(ModulePass):
+    name = "cpu-pack-weights"
+
+    target: TargetName = "avx2"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        pool = Pool()
+
+        @pattern
+        def pack(op: ReduceOp, builder: Builder) -> Replacement:
+            return _pack(op, builder, self.target, pool)
+
+        apply_patterns(op, [pack])

@@ -9,6 +9,7 @@ from descant.dialects import graph
 from descant.dialects.dataflow import ConstantOp, MapOp, ReduceOp
 from descant.ir.builder import Builder, Replacement
 from descant.ir.constants import known_value
+from descant.ir.sizes import Span, estimate
 from descant.ir.subscripts import Read, indices
 from descant.ir.tensor import Tensor
 from descant.passes.rewriting.patterns import make_pass, pattern
@@ -45,8 +46,8 @@ def convolve_rows(op: graph.ConvOp, builder: Builder) -> Replacement:
     if not is_plain or window.kernel[1] != _TAPS or min(count, channels) < _FEWEST_CHANNELS:
         return None
     if (
-        prod((batch, height, width)) < _FEWEST_PLACES
-        or width < 2 * _SPAN
+        estimate(prod((batch, height, width))) < _FEWEST_PLACES
+        or estimate(width) < 2 * _SPAN
         or not np.isfinite(filters).all()
     ):
         return None
@@ -68,9 +69,8 @@ def convolve_rows(op: graph.ConvOp, builder: Builder) -> Replacement:
     b, y, t, _, f, n = indices(6)
     shape = (batch, height, tiles, _RESULTS, count)
     results = _mixed(builder, shape, _evaluation(_RESULTS).T, 3, Read(products, (b, y, t, n, f)))
-    return (
-        Tensor(builder, results).reshape([batch, height, -1, count])[:, :, :width].move_axis(3, 1)
-    )
+    whole = Tensor(builder, results).reshape([batch, height, tiles * _RESULTS, count])
+    return whole.take_ranges({2: Span(0, width)}).move_axis(3, 1)
 
 
 CpuWinograd = make_pass("cpu-winograd", convolve_rows)

@@ -38,6 +38,6 @@ class Cse(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for block in [*op.walk_blocks()]:
             _merge_equal_ops(block)
-        known = ("builtin", "func")
+        known = ("builtin", "func", "flow", "size")
         if not all(isinstance(x, PureOp) or x.dialect_name() in known for x in op.walk()):
             cse(op)

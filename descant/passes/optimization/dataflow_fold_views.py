@@ -7,10 +7,18 @@ from descant.dialects.cpu.schedule import dense_strides
 from descant.dialects.dataflow import MapOp, ReduceOp, ReshapeOp, WriteOp
 from descant.ir.builder import Builder, Replacement
 from descant.ir.indexed_op import IndexedOp
+from descant.ir.sizes import any_open, at_most, below, is_open
 from descant.ir.subscripts import LinearForm, Read, linear_form
-from descant.ir.types import shape_of
+from descant.ir.types import shape_of, size_of
 from descant.passes.rewriting.patterns import make_pass, pattern
 from descant.support.arrays import Shape
+
+
+def _times(number: int, stride: int) -> int:
+    """How many whole strides a number has, toward zero. With open sizes that must be exact."""
+    if not any_open((number, stride)):
+        return abs(number) // stride * (1 if number > 0 else -1)
+    return quotient if not is_open(quotient := number // stride) else 0
 
 
 def _split(flat: LinearForm, shape: Shape, domain: Shape) -> list[AffineExpr] | None:
@@ -18,25 +26,26 @@ def _split(flat: LinearForm, shape: Shape, domain: Shape) -> list[AffineExpr] | 
     subscripts: list[AffineExpr] = []
     offset, factors = flat.offset, dict(flat.factors)
     for size, stride in zip(shape, dense_strides(shape), strict=True):
-        start, offset = divmod(offset, stride)
+        start = _times(offset, stride) if is_open(stride) else offset // stride
+        offset -= start * stride
         subscript, low, high = AffineExpr.constant(start), start, start
         for index, factor in factors.items():
-            if step := abs(factor) // stride * (1 if factor > 0 else -1):
+            if step := _times(factor, stride):
                 factors[index] -= step * stride
                 subscript = AffineDimExpr(index) * step + subscript
                 reach = step * (domain[index] - 1)
-                low, high = low + min(reach, 0), high + max(reach, 0)
-        if low < 0 or high >= size:
+                low, high = (low + reach, high) if step < 0 else (low, high + reach)
+        if not (at_most(0, low) and below(high, size)):
             return None
         subscripts.append(subscript)
-    return subscripts
+    return None if offset or any(factors.values()) else subscripts
 
 
 def _through_reshape(read: Read, domain: Shape) -> Read | None:
     op = read.tensor.owner
     if not isinstance(op, ReshapeOp) or not read.is_affine or 0 in (*domain, *op.shape):
         return None
-    if not all(map(linear_form, read.affine_subscripts)):
+    if size_of(op.input) != size_of(op.result) or not all(map(linear_form, read.affine_subscripts)):
         return None
     forms = subscripts_at(read, loop_point(domain))
     flat = weighted_sum(0, [*zip(forms, dense_strides(op.shape), strict=True)])

@@ -8,6 +8,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from descant.dialects.dataflow import ConstantOp, MapOp, ReduceOp
+from descant.ir.binding import symbols_of
 from descant.ir.builder import Builder, Replacement
 from descant.ir.constants import known_value
 from descant.ir.origin import Origin
@@ -32,7 +33,7 @@ class FoldWeights(ModulePass):
         @pattern
         def fold(op: MapOp | ReduceOp, builder: Builder) -> Replacement:
             # A mere rearrangement is free, and without folding the leaves keep their own names.
-            if op.as_copy() or op.steps() > self.max_steps:
+            if op.as_copy() or symbols_of(op) or op.steps() > self.max_steps:
                 return None
             arrays: list[Array] = []
             for operand in op.operands:

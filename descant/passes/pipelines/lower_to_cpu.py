@@ -12,7 +12,7 @@ from descant.dialects.cpu.targets import TargetName
 from descant.dialects.graph.layers import BatchNormOp
 from descant.ir.constants import ConstantBase
 from descant.ir.types import size_of
-from descant.passes.pipelines.steps import CSE, check_level, inlining, named
+from descant.passes.pipelines.steps import CSE, check_level, has_flow, inlining, named
 from descant.passes.rewriting.pipeline import Pipeline
 
 _MANY_WEIGHTS = 1 << 20
@@ -32,8 +32,9 @@ class LowerToCpu(Pipeline):
         folds = regroups and any(isinstance(op, BatchNormOp) for op in module.walk())
         return [
             *inlining(module),
+            *([named("sink-constants")] if has_flow(module) else []),
             *([named("graph-fold-affine")] if folds else []),
-            *([named("cpu-winograd")] if regroups else []),
+            *(map(named, ("cpu-polyphase", "cpu-winograd")) if regroups else []),
             named("convert-graph-to-cpu"),
             named("dataflow-fold-views"),
             CSE,
@@ -41,6 +42,7 @@ class LowerToCpu(Pipeline):
             named("cpu-pack-weights", target=self.target),
             CSE,
             *map(named, ("cpu-fuse", "cpu-choose-layout", "cpu-plan-buffers")),
+            named("cpu-form-kernels", target=self.target),
         ]
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:

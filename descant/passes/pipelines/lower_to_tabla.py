@@ -10,7 +10,15 @@ from descant.dialects import is_quantized
 from descant.dialects.tabla.alu import alu_of
 from descant.ir.signature import Signature
 from descant.passes.partitioning.plan import is_partition
-from descant.passes.pipelines.steps import CLEAN_UP, check_level, inlining, named, to_dataflow
+from descant.passes.pipelines.steps import (
+    CLEAN_UP,
+    check_level,
+    has_flow,
+    inlining,
+    named,
+    require_fixed_inputs,
+    to_dataflow,
+)
 from descant.passes.rewriting.pipeline import Pipeline
 
 
@@ -24,6 +32,9 @@ class LowerToTabla(Pipeline):
     def steps(self, module: ModuleOp) -> list[ModulePass]:
         check_level(self.optimize)
         functions, steps = [op for op in module.ops if isinstance(op, FuncOp)], inlining(module)
+        require_fixed_inputs(module)
+        if has_flow(module):
+            steps += [named("unroll-loops"), *CLEAN_UP]
         if any(port.monitor for each in functions for port in Signature.of(each).results):
             steps.append(named("drop-monitors"))
 

@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp
 from xdsl.passes import ModulePass
 from xdsl.transforms.canonicalize import CanonicalizePass
 
+from descant.ir.signature import Signature, require_static
 from descant.passes.optimization.cse import Cse
 from descant.passes.partitioning.plan import is_partitioned
 from descant.passes.registry import PASSES
@@ -42,3 +44,12 @@ def to_dataflow(optimize: int) -> list[ModulePass]:
         steps += [named("dataflow-reassociate")] if optimize > 1 else []
         steps += CLEAN_UP
     return steps
+
+
+def has_flow(module: ModuleOp) -> bool:
+    return any(op.dialect_name() == "flow" for op in module.walk())
+
+
+def require_fixed_inputs(module: ModuleOp) -> None:
+    for function in (op for op in module.ops if isinstance(op, FuncOp) and not op.is_declaration):
+        require_static(Signature.of(function).arguments)

@@ -16,14 +16,16 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from descant.dialects import graph, quant
+from descant.dialects.flow import FlowOp, IfOp
 from descant.dialects.graph.scaling import ADDS, KEEPS, MULTIPLIES
 from descant.ir.constants import known_value
 from descant.ir.context import new_context
 from descant.ir.op import TensorOp, takes_or_gives_quantized
-from descant.ir.origin import Origin
+from descant.ir.origin import Origin, describe
 from descant.ir.quantizable import QuantizableOp, real_operands
 from descant.ir.quantized import FUSED_KINDS, Uniform
 from descant.ir.signature import returned_values
+from descant.ir.sizes import NeedsFixedSizes, at_most
 from descant.ir.tensor import Tensor
 from descant.ir.types import holds_floats, shape_of, size_of, uniform_of
 from descant.passes.analysis.constants import constant_value, weight_name
@@ -37,21 +39,30 @@ from descant.passes.quantization.profile import Profile, read_profile
 from descant.passes.quantization.profile_lookup import check_fingerprint, find_histograms
 from descant.passes.quantization.representations import NOT_PROFILED, Representations
 from descant.passes.quantization.settings import Calibration, Precision, Schema, Settings, Tables
+from descant.passes.rewriting.bodies import as_function, values_in
 from descant.passes.rewriting.patterns import Refusal
 from descant.passes.rewriting.selection import selector
 from descant.support.arrays import FLOAT32, Array, splat_value
 from descant.support.errors import InvalidOp, listing, warn
 
 _MOST_CLASSES = 128
+NEVER_TAKEN = "the sample data never takes its branch"
 
 
 class Quantizer(Representations):
     def __init__(
-        self, function: FuncOp, histograms: Mapping[SSAValue, Histogram] | None, settings: Settings
+        self,
+        function: FuncOp,
+        histograms: Mapping[SSAValue, Histogram] | None,
+        settings: Settings,
+        outer: "Quantizer | None" = None,
     ):
         super().__init__(function, histograms or {}, settings)
         self.has_profile = histograms is not None
-        self.is_skipped = selector(function, settings.skip)
+        self.is_skipped: Callable[[Operation], bool] = (
+            selector(function, settings.skip) if outer is None else outer.is_skipped
+        )
+        self.names = self.names if outer is None else outer.names
         self.chains = find_chains(function, lambda op: not self.is_skipped(op))
         self.hazards = find_hazards(function, self.histograms, self.chains)
         self.outcomes: dict[Operation, str | None] = {}
@@ -68,6 +79,8 @@ class Quantizer(Representations):
             elif isinstance(op, quant.QuantizeOp) and op.input in self.exact:
                 rescaled = self.converted(op.input, uniform_of(op.result))
                 self.copies[op.result] = self.named_after(op.result, rescaled)
+            elif isinstance(op, FlowOp):
+                self._convert_bodies(op)
             elif not self._convert(op):
                 self.copy(op, [*map(self.as_it_was, op.operands)])
         results = [*map(self.as_it_was, returned_values(self.function))]
@@ -75,15 +88,50 @@ class Quantizer(Representations):
         for op in reversed(self.builder.ops):
             live.update(op.operands if not live.isdisjoint(op.results) else ())
         for op, reason in self.outcomes.items():
-            if reason and op.results and live.isdisjoint(self.copies[x].value for x in op.results):
+            is_own = op.parent_op() is self.function
+            if (
+                reason
+                and is_own
+                and op.results
+                and live.isdisjoint(self.copies[x].value for x in op.results)
+            ):
                 # A lookup table further on has taken its place.
                 self.outcomes[op] = None
         return results
+
+    def _convert_bodies(self, op: FlowOp) -> None:
+        """Floats go in and out of a body, and each is quantized as a function of its own."""
+        self.copy(op, [*map(self.as_it_was, op.operands)])
+        if self.is_skipped(op):
+            self.outcomes[op] = "it is on the list to skip"
+            return
+        for old, region in zip(op.bodies, self.builder.ops[-1].regions, strict=True):
+            pairs = zip(values_in(old), values_in(region.block), strict=True)
+            known = {new: self.histograms[x] for x, new in pairs if x in self.histograms}
+            if (
+                self.has_profile
+                and not known
+                and not isinstance(op, IfOp)
+                and any(map(holds_floats, old.args))
+            ):
+                raise NeedsFixedSizes(f"{describe(op)}: the profile has no range for its body")
+            with as_function(region) as function:
+                inner = Quantizer(
+                    function, known if self.has_profile else None, self.settings, self
+                )
+                inner.run()
+            for each, reason in inner.outcomes.items():
+                self.outcomes[each] = (
+                    NEVER_TAKEN if reason == NOT_PROFILED and not known else reason
+                )
 
     def warn_of_missing_ranges(self) -> None:
         if missing := [op for op, outcome in self.outcomes.items() if outcome == NOT_PROFILED]:
             names = dict.fromkeys(Origin.of(op).node or op.name for op in missing)
             warn(f"the profile lacks a range for {listing(names)}, which stay float")
+        if unused := [op for op, outcome in self.outcomes.items() if outcome == NEVER_TAKEN]:
+            names = dict.fromkeys(Origin.of(op).node or op.name for op in unused)
+            warn(f"the sample data never takes the branch of {listing(names)}, which stay float")
 
     def _convert(self, op: Operation) -> bool:
         if takes_or_gives_quantized(op) or not any(map(holds_floats, (*op.operands, *op.results))):
@@ -228,7 +276,7 @@ class Quantizer(Representations):
     def _softmax(self, op: graph.SoftmaxOp) -> Tensor:
         """Each step has a known range, so it needs no profile."""
         axis = op.axis.value.data
-        if (count := op.shape[axis]) > _MOST_CLASSES:
+        if not at_most(count := op.shape[axis], _MOST_CLASSES):
             raise Refusal(f"8-bit exponentials are too coarse for {count} classes")
 
         def table(x: Tensor, scale: float, function: Callable[[Array], Array]) -> Tensor:

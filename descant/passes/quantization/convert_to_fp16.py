@@ -1,5 +1,6 @@
 """Compute in 16-bit floats. The model's inputs and outputs stay float32."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -13,6 +14,7 @@ from xdsl.passes import ModulePass
 
 from descant.dialects import graph, quant
 from descant.ir.constants import known_value
+from descant.ir.interfaces import RunsWithSizes
 from descant.ir.op import PureOp, TensorOp, takes_or_gives_quantized
 from descant.ir.origin import describe
 from descant.ir.quantized import FusedRows
@@ -21,6 +23,7 @@ from descant.ir.tensor import Tensor, build_all, constant
 from descant.ir.types import DTYPES, dtype_of, holds_floats, quantization_of
 from descant.passes.analysis.constants import constant_value, weight_name
 from descant.passes.quantization.preparation import check_graph_level, prepare
+from descant.passes.rewriting.bodies import as_function
 from descant.passes.rewriting.rebuild import Rebuilder
 from descant.passes.rewriting.selection import selector
 from descant.support.arrays import FLOAT32, Array, DType, without_repeats
@@ -65,14 +68,18 @@ def _is_part_of_mean(op: Operation) -> bool:
 
 
 class _Converter(Rebuilder):
-    def __init__(self, function: FuncOp, options: ConvertToFp16):
+    def __init__(self, function: FuncOp, options: ConvertToFp16, outer: "_Converter | None" = None):
         super().__init__(function)
         self.options = options
         self.dtype: DType = FORMATS[options.format]
         self.largest = float(ml_dtypes.finfo(self.dtype).max)
-        self.is_skipped, self.is_listed = (
-            selector(function, x) for x in (options.skip, options.only)
+        self.selectors: list[Callable[[Operation], bool]] = (
+            [selector(function, x) for x in (options.skip, options.only)]
+            if outer is None
+            else outer.selectors
         )
+        self.is_skipped, self.is_listed = self.selectors
+        self.names = self.names if outer is None else outer.names
         self.halves: dict[SSAValue, Tensor] = {}
         self.clipped: set[SSAValue] = set()
         self.from_weights: set[SSAValue] = set()
@@ -83,6 +90,10 @@ class _Converter(Rebuilder):
                 self.from_weights.update(op.results)
             if not self._converts(op):
                 self.copy(op, [*map(self._as_it_was, op.operands)])
+                # Float32 goes in and out of a branch or a loop, and each body is converted apart.
+                for region in () if self.is_skipped(op) else self.builder.ops[-1].regions:
+                    with as_function(region) as body:
+                        _Converter(body, self.options, self).run()
                 continue
             try:
                 made = self._in_half(op)
@@ -103,7 +114,7 @@ class _Converter(Rebuilder):
             return False
         return (
             any(holds_floats(x) and dtype_of(x) == FLOAT32 for x in op.operands)
-            and not isinstance(op, graph.CastOp | graph.BitcastOp)
+            and not isinstance(op, graph.CastOp | graph.BitcastOp | RunsWithSizes)
             and not (self.options.skip_bias and _is_bias(op))
             and not _is_part_of_mean(op)
             and not self.from_weights.issuperset(op.operands)

@@ -5,10 +5,12 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation
 
 from descant.ir.builder import Builder, Replacement
+from descant.ir.context import new_context
 from descant.ir.interfaces import Decomposable
 from descant.ir.origin import describe
 from descant.passes.partitioning.merging import merged_main
 from descant.passes.rewriting.patterns import apply_patterns, check_legal, pattern
+from descant.passes.specialization.sink_constants import SinkConstants
 from descant.support.errors import DescantError
 
 
@@ -34,10 +36,14 @@ def expect_graph(module: ModuleOp) -> None:
 
 
 def prepare(module: ModuleOp, pass_name: str) -> FuncOp:
-    """The model as one function, in which batch norms and plug-ins' composites are expanded."""
+    """The model as one function, in which batch norms and plug-ins' composites are expanded.
+
+    Each branch or loop gets its own copy of the weights that it uses.
+    """
     expect_graph(module)
     function = merged_main(module, pass_name)
-    if any(map(_goes_by_parts, function.body.ops)):
+    SinkConstants().apply(new_context(), module)
+    if any(map(_goes_by_parts, function.walk())):
         apply_patterns(module, [_expand])
     return function
 

@@ -14,12 +14,14 @@ import numpy as np
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import OpResult, SSAValue
 
+from descant.ir.binding import symbols_of
 from descant.ir.constants import ConstantBase, known_value
 from descant.ir.digests import Digester, digest_of, in_operand_order
 from descant.ir.movement import is_rearrangement
 from descant.ir.op import FOLD_LIMIT, TensorOp
 from descant.ir.origin import Origin, tensor_name
 from descant.ir.signature import Signature
+from descant.ir.sizes import estimate
 from descant.ir.types import dtype_of, quantization_of, size_of
 from descant.support.arrays import FLOAT32, Array, widen, without_repeats
 from descant.support.errors import DescantError
@@ -88,8 +90,11 @@ def _names(function: FuncOp) -> dict[SSAValue, tuple[str, str]]:
         argument: (port.name, port.name)
         for argument, port in zip(function.args, ports, strict=True)
     }
-    for op in function.body.ops:
+    for op in function.body.walk():
         node = Origin.of(op).node
+        for number, region in enumerate(op.regions):
+            own = {x: f"{node}/body{number}:{x.index}" for x in region.block.args}
+            names |= {x: (name, name) for x, name in own.items()}
         for result in op.results:
             if known_value(result) is not None:
                 continue
@@ -116,7 +121,9 @@ def _shapeless_digests(function: FuncOp, leaves: dict[SSAValue, str]) -> dict[SS
         argument: digest_of(leaves[argument]) for argument in function.args
     }
     constants: dict[SSAValue, Array] = {}
-    for op in function.body.ops:
+    for op in function.body.walk():
+        for argument in (x for region in op.regions for x in region.block.args):
+            digests[argument] = digest_of(leaves.get(argument), Origin.of(op).node, argument.index)
         if isinstance(op, TensorOp) and (array := _folded(op, constants)) is not None:
             constants[op.result] = array
         if isinstance(op, TensorOp) and (source := _same_numbers(op)) is not None:
@@ -133,6 +140,8 @@ def _shapeless_digests(function: FuncOp, leaves: dict[SSAValue, str]) -> dict[SS
 
 
 def _folded(op: TensorOp, constants: dict[SSAValue, Array]) -> Array | None:
+    if symbols_of(op):
+        return None
     is_cheap = isinstance(op, ConstantBase) or is_rearrangement(op) or op.steps() <= FOLD_LIMIT
     if is_cheap and all(operand in constants for operand in op.operands):
         with np.errstate(all="ignore"), suppress(DescantError):
@@ -142,7 +151,7 @@ def _folded(op: TensorOp, constants: dict[SSAValue, Array]) -> Array | None:
 
 def _same_numbers(op: TensorOp) -> SSAValue | None:
     """An earlier value whose elements the result holds, all of them and no others."""
-    if is_rearrangement(op) and size_of(op.result) >= size_of(op.operands[0]):
+    if is_rearrangement(op) and estimate(size_of(op.result)) >= estimate(size_of(op.operands[0])):
         return op.operands[0]
     same = op.simplify()
     return same if same is not None and same.type == op.result.type else None

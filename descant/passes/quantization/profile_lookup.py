@@ -55,7 +55,7 @@ def find_histograms(function: FuncOp, profile: Profile) -> dict[SSAValue, Histog
     if keys and not found:
         raise DescantError("the profile is of another model: it names none of this one's tensors")
     # A rearrangement has the same numbers on both sides, whichever of them was named.
-    moves = [op for op in function.body.ops if is_rearrangement(op)]
+    moves = [op for op in function.walk() if is_rearrangement(op)]
     forward = [(op.operands[0], op.result) for op in moves]
     backward = [(b, a) for a, b in reversed(forward) if size_of(a) == size_of(b)]
     for known, other in backward + forward:

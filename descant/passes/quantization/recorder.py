@@ -21,7 +21,7 @@ class Recorder:
 
     def record(self, function: FuncOp, keys: TensorKeys, arrays: Sequence[Array]) -> None:
         def observe(value: SSAValue, array: Array) -> None:
-            if value not in keys:
+            if value not in keys or not array.size:
                 return
             name = keys[value].current
             self.glow_keys.setdefault(name, keys[value].glow)

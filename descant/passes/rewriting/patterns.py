@@ -107,9 +107,10 @@ def apply_patterns(
     *,
     once: bool = False,
     keep: Callable[[Operation], bool] | None = None,
+    budget: int = 0,
 ) -> dict[Operation, str]:
     """Rewrite until nothing changes, or in one forward walk. Returns the reasons for refusals."""
-    budget = _REWRITES_PER_OP * sum(1 for _ in module.walk())
+    budget += _REWRITES_PER_OP * sum(1 for _ in module.walk())
     dispatcher = _Dispatcher(patterns, options or {}, budget, keep)
     with blaming(None):
         PatternRewriteWalker(dispatcher, apply_recursively=not once).rewrite_module(module)

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.rewriter import Rewriter
+from xdsl.traits import IsolatedFromAbove
 
 from descant.dialects.graph.base import ConstantOp
 from descant.ir.builder import Builder
@@ -20,7 +21,7 @@ from descant.support.errors import DescantError
 
 def names_in_use(function: FuncOp) -> set[str]:
     """Those of the arguments and of the weights."""
-    weights = (op.weight for op in function.body.ops if isinstance(op, ConstantBase))
+    weights = (op.weight for op in function.walk() if isinstance(op, ConstantBase))
     ports = Signature.of(function).arguments
     return {port.name for port in ports} | {weight.data for weight in weights if weight}
 
@@ -57,7 +58,7 @@ class Rebuilder:
     def old_ops(self) -> Iterator[Operation]:
         """What is built while an op is visited has that op's origin."""
         for op in body_ops(self.function):
-            if op.regions:
+            if op.regions and not op.has_trait(IsolatedFromAbove):
                 raise DescantError(f"{describe(op)}: this pass cannot look into its regions")
             self.builder.inherit_from(op)
             yield op

@@ -19,6 +19,6 @@ def names_of(op: Operation) -> tuple[str, ...]:
 def selector(function: FuncOp, names: Sequence[str]) -> Callable[[Operation], bool]:
     """A name is that of a node, of its result, of an ONNX operator, or of one of our ops."""
     wanted = set(names)
-    if wanted and (unknown := wanted.difference(*map(names_of, function.body.ops))):
+    if wanted and (unknown := wanted.difference(*map(names_of, function.body.walk()))):
         warn(f"the model has no node or operator called {listing(sorted(unknown))}")
     return lambda op: bool(wanted) and not wanted.isdisjoint(names_of(op))

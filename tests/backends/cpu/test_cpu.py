@@ -13,6 +13,7 @@ import onnx
 import pytest
 from support import digits, oracles
 from support.levels import assert_same, random_inputs
+from support.oracles import parse_onnx, run_onnxruntime
 from support.random_graphs import RandomGraph
 
 import descant
@@ -23,6 +24,7 @@ from descant.dialects.cpu.targets import TARGETS
 from descant.ir.context import new_context
 from descant.ir.signature import main_function
 from descant.ir.verification import verify_module
+from descant.passes import check_pass
 from descant.passes.pipelines import after_passes
 from descant.passes.pipelines.lower_to_cpu import LowerToCpu
 
@@ -404,10 +406,10 @@ def test_a_product_is_of_wide_instructions_and_spills_nothing(name, register, do
         lambda g, x: x @ g.weight("w", normal(rng, 256, 192)), normal(rng, 48, 256)
     )
     model = descant.quantize(model, inputs) if quantized else model
-    _, text = emit.emit_module(
+    emitter = emit.Emitter(
         main_function(after_passes(model.module, LowerToCpu(target=name))), TARGETS[name]
     )
-    assembly = jit.machine_for(TARGETS[name]).emit_assembly(llvm.parse_assembly(text))
+    assembly = jit.assembly_of(emitter.text, TARGETS[name])
     wanted = rf"{dot if quantized else 'vfmadd231ps'}\s.*%{register}"
     loops = [block.split("\tj")[0] for block in assembly.split(".LBB")]
     busiest = max(loops, key=lambda block: len(re.findall(wanted, block)))
@@ -493,3 +495,42 @@ def test_a_float_that_does_not_fit_four_bits_wraps(backend):
     model = oracles.parse_onnx("(float[5] x) => (int4[5] y) { y = Cast<to = 22>(x) }", 21)
     result = descant.compile(descant.load(model), backend)({"x": [-9, -8.5, 7.9, 8, 19]})
     assert result["y"].astype(int).tolist() == [7, -8, 7, -8, 3]
+
+
+def test_equal_layers_share_code_and_each_fault_names_its_own():
+    proto = parse_onnx("""(float[5] x, int64[2] a, int64[2] b) => (float[2] y, float[2] z) {
+        [first] y = Gather(x, a)
+        [second] z = Gather(x, b)
+    }""")
+    run = descant.compile(descant.load(proto), "cpu")
+    assert [step.function for step in run.latest.kernel.steps] == [0, 0]
+    for name, a, b in ("first", 7, 0), ("second", 0, 7):
+        with pytest.raises(descant.DescantError, match=f"'{name}'.*the index 7 is outside"):
+            run({"x": np.arange(5), "a": [0, a], "b": [0, b]})
+
+
+def test_the_plan_holds_no_address():
+    rng = np.random.default_rng(0)
+    model, _ = built(lambda g, x: x @ g.weight("w", normal(rng, 16, 16)), normal(rng, 4, 16))
+    first, second = (descant.compile(model, "cpu").latest.kernel.plan for _ in range(2))
+    assert (first.tables == second.tables).all() and (first.calls == second.calls).all()
+    assert 0 < first.tables.max() < 100
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_a_transposed_convolution_multiplies_no_inserted_zero(seed):
+    rng = np.random.default_rng(seed)
+    rank, groups = rng.integers(1, 3, 2)
+    strides, kernel = rng.integers(2, 5, rank), rng.integers(1, 9, rank)
+    pads, extra = rng.integers(0, np.tile(kernel, 2)), rng.integers(0, strides)
+    shape = [2, 4, *rng.integers(5, 9, rank).tolist()]
+    declared = ", ".join(map(str, shape if seed % 2 else [2, 4, *"hw"[:rank]]))
+    proto = parse_onnx(f"""(float[{declared}] x) => (float[] y) {{
+        y = ConvTranspose<strides = {strides.tolist()}, pads = {pads.tolist()},
+            output_padding = {extra.tolist()}, group = {groups}>(x, w)
+    }}""")
+    proto.graph.initializer.append(onnx.numpy_helper.from_array(normal(rng, 4, 3, *kernel), "w"))
+    inputs, model = {"x": normal(rng, *shape)}, descant.load(proto).general()
+    phased = check_pass("cpu-polyphase", model, inputs=inputs, trials=1)
+    assert not re.search(r"between = array<i64: [0, ]*[1-9]", str(phased))
+    assert_same(descant.compile(model, "cpu")(inputs), run_onnxruntime(proto, inputs), "", 1e-4)

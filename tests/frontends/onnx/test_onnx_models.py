@@ -25,12 +25,12 @@ def imports(monkeypatch):
     return calls
 
 
-def test_symbolic_sizes_are_specialised_once_for_each_shape(imports):
+def test_symbolic_sizes_need_no_further_import(imports):
     run = descant.compile(descant.load(parse_onnx(FLATTEN)).lower("dataflow"))
     imports.clear()
     for batch in (2, 5, 2, 5):
         assert run({"x": np.ones((batch, 3, 4))})["y"].shape == (batch, 12)
-    assert imports == [{"x": (2, 3, 4)}, {"x": (5, 3, 4)}]
+    assert imports == []
     with pytest.raises(descant.DescantError, match="must have shape Nx3xM, not 2x4x4"):
         run({"x": np.ones((2, 4, 4))})
 
@@ -39,7 +39,7 @@ def test_shape_computations_leave_no_op(tmp_path):
     model = descant.load(parse_onnx(FLATTEN), {"x": (2, 3, 4)})
     assert [op.name for op in model.module.walk()][2:] == ["graph.reshape", "func.return"]
     with pytest.raises(descant.DescantError, match="--shape x=1x3x1"):
-        descant.save(descant.load(parse_onnx(FLATTEN)), tmp_path / "m.mlir")
+        descant.save(descant.load(parse_onnx(FLATTEN)), tmp_path / "m.json")
 
 
 def test_an_initialiser_that_decides_a_shape_can_be_overridden():

@@ -142,7 +142,7 @@ class Schedule:
         """Try all PEs and then fewer, which communicate less, while that could be faster."""
         pes, fewest = self.config.data_pes, float("inf")
         while pes and graph.operations / len(pes) + timing.DRAIN < 0.8 * fewest:
-            progress.report("Scheduling", len(self.config.data_pes) - len(pes), None)
+            progress.report("Trying placements", len(self.config.data_pes) - len(pes), None)
             tasks = Tasks(graph, Placement(graph, self.config, pes))
             loading = plan_loading(tasks.memories[Kind.ND])
             yield (attempt := _Attempt(tasks, loading, Ordering(tasks, loading.arrivals)))

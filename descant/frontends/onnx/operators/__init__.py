@@ -17,6 +17,7 @@ from descant.frontends.onnx.operators import (
     recurrent,
     reduction,
     resampling,
+    sampling,
     signal,
     windows,
 )
@@ -35,6 +36,7 @@ _FAMILIES = (
     recurrent,
     reduction,
     resampling,
+    sampling,
     signal,
     windows,
 )

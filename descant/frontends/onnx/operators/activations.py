@@ -5,9 +5,8 @@ from math import prod
 
 from descant.dialects.graph.functions import Expm1Op, Log1pOp
 from descant.frontends.onnx.node import Node, Operators
-from descant.ir.tensor import Tensor
+from descant.ir.tensor import Tensor, iota
 from descant.ir.types import check_axis
-from descant.support.errors import DescantError
 
 operators = Operators()
 
@@ -50,7 +49,7 @@ def softsign(node: Node, x: Tensor) -> Tensor:
 def _hardmax(x: Tensor, axis: int) -> Tensor:
     axis = check_axis(axis, x.rank)
     best = x.argmax(axis, keepdims=True)
-    positions = best.like(range(x.shape[axis])).reshape([-1] + [1] * (x.rank - axis - 1))
+    positions = iota(x.builder, x.shape[axis]).reshape([-1] + [1] * (x.rank - axis - 1))
     return best.equal(positions).cast(x.dtype)
 
 
@@ -69,18 +68,3 @@ def _define_along_axis(name: str, function: Callable[[Tensor, int], Tensor]) -> 
 _define_along_axis("Softmax", Tensor.softmax)
 _define_along_axis("LogSoftmax", Tensor.log_softmax)
 _define_along_axis("Hardmax", _hardmax)
-
-
-@operators.define("Dropout")
-def dropout(
-    node: Node,
-    x: Tensor,
-    ratio: Tensor | float | None = None,
-    training_mode: Tensor | None = None,
-    *,
-    seed: int = 0,
-) -> tuple[Tensor, Tensor]:
-    is_training = training_mode is not None and node.number(training_mode)
-    if is_training and (ratio is None or node.number(ratio)):
-        raise DescantError("random dropping, for training, is not supported")
-    return x, node.full(x.shape, 1, bool if node.opset >= 10 else x.dtype)

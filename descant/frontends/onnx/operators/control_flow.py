@@ -1,22 +1,28 @@
-"""Branches, loops, sequences and optionals, all resolved at import."""
+"""Branches and loops, which become regions where they can, and sequences and optionals."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from itertools import count
 
 from onnx import NodeProto, TensorProto
 
+from descant.dialects import flow
 from descant.frontends.onnx.node import Node, Operators, Subgraph, Value
 from descant.frontends.onnx.operators.movement import cut
 from descant.frontends.onnx.protos import to_array
 from descant.frontends.onnx.unrolling import check_extent
-from descant.ir.tensor import Tensor, concat
+from descant.ir.sizes import NeedsFixedSizes, below, may_equal
+from descant.ir.tensor import Tensor, concat, iota
 from descant.ir.types import check_axis
+from descant.support.arrays import INT64
 from descant.support.errors import DescantError, require
 from descant.support.files import MAX_OPS
 
 operators = Operators()
 
 _MOST_OPEN_TURNS = 10_000
+_MOST_COUNTED_TURNS = 1 << 27
+"""The numbers of the turns are a tensor."""
 
 
 def _tensor(value: Value) -> Tensor:
@@ -34,6 +40,10 @@ def _stack(values: Sequence[Value], axis: int) -> Tensor:
 def if_(
     node: Node, condition: Tensor, *, then_branch: Subgraph, else_branch: Subgraph
 ) -> tuple[Value, ...]:
+    if not node.values.can_compute(condition.value):
+        return tuple(
+            flow.branch(condition.reshape([]), then_branch.as_region, else_branch.as_region)
+        )
     node.unrolling.branch()
     return tuple(then_branch() if node.number(condition) else else_branch())
 
@@ -51,7 +61,11 @@ def _stays_true(node: Node, body: Subgraph) -> bool:
     if name in carried:
         return name == carried[1]
     outer = body.outer.get(name)
-    return outer is not None and not node.unrolling.varies(outer) and node.number(_tensor(outer))
+    return outer is not None and not node.unrolling.varies(outer) and _is_true(node, outer)
+
+
+def _is_true(node: Node, value: Value) -> bool:
+    return node.values.can_compute(_tensor(value).value) and node.number(_tensor(value))
 
 
 def _casts_to_bool(maker: NodeProto) -> bool:
@@ -71,11 +85,52 @@ def _open_steps(limit: int | None, goes_on: Callable[[], bool]) -> Iterator[int]
         yield step
 
 
+def _loop_as_region(
+    node: Node, most: Value, going: Value, initial: Sequence[Tensor], body: Subgraph
+) -> list[Tensor]:
+    condition = node.constant(True) if going is None else _tensor(going)
+    limit = None if most is None else _tensor(most).cast(INT64).reshape([])
+    if going is None or (_is_true(node, going) and _stays_true(node, body)):
+        if limit is None:
+            raise DescantError("it never ends")
+        (turns,) = node.sizes(limit.maximum(0))
+        require(
+            not below(_MOST_COUNTED_TURNS, turns), f"it takes over {_MOST_COUNTED_TURNS:,} turns"
+        )
+
+        def counted_turn(*arguments: Tensor) -> list[Tensor]:
+            with node.random.in_turn(arguments[-1]):
+                return body.as_region(arguments[-1], condition, *arguments[:-1])[1:]
+
+        return flow.scan(initial, [iota(node.builder, turns)], counted_turn)
+    if any(node.outputs[len(initial) :]):
+        raise NeedsFixedSizes("it collects a result in each turn, and ends on a condition")
+
+    def goes_on(wish: Tensor, turn: Tensor) -> Tensor:
+        return wish.reshape([]) if limit is None else wish.reshape([]) & (turn < limit)
+
+    def turn(going: Tensor, number: Tensor, *states: Tensor) -> list[Tensor]:
+        with node.random.in_turn(number):
+            wish, *made = body.as_region(number, going.reshape(condition.shape), *states)
+        return [goes_on(wish, number + 1), number + 1, *made[: len(initial)]]
+
+    zero = node.constant(0)
+    return flow.repeat([goes_on(condition, zero), zero, *initial], turn)[2:]
+
+
 @operators.define("Loop", tensors_only=False)
 def loop(
     node: Node, most: Value, going: Value, *initial: Value, body: Subgraph
 ) -> tuple[Value, ...]:
-    limit = None if most is None else node.number(_tensor(most))
+    if node.values.is_general and all(isinstance(x, Tensor) for x in initial):
+        try:
+            return tuple(_loop_as_region(node, most, going, [*map(_tensor, initial)], body))
+        except NeedsFixedSizes:
+            if not all(
+                node.values.can_compute(_tensor(x).value) for x in (most, going) if x is not None
+            ):
+                raise
+    limit = None if most is None else int(node.number(_tensor(most)))
     states, condition = list(initial), node.constant(True) if going is None else going
     collected: list[list[Value]] = [[] for _ in node.outputs[len(initial) :]]
 
@@ -87,7 +142,8 @@ def loop(
         node.unrolling.branch()
     require(limit is not None or not is_counted, "it never ends")
     for step in node.unrolling.turns(limit or 0) if is_counted else _open_steps(limit, goes_on):
-        condition, *results = body(node.constant(step), condition, *states)
+        with node.random.in_turn(step):
+            condition, *results = body(node.constant(step), condition, *states)
         states = results[: len(initial)]
         for series, value in zip(collected, results[len(initial) :], strict=False):
             series.append(value)
@@ -116,10 +172,26 @@ def scan(
     for n, x in enumerate(inputs[carried:]):
         line = x.move_axis(scan_input_axes[n] if scan_input_axes else 0, 0)
         lines.append(line.flip(0) if scan_input_directions and scan_input_directions[n] else line)
-    require(len({line.shape[0] for line in lines}) == 1, "its inputs differ in length")
+    require(
+        all(may_equal(x.shape[0], lines[0].shape[0]) for x in lines), "its inputs differ in length"
+    )
+
+    def arranged(n: int, stack: Tensor) -> Tensor:
+        stack = stack.flip(0) if scan_output_directions and scan_output_directions[n] else stack
+        return stack.move_axis(0, scan_output_axes[n] if scan_output_axes else 0)
+
+    def turn(*arguments: Tensor) -> list[Tensor]:
+        with node.random.in_turn(arguments[-1]):
+            return body.as_region(*arguments[:-1])
+
+    if node.values.is_general:
+        with suppress(NeedsFixedSizes):
+            made = flow.scan(inputs[:carried], [*lines, node.arange(lines[0].shape[0])], turn)
+            return *made[:carried], *(arranged(*each) for each in enumerate(made[carried:]))
     steps: list[list[Value]] = []
     for step in node.unrolling.turns(lines[0].shape[0]):
-        results = body(*states, *(line[step] for line in lines))
+        with node.random.in_turn(step):
+            results = body(*states, *(line[step] for line in lines))
         states = results[:carried]
         steps.append(results[carried:])
     for n in range(len(node.outputs) - carried):

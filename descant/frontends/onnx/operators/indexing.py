@@ -4,8 +4,11 @@ from math import prod
 
 import numpy as np
 
+from descant.dialects.graph.sorting import ArgSortOp
+from descant.dialects.size import NonMaxSuppressionOp, NonZeroOp, UniqueOp
 from descant.frontends.onnx.node import Node, Operators
-from descant.ir.tensor import Tensor
+from descant.ir.sizes import below, larger, may_equal
+from descant.ir.tensor import Tensor, check_sizes, concat
 from descant.ir.types import check_axis
 from descant.support.arrays import INT64, kind_of, widen, working_type
 from descant.support.errors import require
@@ -31,7 +34,9 @@ def _element_positions(node: Node, x: Tensor, indices: Tensor, axis: int) -> Ten
     flat = _checked(node, indices, x.shape[axis]) * prod(x.shape[axis + 1 :])
     for other, count in enumerate(indices.shape):
         if other != axis:
-            require(count <= x.shape[other], f"the indices are longer than the data's axis {other}")
+            is_longer = below(x.shape[other], count)
+            require(not is_longer, f"the indices are longer than the data's axis {other}")
+            check_sizes(x.builder, "at_most", count, x.shape[other])
             flat += node.arange(count, other, x.rank) * prod(x.shape[other + 1 :])
     return flat
 
@@ -45,7 +50,9 @@ def _rows(node: Node, x: Tensor, indices: Tensor, batch_dims: int) -> tuple[Tens
     """The data with its indexed axes as one, and the row of each tuple of indices."""
     indexed = batch_dims + indices.shape[-1]
     require(indexed <= x.rank, "a tuple of indices is longer than the data's rank")
-    require(x.shape[:batch_dims] == indices.shape[:batch_dims], "the batch axes differ")
+    for pair in zip(x.shape[:batch_dims], indices.shape, strict=False):
+        require(may_equal(*pair), "the batch axes differ")
+        check_sizes(x.builder, "equal", *pair)
     row = node.full(indices.shape[:-1], 0)
     for axis, size in enumerate(x.shape[:indexed]):
         if axis < batch_dims:
@@ -114,7 +121,7 @@ def tensor_scatter(
 def one_hot(
     node: Node, indices: Tensor, depth: Tensor, values: Tensor, *, axis: int = -1
 ) -> Tensor:
-    count, axis = int(node.number(depth)), check_axis(axis, indices.rank + 1)
+    (count,), axis = node.sizes(depth.cast(INT64)), check_axis(axis, indices.rank + 1)
     chosen = indices.cast(INT64).unsqueeze(axis)
     chosen = (chosen < 0).select(chosen + count, chosen)
     return chosen.equal(node.arange(count, axis, chosen.rank)).select(values[1], values[0])
@@ -132,12 +139,17 @@ def reverse_sequence(
 
 @operators.define("NonZero")
 def non_zero(node: Node, x: Tensor) -> Tensor:
-    return node.constant(np.argwhere(widen(node.value_of(x))).T, INT64)
+    (flat,) = node.search(NonZeroOp, x)
+    if node.values.can_compute(flat.value):
+        return node.constant(np.argwhere(widen(node.value_of(x))).T, INT64)
+    strides = [larger(prod(x.shape[axis + 1 :]), 1) for axis in range(x.rank)]
+    steps, sizes = (node.sizes_tensor(each).unsqueeze(1) for each in (strides, x.shape))
+    return flat / steps % sizes
 
 
 @operators.define("Compress")
 def compress(node: Node, x: Tensor, condition: Tensor, *, axis: int | None = None) -> Tensor:
-    kept = np.flatnonzero(node.value_of(condition))
+    (kept,) = node.search(NonZeroOp, condition)
     return x.reshape([x.size]).gather(kept) if axis is None else x.gather(kept, axis)
 
 
@@ -146,10 +158,14 @@ def unique(
     node: Node, x: Tensor, *, axis: int | None = None, sorted: int = 1
 ) -> tuple[Tensor, ...]:
     x, axis = (x.reshape([x.size]), 0) if axis is None else (x, axis)
-    _, first, inverse, counts = np.unique(widen(node.value_of(x)), True, True, True, axis)
-    order = np.arange(len(first)) if sorted else np.argsort(first)
-    lists = first[order], np.argsort(order)[inverse.reshape(-1)], counts[order]
-    return x.gather(first[order], axis), *(node.constant(each, INT64) for each in lists)
+    first, inverse, counts = node.search(UniqueOp, x.move_axis(axis, 0))
+    if not sorted:
+        order = first.apply(ArgSortOp)
+        lists = first.gather(order), order.apply(ArgSortOp).gather(inverse), counts.gather(order)
+        first, inverse, counts = (
+            node.constant(node.value_of(each)) if node.knows(each) else each for each in lists
+        )
+    return x.gather(first, axis), first, inverse, counts
 
 
 @operators.define("NonMaxSuppression")
@@ -163,25 +179,9 @@ def non_max_suppression(
     *,
     center_point_box: int = 0,
 ) -> Tensor:
-    limit, allowed = (0 if x is None else node.number(x) for x in (most, overlap))
-    least = -np.inf if threshold is None else node.number(threshold)
-    first, second = np.split(node.value_of(boxes), 2, axis=-1)
     if center_point_box:
-        first, second = first - second / 2, first + second / 2
-    low, high = np.minimum(first, second), np.maximum(first, second)
-    areas, chosen = (high - low).prod(-1), list[tuple[int, int, int]]()
-    for batch, category in np.ndindex(scores.shape[:2]):
-        score = node.value_of(scores)[batch, category]
-        left = np.argsort(-score, kind="stable")
-        left, count = left[score[left] > least], 0
-        while left.size and count < limit:
-            best, left, count = left[0], left[1:], count + 1
-            chosen.append((batch, category, best))
-            sides = np.minimum(high[batch, left], high[batch, best])
-            sides -= np.maximum(low[batch, left], low[batch, best])
-            shared = sides.clip(0).prod(-1)
-            with np.errstate(all="ignore"):
-                left = left[
-                    ~(shared / (areas[batch, left] + areas[batch, best] - shared) > allowed)
-                ]
-    return node.constant(np.reshape(chosen, (-1, 3)), INT64)
+        centres, halves = boxes[..., :2], boxes[..., 2:] / 2
+        boxes = concat([centres - halves, centres + halves], -1)
+    given = zip((most, overlap, threshold), (0, np.float32(0), np.float32(-np.inf)), strict=True)
+    scalars = (node.constant(default) if x is None else x.reshape([]) for x, default in given)
+    return node.search(NonMaxSuppressionOp, boxes, scores, *scalars)[0]

@@ -3,8 +3,10 @@
 from collections.abc import Collection
 from math import prod
 
-from descant.dialects.graph.base import NUMBERS, broadcast_shapes, common_type
+from descant.dialects.graph.base import NUMBERS, common_type
 from descant.frontends.onnx.node import Node, Operators
+from descant.ir.agreement import broadcast_shapes
+from descant.ir.sizes import may_equal
 from descant.ir.tensor import Tensor
 from descant.support.arrays import FLOAT64, kind_of, working_type
 from descant.support.errors import require
@@ -40,8 +42,10 @@ def gemm(
     product = (a @ (b.transpose() if trans_b else b)) * alpha
     if c is None or beta == 0:
         return product.cast(dtype)
-    require(broadcast_shapes(product.shape, c.shape) == product.shape, "C is larger than A * B")
-    return (product + c * beta).cast(dtype)
+    total = product + c * beta
+    is_alike = total.rank == product.rank and all(map(may_equal, total.shape, product.shape))
+    require(is_alike, "C is larger than A * B")
+    return total.cast(dtype)
 
 
 def _labelled(x: Tensor, term: str) -> tuple[Tensor, list[str]]:

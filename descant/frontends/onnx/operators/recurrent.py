@@ -1,10 +1,11 @@
-"""RNN, GRU and LSTM, unrolled over the sequence."""
+"""RNN, GRU and LSTM, as a loop over the sequence."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from descant.dialects import flow
 from descant.frontends.onnx.node import Node, Operators
 from descant.frontends.onnx.operators import activations as named
 from descant.frontends.onnx.operators.movement import cut
@@ -62,7 +63,44 @@ def _activations(
         yield partial(function, node, **dict(zip(("alpha", "beta"), values, strict=False)))
 
 
-def _unroll(
+Step = Callable[[list[Tensor], Tensor, Tensor | int], list[Tensor]]
+"""From the old states, the input's share and the time, to the new states and then the output."""
+
+
+def _step(
+    cell: Callable[[Tensor, list[Tensor]], list[Tensor]],
+    lengths: Tensor | None,
+    states: list[Tensor],
+    share: Tensor,
+    time: Tensor | int,
+) -> list[Tensor]:
+    new = cell(share, states)
+    if lengths is None:
+        return [*new, new[0]]
+    active = lengths.unsqueeze(1) > time
+    output = active.select(new[0], 0)
+    return [*(active.select(*pair) for pair in zip(new, states, strict=True)), output]
+
+
+def _scanned(
+    node: Node, step: Step, states: list[Tensor], shares: Tensor, backward: bool
+) -> list[Tensor]:
+    rows = [x.flip(0) if backward else x for x in (shares, node.arange(shares.shape[0]))]
+    *states, seen = flow.scan(states, rows, lambda *x: step([*x[:-2]], x[-2], x[-1]))
+    return [*states, (seen.flip(0) if backward else seen).unsqueeze(1)]
+
+
+def _unrolled(
+    node: Node, step: Step, states: list[Tensor], shares: Tensor, backward: bool
+) -> list[Tensor]:
+    seen: dict[int, Tensor] = {}
+    for turn in node.unrolling.turns(steps := shares.shape[0]):
+        time = steps - 1 - turn if backward else turn
+        *states, seen[time] = step(states, shares[time], time)
+    return [*states, concat([seen[time][None, None] for time in range(steps)], 0)]
+
+
+def _layer(
     node: Node,
     cell: Cell,
     usual: list[str],
@@ -98,17 +136,12 @@ def _unroll(
         limit: Activation = (lambda t: t) if clip is None else lambda t: t.clip(-clip, clip)
         weights = _Direction(r[d].transpose(), biases[d, width:], own, limit, d)
         shares, states = x @ w[d].transpose() + biases[d, :width], [first[d] for first in firsts]
-        seen: dict[int, Tensor] = {}
-        for turn in node.unrolling.turns(steps):
-            t = steps - 1 - turn if d or direction == "reverse" else turn
-            new = cell(weights, shares[t], states)
-            seen[t] = new[0]
-            if lengths is not None:
-                active = lengths.cast(INT64).unsqueeze(1) > t
-                seen[t] = active.select(new[0], 0)
-                new = [active.select(*pair) for pair in zip(new, states, strict=True)]
-            states = new
-        outputs.append(concat([seen[t][None, None] for t in range(steps)], 0))
+        run = _scanned if node.values.is_general else _unrolled
+        step = partial(
+            _step, partial(cell, weights), None if lengths is None else lengths.cast(INT64)
+        )
+        *states, seen = run(node, step, states, shares, bool(d or direction == "reverse"))
+        outputs.append(seen)
         finals.append(states)
     every, last = concat(outputs, 1), zip(*finals, strict=True)
     ends = (concat([state.unsqueeze(layout) for state in each], layout) for each in last)
@@ -125,7 +158,7 @@ def rnn(node: Node, *inputs: Tensor | None, **options: Any) -> tuple[Tensor, ...
         return [own.functions[0](own.clip(share + states[0] @ own.recurrent + own.bias))]
 
     given = _padded(inputs, 6)
-    return _unroll(node, cell, ["Tanh"], given[:5], given[5:], **options)
+    return _layer(node, cell, ["Tanh"], given[:5], given[5:], **options)
 
 
 @operators.define("GRU")
@@ -140,7 +173,7 @@ def gru(
         return [(1 - keep) * g(own.clip(x[2] + past)) + keep * h]
 
     given = _padded(inputs, 6)
-    return _unroll(node, cell, ["Sigmoid", "Tanh"], given[:5], given[5:], **options)
+    return _layer(node, cell, ["Sigmoid", "Tanh"], given[:5], given[5:], **options)
 
 
 @operators.define("LSTM")
@@ -161,4 +194,4 @@ def lstm(
         c = (1 - admit if input_forget else gate(2, c)) * c + admit * g(own.clip(sums[3]))
         return [gate(1, c) * last(c), c]
 
-    return _unroll(node, cell, ["Sigmoid", "Tanh", "Tanh"], given[:5], given[5:], **options)
+    return _layer(node, cell, ["Sigmoid", "Tanh", "Tanh"], given[:5], given[5:], **options)

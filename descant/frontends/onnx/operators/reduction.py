@@ -3,8 +3,11 @@
 from collections.abc import Callable
 
 from descant.dialects.graph.reduction import CumProdOp, CumSumOp
+from descant.dialects.graph.sorting import ArgSortOp
 from descant.frontends.onnx.node import Ints, Node, Operators
+from descant.frontends.onnx.operators.indexing import gather_elements
 from descant.ir.op import TensorOp
+from descant.ir.sizes import Span, is_open
 from descant.ir.tensor import Tensor
 from descant.ir.types import check_axis
 from descant.support.arrays import FLOAT64, Shape, kind_of, working_type
@@ -55,7 +58,7 @@ def _define_cumulative(name: str, op: Callable[..., TensorOp], identity: int) ->
         x = x.flip(axis) if reverse else x
         if exclusive:
             shifted = x.pad([int(n == axis) for n in range(x.rank)], [0] * x.rank, identity)
-            x = shifted.take_ranges({axis: range(x.shape[axis])})
+            x = shifted.take_ranges({axis: Span(0, x.shape[axis])})
         return x.apply(op, axis).flip(axis) if reverse else x.apply(op, axis)
 
 
@@ -67,4 +70,15 @@ _define_cumulative("CumProd", CumProdOp, 1)
 def top_k(
     node: Node, x: Tensor, k: Tensor | int, *, axis: int = -1, largest: int = 1, sorted: int = 1
 ) -> tuple[Tensor, Tensor]:
-    return x.top_k(node.number(k), axis, largest=bool(largest))
+    (count,) = node.sizes(k) if isinstance(k, Tensor) else (k,)
+    if not is_open(count):
+        return x.top_k(count, axis, largest=bool(largest))
+    rows = x.move_axis(axis, -1)
+    # Sorting the reversed row, and reading that backward, keeps equal elements in order.
+    order = (
+        rows.shape[-1] - 1 - rows.flip(-1).apply(ArgSortOp).flip(-1)
+        if largest
+        else rows.apply(ArgSortOp)
+    )
+    positions = order.take_ranges({-1: Span(0, count)}).move_axis(-1, axis)
+    return gather_elements(node, x, positions, axis=axis), positions

@@ -10,6 +10,7 @@ import numpy as np
 
 from descant.frontends.onnx.node import Node, Operators
 from descant.frontends.onnx.operators.indexing import gather_elements
+from descant.ir.sizes import is_open
 from descant.ir.tensor import Tensor
 from descant.support.arrays import (
     FLOAT32,
@@ -41,6 +42,15 @@ class _Axis:
     start: float
     end: float
 
+    def repeats(self, mode: str, rounding: str) -> bool:
+        """Whether each element is just repeated `scale` times, however long the axis is."""
+        if self.scale == 1:
+            return not mode.startswith("tf_")
+        is_centred = (
+            "half_pixel" in mode and not mode.startswith("tf_") and rounding.startswith("round")
+        )
+        return self.scale % 1 == 0 and (is_centred or (mode, rounding) == ("asymmetric", "floor"))
+
     def sources(self, mode: str) -> Array:
         """Where in the input each element of the output lies."""
         x, exact = np.arange(self.new_size, dtype=FLOAT64), self.scale * self.size
@@ -71,6 +81,11 @@ def _cubic(distance: Array, a: float) -> Array:
     return np.where(distance <= 1, near, np.where(distance < 2, far, 0))
 
 
+def _ratio(new: int, old: int) -> float:
+    is_multiple = is_open(old) and not is_open(new // old) and new // old * old == new
+    return new // old if is_multiple else new / old
+
+
 def _axes(
     node: Node,
     x: Tensor,
@@ -83,14 +98,20 @@ def _axes(
     old = [x.shape[axis] for axis in chosen]
     if sizes is not None and sizes.size:
         new = node.ints(sizes)
-        factors = [wanted / size for wanted, size in zip(new, old, strict=True)]
+        factors = [_ratio(wanted, size) for wanted, size in zip(new, old, strict=True)]
         if policy != "stretch":
             factors = [{"not_larger": min, "not_smaller": max}[policy](factors)] * len(old)
             new = [floor(factors[0] * size + 0.5) for size in old]
     else:
         given = node.value_of(scales) if isinstance(scales, Tensor) else np.array(scales, FLOAT32)
         require(np.size(given) == len(old) and np.all(given > 0), "it needs a scale for each axis")
-        factors, new = given.tolist(), (given * np.array(old, FLOAT32)).astype(INT64).tolist()
+        factors = given.tolist()
+        new = [
+            size * int(scale)
+            if is_open(size) and scale % 1 == 0
+            else int(scale * FLOAT32.type(float(size)))
+            for scale, size in zip(given, old, strict=True)
+        ]
     bounds = [0] * len(old) + [1] * len(old) if roi is None else node.value_of(roi).tolist()
     rows = zip(old, new, factors, bounds[: len(old)], bounds[len(old) :], strict=True)
     return {axis: _Axis(*row) for axis, row in zip(chosen, rows, strict=True)}
@@ -126,13 +147,20 @@ def resize(
     for axis, line in _axes(
         node, x, roi if crops else None, scales, sizes, x.axes(axes), policy
     ).items():
+        rounding = ("floor" if line.scale >= 1 else "ceil") if is_old else nearest_mode
+        if is_open(line.size) and line.repeats(
+            transformation, rounding if mode == "nearest" else ""
+        ):
+            shape = [*result.shape[: axis + 1], int(line.scale), *result.shape[axis + 1 :]]
+            result = result.unsqueeze(axis + 1).broadcast(shape)
+            result = result.reshape([*shape[:axis], line.new_size, *shape[axis + 2 :]])
+            continue
         sources, upright = line.sources(transformation), [-1] + [1] * (x.rank - axis - 1)
         if line.new_size == line.size and np.array_equal(sources, np.arange(line.size)):
             continue
         if crops:
             inside = inside & ((sources >= 0) & (sources <= line.size - 1)).reshape(upright)
         if mode == "nearest":
-            rounding = ("floor" if line.scale >= 1 else "ceil") if is_old else nearest_mode
             # A place that is whole or a half, but for the rounding of a float32 scale, is so.
             halves = np.round(2 * sources) / 2
             is_half = np.isclose(sources, halves, 1.2e-7, 1.2e-7)
@@ -207,7 +235,7 @@ def grid_sample(
     require(padding_mode in ("zeros", "border", "reflection"), f"{padding_mode!r} is no padding")
     wide = working_type(x.dtype) if kind_of(x.dtype) == "f" else FLOAT32
     image = x.cast(wide).reshape([*x.shape[:2], prod(sizes)])
-    points = grid.cast(wide).reshape([x.shape[0], 1, -1, len(sizes)])
+    points = grid.cast(wide).reshape([x.shape[0], 1, prod(grid.shape[1:-1]), len(sizes)])
     lines: list[list[tuple[Tensor, Tensor]]] = []
     for axis, size in enumerate(sizes):
         low, high = (0, size - 1) if align_corners else (-0.5, size - 0.5)

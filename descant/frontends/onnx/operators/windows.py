@@ -11,6 +11,7 @@ from descant.dialects.graph.layers import per_channel
 from descant.dialects.graph.windows import ConvOp, MaxPoolOp, WindowsOp, transposed_conv
 from descant.frontends.onnx.node import Node, Operators
 from descant.frontends.onnx.operators.indexing import gather_elements
+from descant.ir.sizes import any_open, larger
 from descant.ir.tensor import Tensor
 from descant.ir.window import Window
 from descant.support.arrays import Array, Shape, lowest, splat_value, working_type
@@ -55,7 +56,7 @@ def make_window(
     if not auto_pad.startswith("SAME"):
         return window
     axes = zip(shape[2:], _spans(window), window.strides, strict=True)
-    totals = [max((-(-n // stride) - 1) * stride + span - n, 0) for n, span, stride in axes]
+    totals = [larger((-(-n // stride) - 1) * stride + span - n, 0) for n, span, stride in axes]
     return replace(window, pads=_halves(totals, auto_pad == "SAME_UPPER"))
 
 
@@ -155,6 +156,12 @@ def average_pool(
     given = make_window(x.shape, **geometry)
     window = _rounded_up(given, x.shape) if ceil_mode else given
     sums = _window_sums(x.cast(working_type(x.dtype)), window)
+    if any_open(x.shape[2:]) and window == given:
+        ones = node.full((1, 1, *x.shape[2:]), 1, sums.dtype)
+        is_uniform = count_include_pad or not any(window.pads)
+        return (sums / (prod(window.kernel) if is_uniform else _window_sums(ones, window))).cast(
+            x.dtype
+        )
     # The padding that `ceil_mode` adds is never counted.
     counts: Array = np.ones((), int)
     for axis, (size, stride, gap) in enumerate(

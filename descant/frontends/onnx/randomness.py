@@ -1,0 +1,47 @@
+"""Where the random operators of a model get their numbers: from a state that each call advances."""
+
+import zlib
+from collections.abc import Callable, Generator
+from contextlib import contextmanager
+
+import numpy as np
+
+from descant.dialects.graph.sampling import GOLDEN_STEP, RandomOp
+from descant.ir.signature import RANDOM_STATE, Port, Role
+from descant.ir.tensor import Tensor, build, make
+from descant.support.arrays import INT64, DType, Shape
+
+STATE = Port(RANDOM_STATE, Role.STATE, (), INT64, np.zeros((), INT64))
+UPDATE = Port(RANDOM_STATE, Role.STATE, (), INT64, updates=RANDOM_STATE)
+STATE.default.flags.writeable = False  # pyright: ignore[reportOptionalMemberAccess]
+
+
+class Randomness:
+    def __init__(self, add_state: Callable[[], Tensor], *, drops: bool):
+        self._add_state = add_state
+        self.drops = drops
+        """Whether a Dropout drops, whatever its mode."""
+        self.state: Tensor | None = None
+        """A model that draws nothing has none."""
+        self._turns: list[Tensor | int] = []
+
+    @contextmanager
+    def in_turn(self, number: Tensor | int) -> Generator[None]:
+        """Around the body of a loop, so that each turn draws other numbers."""
+        self._turns.append(number)
+        try:
+            yield
+        finally:
+            self._turns.pop()
+
+    def draw(self, distribution: str, stream: str, shape: Shape, dtype: DType) -> Tensor:
+        if self.state is None:
+            self.state = self._add_state()
+        keys = [self.state, *map(self.state.like, self._turns)]
+        op = make(RandomOp, keys, distribution, zlib.crc32(stream.encode()), shape, dtype)
+        return build(self.state.builder, op)
+
+
+def advanced(state: Tensor) -> Tensor:
+    """By a large step, so that the runs from neighbouring seeds do not overlap."""
+    return state + (GOLDEN_STEP >> 1 | 1)

@@ -1,0 +1,1 @@
+"""The passes that give open sizes their values, and that reshape or remove control flow."""

@@ -1,0 +1,48 @@
+"""Where large arrays lie in memory: on aligned or huge pages, or in a mapped file."""
+
+import mmap
+from math import prod
+
+import numpy as np
+
+from descant.support.arrays import Array, DType, Shape
+
+_CACHE_LINE = 64
+_HUGE_PAGE = 2 << 20
+_LARGEST_BLOCK = 128 << 20
+
+
+def aligned_zeros(shape: Shape, dtype: DType) -> Array:
+    """On a cache line or, if it is large, on a huge page."""
+    size = prod(shape) * dtype.itemsize
+    alignment = _HUGE_PAGE if size >= _HUGE_PAGE else _CACHE_LINE
+    room = np.zeros(size + alignment, np.uint8)
+    start = -room.ctypes.data % alignment
+    return room[start : start + size].view(dtype).reshape(shape)
+
+
+class Pool:
+    """Cuts arrays that live equally long from a few blocks, so that they fill their huge pages."""
+
+    def __init__(self) -> None:
+        self._free, self._total = np.empty(0, np.uint8), 0
+
+    def zeros(self, shape: Shape, dtype: DType) -> Array:
+        size = prod(shape) * dtype.itemsize
+        if size > self._free.size:
+            # A page takes no memory until it is written.
+            block = max(size, min(2 * self._total, _LARGEST_BLOCK))
+            self._free = aligned_zeros((block,), self._free.dtype)
+        taken, self._free = self._free[:size], self._free[size + -size % _CACHE_LINE :]
+        self._total += size
+        return taken.view(dtype).reshape(shape)
+
+
+def release_pages(array: Array) -> None:
+    """If it is a view of a mapped file, free the memory of that until it is read again."""
+    owner: object = array
+    while not isinstance(owner, np.memmap | None):
+        owner = getattr(owner, "base", None)
+    mapping = owner.base if owner is not None and owner.mode == "r" else None
+    if isinstance(mapping, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
+        mapping.madvise(mmap.MADV_DONTNEED)
