@@ -12,14 +12,14 @@ from descant.backends.tabla.hardware.config import PORTS, Config
 from descant.backends.tabla.hardware.dfg import Dfg, DfgNode
 from descant.backends.tabla.hardware.instructions import Widths
 from descant.backends.tabla.hardware.memory import MEMORY_WORD_BITS, MemoryInstruction
-from descant.backends.tabla.hardware.program import Output, Program
+from descant.backends.tabla.hardware.program import NO_NODE, Leaves, Output, Program
 from descant.dialects.tabla.alu import WORDS
 from descant.ir.origin import Origin
 from descant.support.errors import DescantError, blaming, check_version
 from descant.support.files import read_json_file
 
 VERSION = 2
-"""Version 1 lacks `origins` and `optimize` in `dfg.json`."""
+"""Version 1 lacks `origins` and `optimize` in `dfg.json`, and `leaves` in `memory.json`."""
 _MOST_INDEX_BITS = 24
 
 
@@ -46,6 +46,7 @@ def write_program(program: Program, folder: Path) -> None:
             "NW": program.nw,
             "NM": program.nm,
             "axi_streams": program.axi_streams,
+            "leaves": program.leaves and program.leaves._asdict(),
             "memory_instructions": [
                 f"{x.encode():0{MEMORY_WORD_BITS}b}" for x in program.memory_instructions
             ],
@@ -86,6 +87,17 @@ def _lists(entries: Any, key: str, count: int) -> list[Any]:
     if not isinstance(entries[key], list) or len(entries[key]) != count:
         raise ValueError(f"{key} must have {count} lists")
     return entries[key]
+
+
+def _leaves(entries: Any, images: list[Any]) -> Leaves:
+    counts = [*map(len, images), PORTS]
+    lists = [
+        [_integers(ids, NO_NODE, 1 << 63) for ids in _lists(entries, key, count)]
+        for key, count in zip(Leaves._fields, counts, strict=True)
+    ]
+    if any([*map(len, a)] != [*map(len, b)] for a, b in zip(lists, images, strict=False)):
+        raise ValueError("there must be a leaf for each word of an image")
+    return Leaves(*lists)
 
 
 def _origins(entries: Any) -> list[tuple[int, Origin]]:
@@ -138,6 +150,7 @@ def read_program(folder: Path) -> Program:
         loads = [
             *map(MemoryInstruction.decode, _bits(entries["memory_instructions"], MEMORY_WORD_BITS))
         ]
+        leaves = entries.get("leaves") and _leaves(entries["leaves"], [nd, nw, nm])
     with _entries(folder / "dfg.json") as entries:
         nodes = {
             x["id"]: DfgNode(
@@ -152,8 +165,11 @@ def read_program(folder: Path) -> Program:
         for _, pe, index in outputs:
             if pe not in config.data_pes or index >> widths.nw_index:
                 raise ValueError(f"PE {pe} has no NW word {index}")
+        held = {id for lists in leaves or () for ids in lists for id in ids} - {NO_NODE}
+        if any(id not in nodes or nodes[id].args for id in held):
+            raise ValueError("it lacks a leaf that memory.json names")
         if (optimize := entries.get("optimize")) is not None:
             _integers([optimize], 0, 3)
         origins = _origins(entries.get("origins", []))
         dfg = Dfg(nodes, [each.node for each in outputs], entries.get("descant"), origins, optimize)
-    return Program(config, widths, streams, nodes_of, nd, nw, nm, axi, loads, dfg, outputs)
+    return Program(config, widths, streams, nodes_of, nd, nw, nm, axi, loads, dfg, outputs, leaves)

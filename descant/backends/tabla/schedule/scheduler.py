@@ -2,15 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from descant.backends.tabla.graph.names import split_element
 from descant.backends.tabla.hardware import timing
 from descant.backends.tabla.hardware.config import LANES, NM_WORDS, Config
 from descant.backends.tabla.hardware.dfg import Dfg, opcode_of
 from descant.backends.tabla.hardware.instructions import Kind, Widths
-from descant.backends.tabla.hardware.memory import weight_streams
-from descant.backends.tabla.hardware.program import Output, Program
+from descant.backends.tabla.hardware.program import NO_NODE, Leaves, Output, Program
 from descant.backends.tabla.schedule.encoding import encode_slots
 from descant.backends.tabla.schedule.loading import Loading, plan_loading
 from descant.backends.tabla.schedule.ordering import Ordering
@@ -152,11 +151,8 @@ class Schedule:
         """The program with the values of `dfg`, which must have the scheduled graph's nodes."""
         best, config = self._best, self.config
 
-        def number(node: int | None) -> int:
-            return 0 if node is None else dfg.nodes[node].value or 0
-
-        def images(words: Iterable[Iterable[Value]]) -> list[list[int]]:
-            return [[number(word.node) for word in each] for each in words]
+        def nodes_in(words: Iterable[Iterable[Value]]) -> list[list[int]]:
+            return [[word.node for word in each] for each in words]
 
         buses = config.bus_fields
         operand = max(*buses, _bits_for(max(best.words.values())))
@@ -168,16 +164,16 @@ class Schedule:
         )
         streams = [[*map(widths.encode, each)] for each in best.instructions]
         nodes = [[slot.result.node for slot in slots] for slots in best.ordering.slots]
-        nd = images(best.loading.images)
-        nw, nm = (images(best.tasks.memories[kind]) for kind in (Kind.NW, Kind.NM))
+        leaves = Leaves(
+            nodes_in(best.loading.images),
+            nodes_in(best.tasks.memories[Kind.NW]),
+            nodes_in(best.tasks.memories[Kind.NM]),
+            [[NO_NODE if id is None else id for id in each] for each in best.loading.ports],
+        )
         outputs = [
             Output(node, word.pe, word.place)
             for node, word in zip(dfg.results, best.tasks.outputs, strict=True)
         ]
-        program = Program(
-            config, widths, streams, nodes, nd, nw, nm, [], best.loading.instructions, dfg, outputs
-        )
-        ports = zip(weight_streams(program.loaded_nw), best.loading.ports, strict=True)
-        return replace(
-            program, axi_streams=[[*rows, *map(number, sample)] for rows, sample in ports]
-        )
+        loads = best.loading.instructions
+        empty = Program(config, widths, streams, nodes, [], [], [], [], loads, dfg, outputs, leaves)
+        return empty.with_values(dfg)
