@@ -1,19 +1,31 @@
-"""Interval arithmetic, and with it bounds on the integers that a value can hold."""
+"""Interval arithmetic, and with it bounds on the numbers that a value can hold."""
 
 from __future__ import annotations
 
+import operator
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from math import inf, isnan, prod
 from typing import Any
 
 import numpy as np
 from xdsl.ir import SSAValue
 
 from descant.dialects import graph, quant
-from descant.dialects.dataflow import MapOp, ReshapeOp, WriteOp
+from descant.dialects.dataflow import MapOp, ReduceOp, ReshapeOp, WriteOp
 from descant.ir.constants import known_value
-from descant.ir.sizes import is_open
+from descant.ir.sizes import any_open, is_open
 from descant.ir.types import dtype_of, uniform_of
-from descant.support.arrays import Array, highest, kind_of, lowest, widen, without_repeats
+from descant.support.arrays import (
+    FLOAT64,
+    Array,
+    DType,
+    highest,
+    kind_of,
+    lowest,
+    widen,
+    without_repeats,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,27 +63,97 @@ class Interval:
         return Interval(np.min(ends, 0), np.max(ends, 0))
 
 
-def integer_range(value: SSAValue, depth: int = 8) -> Interval:
-    """Bounds on plain integers, from the last `depth` ops of `dataflow` that made them."""
+@dataclass(frozen=True)
+class Bounds:
+    """What is proved of every element of a tensor, NaN aside. A float's ends may be infinite."""
+
+    low: float
+    high: float
+    is_whole: bool
+
+    @staticmethod
+    def of_type(dtype: DType) -> Bounds:
+        if kind_of(dtype) == "f":
+            return Bounds(-inf, inf, is_whole=False)
+        return Bounds(int(lowest(dtype)), int(highest(dtype)), is_whole=True)
+
+    @staticmethod
+    def around(array: Array) -> Bounds:
+        compact = widen(without_repeats(array))
+        if compact.dtype.kind != "f":
+            return Bounds(int(compact.min()), int(compact.max()), is_whole=True)
+        if not np.isfinite(compact).all():
+            return Bounds.of_type(compact.dtype)
+        return Bounds(compact.min().item(), compact.max().item(), not (compact % 1).any())
+
+    def lies_within(self, other: Bounds) -> bool:
+        is_inside = other.low <= self.low and self.high <= other.high
+        return is_inside and (self.is_whole or not other.is_whole)
+
+
+_MONOTONIC: dict[str | None, Callable[[Any, Any], float]] = {
+    "add": operator.add,
+    "sub": operator.sub,
+    "mul": operator.mul,
+    "max": max,
+    "min": min,
+}
+"""The functions whose extremes are at the ends of their operands' ranges."""
+
+
+def bounds_of(value: SSAValue, depth: int = 8) -> Bounds:
+    """Bounds on plain numbers, from the last `depth` ops of `dataflow` that made them."""
     op, dtype = value.owner, dtype_of(value)
-    whole = Interval(int(lowest(dtype)), int(highest(dtype)))
+    anything = Bounds.of_type(dtype)
     if (array := known_value(value)) is not None and array.size:
-        return Interval.around(array)
-    if not depth or not isinstance(op, MapOp | WriteOp | ReshapeOp):
-        return whole
+        return Bounds.around(array)
+    if not depth or not isinstance(op, MapOp | ReduceOp | WriteOp | ReshapeOp):
+        return anything
+    if isinstance(op, ReduceOp) and op.combiner.data in ("argmax", "argmin"):
+        return anything if any_open(op.over) else Bounds(0, prod(op.over) - 1, is_whole=True)
     sources = [op.input] if isinstance(op, ReshapeOp) else [read.tensor for read in op.reads]
-    if any(kind_of(dtype_of(source)) == "f" for source in sources):
-        return whole
+    if kind_of(dtype) != "f" and any(kind_of(dtype_of(source)) == "f" for source in sources):
+        return anything
     function = op.function if isinstance(op, MapOp) else None
-    parts = [integer_range(source, depth - 1) for source in sources]
-    if op.only_moves() or function in ("cast", "max", "min"):
-        found = Interval(min(each.low for each in parts), max(each.high for each in parts))
-    elif function in ("add", "sub"):
-        found = parts[0] + parts[1] if function == "add" else parts[0] - parts[1]
-    else:
-        return whole
+    # Python's arithmetic rounds as float64 does, and not as the narrower floats do.
+    is_modelled = dtype == FLOAT64 or kind_of(dtype) in "iu" or function in ("max", "min")
+    if not (op.only_moves() or (function and is_modelled)):
+        return anything
+    found = _after(function, [bounds_of(source, depth - 1) for source in sources], dtype)
+    if found is not None and dtype == FLOAT64:
+        return Bounds(float(found.low), float(found.high), found.is_whole)
     # What does not fit its type wraps around.
-    return found if found.lies_within(whole) else whole
+    return found if found is not None and found.lies_within(anything) else anything
+
+
+def _after(function: str | None, parts: Sequence[Bounds], dtype: DType) -> Bounds | None:
+    parts = parts[1:] if function == "select" else parts
+    x, y = parts[0], parts[-1]
+    is_whole = all(each.is_whole for each in parts)
+    if function in (None, "cast", "select"):
+        ends = [end for each in parts for end in (each.low, each.high)]
+    elif function in _MONOTONIC:
+        ends = [_MONOTONIC[function](a, b) for a in (x.low, x.high) for b in (y.low, y.high)]
+    elif function == "floor":
+        ends, is_whole = [float(np.floor(x.low)), float(np.floor(x.high))], True
+    elif y.low != y.high or not 0 < y.low < inf:
+        return None
+    elif function == "div" and dtype == FLOAT64:
+        ends, is_whole = [x.low / y.low, x.high / y.low], False
+    elif function == "div":
+        ends = [x.low // y.low, -(-x.high // y.low)]
+    elif function == "shr":
+        ends = [int(x.low) >> int(y.low), int(x.high) >> int(y.low)]
+    elif function == "mod":
+        ends = [0, y.low - is_whole]
+    else:
+        return None
+    return None if any(map(isnan, ends)) else Bounds(min(ends), max(ends), is_whole)
+
+
+def integer_range(value: SSAValue) -> Interval:
+    bounds = bounds_of(value)
+    return Interval(int(bounds.low), int(bounds.high))
 
 
 def centred_range(value: SSAValue) -> Interval:

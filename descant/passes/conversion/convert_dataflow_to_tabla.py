@@ -4,59 +4,45 @@ An operation that TABLA lacks is rewritten if that is exact for finite numbers, 
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from math import prod
+from typing import Any
 
 import numpy as np
-from xdsl.ir import SSAValue
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
+from xdsl.passes import ModulePass
+from xdsl.pattern_rewriter import PatternRewriter
 
 from descant.dialects import dataflow
 from descant.dialects.tabla import nodes, opcodes, wiring
 from descant.dialects.tabla.alu import alu_of
 from descant.dialects.tabla.limits import MAX_NODES
 from descant.dialects.tabla.opcodes import Opcode
-from descant.ir.builder import Builder, Replacement
-from descant.ir.constants import is_filled_with, known_value
+from descant.ir.builder import Builder, Replacement, apply_rule
+from descant.ir.constants import is_filled_with
+from descant.ir.effects import erase_dead_ops, is_dead
 from descant.ir.signature import enclosing_function
-from descant.ir.subscripts import Read, indices, narrow
-from descant.ir.types import dtype_of, shape_of, size_of, tensor_type, type_of
-from descant.passes.rewriting.patterns import Refusal, make_pass, pattern
+from descant.ir.subscripts import Read, indices
+from descant.ir.types import dtype_of, type_of
+from descant.passes.analysis.value_ranges import Bounds, bounds_of
+from descant.passes.conversion.tabla_division import divide, is_division, saturated_quotient
+from descant.passes.conversion.tabla_emitter import Emitter, known_number
+from descant.passes.conversion.tabla_subscripts import lower_write, wired
+from descant.passes.rewriting.patterns import Refusal, check_legal
 from descant.support.arrays import (
     BOOL,
     FLOAT32,
     FLOAT64,
     INT32,
     INT64,
-    Array,
     DType,
-    Shape,
     kind_of,
-    splat_value,
     widen,
     without_repeats,
 )
-from descant.support.errors import DescantError
-
-
-class Emitter:
-    """Emits arrays of nodes over one index space, each over only the indices it depends on."""
-
-    def __init__(self, builder: Builder, domain: Shape, dtype: DType):
-        self.builder = builder
-        self.domain = domain
-        self.dtype = dtype
-
-    def __call__(self, opcode: Opcode, /, *operands: Read) -> Read:
-        shape, reads, subscripts = narrow(self.domain, operands)
-        op = nodes.alu_op(opcode, shape, reads, BOOL if opcode.compares else self.dtype)
-        return Read(self.builder.emit(op), subscripts)
-
-    def literal(self, number: float) -> Read:
-        return Read(self.builder.emit(wiring.ConstantOp(np.array(number, self.dtype))))
-
-    def tensor(self, read: Read) -> SSAValue:
-        if read.covers(self.domain) and dtype_of(read.tensor) == self.dtype:
-            return read.tensor
-        return self.builder.emit(wiring.WireOp(self.domain, [read], self.dtype))
+from descant.support.errors import blaming
 
 
 def _is_zero(read: Read) -> bool:
@@ -95,18 +81,24 @@ def _abs(emit: Emitter, x: Read) -> Read:
     return emit(Opcode.MUL, sign, x)
 
 
-def _cast(emit: Emitter, x: Read) -> Read:
-    source = dtype_of(x.tensor)
+def _cast(emit: Emitter, x: Read, is_for_machine: bool) -> Read:
+    source, value = dtype_of(x.tensor), wired(emit, x)
     if wiring.keeps_values(source, emit.dtype):
-        return x
+        return value
     if emit.dtype == BOOL:
-        return emit(Opcode.NE, x, emit.literal(0))
+        return emit(Opcode.NE, value, emit.literal(0))
+    # On the machine every integer has 32 bits.
+    is_same = is_for_machine and (source, emit.dtype) == (INT64, INT32)
+    fits = kind_of(emit.dtype) != "f" and bounds_of(x.tensor).lies_within(
+        Bounds.of_type(emit.dtype)
+    )
+    if is_same or fits:
+        return emit.retyped(value, emit.dtype)
     raise Refusal(f"TABLA cannot round {source} to {emit.dtype}")
 
 
 def _power(emit: Emitter, x: Read, exponent: Read) -> Read:
-    known = known_value(exponent.tensor)
-    power = None if known is None else splat_value(widen(known))
+    power = known_number(exponent)
     if power == 0.5:
         return emit(Opcode.SQRT, x)
     if power is None or power not in range(1, 65):
@@ -124,7 +116,6 @@ _RECIPES: dict[str, Callable[..., Read]] = {
     "select": _select,
     "abs": _abs,
     "pow": _power,
-    "cast": _cast,
     "not": _not,
     "neg": lambda emit, x: emit(Opcode.SUB, emit.literal(0), x),
     "and": lambda emit, lhs, rhs: emit(Opcode.MUL, lhs, rhs),
@@ -138,37 +129,10 @@ _CAN_OVERFLOW = ("add", "sub", "mul", "square", "neg", "abs", "pow", "sum", "pro
 def _check_type(function: str, dtype: DType) -> None:
     if kind_of(dtype) not in "iu":
         return
-    if function == "div":
-        raise Refusal("TABLA has no division that rounds to an integer")
     if function in ("and", "or", "xor", "not"):
         raise Refusal(f"TABLA has no bitwise {function}")
     if function in _CAN_OVERFLOW and dtype not in (INT32, INT64):
         raise Refusal(f"TABLA's {function} does not wrap around as {dtype} does")
-
-
-def _fixed_positions(read: Read, domain: Shape) -> Array:
-    """The row-major positions that a read visits, where its subscripts are read from constants."""
-
-    def table(subscripts: SSAValue) -> Array:
-        if (known := known_value(subscripts)) is None:
-            raise Refusal("TABLA's wiring is fixed, so a subscript cannot depend on data")
-        return known
-
-    if max(prod(domain), size_of(read.tensor)) > MAX_NODES:
-        raise Refusal(f"it rearranges more than {MAX_NODES:,} elements by a table")
-    try:
-        positions = np.ravel_multi_index(read.positions(table, domain), shape_of(read.tensor))
-    except DescantError as error:
-        raise Refusal(str(error)) from None
-    return np.broadcast_to(positions, domain).reshape(-1)
-
-
-def _fixed(emit: Emitter, read: Read) -> Read:
-    if read.is_affine:
-        return read
-    shape, (narrowed,), subscripts = narrow(emit.domain, [read])
-    type, picks = tensor_type(shape, dtype_of(read.tensor)), _fixed_positions(narrowed, shape)
-    return Read(emit.builder.emit(wiring.PackOp([read.tensor], type, picks)), subscripts)
 
 
 def _lower_position(emit: Emitter, op: dataflow.ReduceOp, term: Read) -> Replacement:
@@ -187,11 +151,18 @@ def _lower_position(emit: Emitter, op: dataflow.ReduceOp, term: Read) -> Replace
 
 
 def _lower_term(emit: Emitter, op: dataflow.TermOp) -> Read:
-    function, reads = op.function, [_fixed(emit, read) for read in op.reads]
+    function, alu = op.function, alu_of(enclosing_function(op))
+    if function == "cast":
+        return _cast(emit, op.reads[0], alu is not None)
+    # In code that is written for the divider, a division means that.
+    if is_division(function, emit.dtype) and (function, alu) != ("div", "divider"):
+        return divide(emit, op)
+    if quotient := saturated_quotient(emit, op):
+        return quotient
+    reads = [wired(emit, read) for read in op.reads]
     if function is None:
         return reads[0]
-    if function != "div" or alu_of(enclosing_function(op)) != "divider":
-        _check_type(function, emit.dtype)
+    _check_type(function, emit.dtype)
     if function in _RECIPES:
         return _RECIPES[function](emit, *reads)
     if function in _OPCODES:
@@ -199,13 +170,11 @@ def _lower_term(emit: Emitter, op: dataflow.TermOp) -> Read:
     raise Refusal(f"TABLA has no {function}, and no exact way to build it")
 
 
-@pattern
 def lower_map(op: dataflow.MapOp, builder: Builder) -> Replacement:
     emit = Emitter(builder, op.domain, op.dtype)
     return emit.tensor(_lower_term(emit, op))
 
 
-@pattern
 def lower_reduce(op: dataflow.ReduceOp, builder: Builder) -> Replacement:
     combiner = op.combiner.data
     emit = Emitter(builder, op.domain, op.term_dtype)
@@ -221,38 +190,41 @@ def lower_reduce(op: dataflow.ReduceOp, builder: Builder) -> Replacement:
     return nodes.TreeOp(op.shape, combiner, op.over, _lower_term(emit, op))
 
 
-@pattern
 def lower_constant(op: dataflow.ConstantOp, builder: Builder) -> Replacement:
     if not np.isfinite(widen(without_repeats(op.value.array))).all():
         raise Refusal("TABLA has no infinity or NaN, and this constant holds one")
     return wiring.ConstantOp(op.value, op.weight)
 
 
-@pattern
 def lower_reshape(op: dataflow.ReshapeOp, builder: Builder) -> Replacement:
     return wiring.ReshapeOp(op.input, op.shape)
 
 
-@pattern
-def lower_write(op: dataflow.WriteOp, builder: Builder) -> Replacement:
-    if op.combiner is not None:
-        raise Refusal("TABLA cannot scatter with a reduction")
-    emit, (destination, source) = Emitter(builder, op.domain, op.dtype), op.reads
-    if destination.is_affine:
-        return wiring.WriteOp(op.domain, destination, _fixed(emit, source))
-    positions, size = _fixed_positions(destination, op.domain), size_of(op.result)
-    picks = np.arange(size)
-    picks.put(positions, size + np.arange(len(positions)))
-    parts = [destination.tensor, emit.tensor(_fixed(emit, source))]
-    return wiring.PackOp(parts, type_of(op.result), picks)
+_LOWERINGS: dict[type[Operation], Callable[[Any, Builder], Replacement]] = {
+    dataflow.MapOp: lower_map,
+    dataflow.ReduceOp: lower_reduce,
+    dataflow.ConstantOp: lower_constant,
+    dataflow.ReshapeOp: lower_reshape,
+    dataflow.WriteOp: lower_write,
+}
 
 
-ConvertDataflowToTabla = make_pass(
-    "convert-dataflow-to-tabla",
-    lower_map,
-    lower_reduce,
-    lower_constant,
-    lower_reshape,
-    lower_write,
-    legal=lambda op: op.dialect_name() == "tabla",
-)
+@dataclass(frozen=True)
+class ConvertDataflowToTabla(ModulePass):
+    name = "convert-dataflow-to-tabla"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        refusals: dict[Operation, str] = {}
+        # Backward, so that each op still sees the `dataflow` ops that make its operands.
+        with blaming(None):
+            for each in reversed([*op.walk()]):
+                if each.results and is_dead(each):
+                    PatternRewriter(each).erase(each)
+                elif lowering := _LOWERINGS.get(type(each)):
+                    try:
+                        apply_rule(lowering, each, PatternRewriter(each))
+                    except Refusal as refusal:
+                        refusals[each] = str(refusal)
+        for block in [*op.walk_blocks()]:
+            erase_dead_ops(block)
+        check_legal(op, self.name, lambda each: each.dialect_name() == "tabla", refusals)

@@ -43,10 +43,10 @@ func.func @f(%x: tensor<i8>) -> tensor<i8> {
 
 // -----
 
-// CHECK: a subscript cannot depend on data
-func.func @f(%x: tensor<3xf32>, %k: tensor<i64>) -> tensor<f32> {
-  %y = dataflow.map %x[%k] : (tensor<3xf32>, tensor<i64>) -> tensor<f32>
-  func.return %y : tensor<f32>
+// CHECK: %y (dataflow.map): TABLA's wiring is fixed, so its subscripts would choose among all elements with 200,000,000 nodes
+func.func @f(%x: tensor<100000xf32>, %k: tensor<1000xi64>) -> tensor<1000xf32> {
+  %y = dataflow.map (i < 1000) %x[%k[i]] : (tensor<100000xf32>, tensor<1000xi64>) -> tensor<1000xf32>
+  func.return %y : tensor<1000xf32>
 }
 
 // -----
