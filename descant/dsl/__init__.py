@@ -26,6 +26,7 @@ from descant.frontends.dsl.functions import (
     cast,
     ceil,
     clip,
+    constant,
     exp,
     floor,
     log,
@@ -40,6 +41,7 @@ from descant.frontends.dsl.functions import (
     square,
     sum,
     tanh,
+    where,
 )
 from descant.frontends.dsl.node import Node
 from descant.frontends.dsl.templates import (
@@ -63,6 +65,7 @@ __all__ = [
     "cast",
     "ceil",
     "clip",
+    "constant",
     "conv_bias",
     "exp",
     "floor",
@@ -93,4 +96,5 @@ __all__ = [
     "svm_classifier_train",
     "tanh",
     "temp",
+    "where",
 ]

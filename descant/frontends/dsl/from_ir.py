@@ -17,7 +17,16 @@ from descant.ir.origin import Origin, describe
 from descant.ir.signature import Role, Signature, returned_values
 from descant.ir.subscripts import Read
 from descant.ir.types import shape_of
-from descant.support.arrays import FLOAT64, Array, DType, Shape, kind_of, splat_value
+from descant.support.arrays import (
+    FLOAT64,
+    Array,
+    DType,
+    Shape,
+    bit_width,
+    kind_of,
+    lowest,
+    splat_value,
+)
 from descant.support.errors import DescantError
 
 _OP_NAMES = {function: op_name for op_name, function in FUNCTION_OF.items()}
@@ -33,6 +42,21 @@ def _declare(
             value.item() if value.size == 1 else value
         )
     return node
+
+
+def _shifted(op: dataflow.TermOp, dtype: DType, x: Any, count: Any) -> Node:
+    bits = bit_width(dtype)
+    if not isinstance(count, float) or bits > 32:
+        raise DescantError(
+            f"{describe(op)}: the language has {op.function} only by one constant, "
+            "and of integers of up to 32 bits"
+        )
+    count = int(count) if 0 <= count < bits else bits
+    if op.function == "shr":
+        return apply("rshift", x, count)
+    # The language's numbers do not wrap around by themselves.
+    least = int(lowest(dtype))
+    return ((apply("lshift", x, count) % 2**bits) - least) % 2**bits + least
 
 
 class _Raiser:
@@ -59,7 +83,9 @@ class _Raiser:
             raise DescantError(f"{describe(op)}: the language has no function {op.function}")
         if op.function == "cast":
             return functions.cast(dtype, operands[0])
-        if op.function in ("and", "or", "xor", "not", "shl", "shr", "bitcast"):
+        if op.function in ("shl", "shr"):
+            return _shifted(op, dtype, *operands)
+        if op.function in ("and", "or", "xor", "not", "bitcast"):
             if kind_of(dtype) != "b" or op.function == "bitcast":
                 raise DescantError(f"{describe(op)}: the language has no bitwise {op.function}")
             operands = [apply("ne", each, 0) for each in operands]

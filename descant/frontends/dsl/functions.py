@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from descant.frontends.dsl.node import Expression, Node, apply, nodes_in, operand
 
@@ -46,3 +47,20 @@ def cast(dtype: Any, x: Any, name: str | None = None) -> Node:
 
 def clip(lower: Any, upper: Any, x: Any, name: str | None = None) -> Node:
     return apply("clip", x, name=name, minval=operand(lower), maxval=operand(upper))
+
+
+def where(condition: Any, on_true: Any, on_false: Any, name: str | None = None) -> Node:
+    """`on_true` where the condition is not 0, and `on_false` elsewhere."""
+    return apply("where", condition, on_true, on_false, name=name)
+
+
+def constant(values: ArrayLike, name: str | None = None) -> Node:
+    """A table of numbers that is part of the program, and is subscripted like any tensor."""
+    try:
+        array = np.array(values)
+    except ValueError:
+        array = np.array(None)
+    node = Expression(array, name=name, op_name="constant", shape=array.shape or None)
+    if array.dtype.kind not in "fiub":
+        raise node.fault("a constant is an array of real numbers")
+    return node

@@ -193,7 +193,11 @@ class Node:
             (
                 node.op_name,
                 [order.get(arg.name) for arg in nodes_in(node.args)],
-                [float(arg) for arg in node.args if isinstance(arg, int | float)],
+                [
+                    np.asarray(arg, float).tolist()
+                    for arg in node.args
+                    if isinstance(arg, int | float | np.ndarray)
+                ],
             )
             for node in self.walk()
         ]
@@ -274,7 +278,7 @@ class Node:
             if self.op_name.endswith(("eq", "ne")) and isinstance(rhs, Node):
                 # So that `node in some_list` works.
                 return (lhs is rhs) == self.op_name.endswith("eq")
-            raise fault(_callers_line(), "a comparison has no value yet; multiply by it instead")
+            raise fault(_callers_line(), "a comparison has no value yet; choose by it with `where`")
         return True
 
     def __eq__(self, other: object) -> Any:
@@ -303,6 +307,8 @@ class Node:
     __floordiv__, __rfloordiv__ = _operator("floordiv"), _operator("floordiv", reflected=True)
     __mod__, __rmod__ = _operator("mod"), _operator("mod", reflected=True)
     __pow__, __rpow__ = _operator("pow"), _operator("pow", reflected=True)
+    __lshift__, __rlshift__ = _operator("lshift"), _operator("lshift", reflected=True)
+    __rshift__, __rrshift__ = _operator("rshift"), _operator("rshift", reflected=True)
     __and__, __rand__ = _operator("and_"), _operator("and_", reflected=True)
     __or__, __ror__ = _operator("or_"), _operator("or_", reflected=True)
     __xor__, __rxor__ = _operator("xor"), _operator("xor", reflected=True)

@@ -5,7 +5,7 @@ A file names a Python class and function for each node. They are looked up here,
 
 import io
 from collections import ChainMap
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,21 +15,26 @@ from descant.frontends.dsl import declarations
 from descant.frontends.dsl.declarations import destination_of, placeholder
 from descant.frontends.dsl.functions import REDUCTIONS
 from descant.frontends.dsl.node import Node, no_open_graph
+from descant.frontends.dsl.program import normalize
 from descant.frontends.dsl.srdfg_order import put_in_order
 from descant.frontends.dsl.srdfg_schema import BINARY, DERIVED, PREFIX, VERSION, Kind, NodeMessage
-from descant.frontends.dsl.translate import FUNCTION_OF
-from descant.support.errors import DescantError, check_version
+from descant.frontends.dsl.translate import FUNCTION_OF, size_parameters
+from descant.support.errors import DescantError, check_version, listing
 from descant.support.files import MAX_OPS, PathLike, check_nodes, reading
 from descant.support.protobufs import parse
 
 _ARITY = {name: function.ARITY for name, function in FUNCTIONS.items()}
 _ARITY |= {name: _ARITY[function] for name, function in FUNCTION_OF.items()}
 _ARITY |= dict.fromkeys(BINARY | {*REDUCTIONS, "index", "var_index"}, 2) | {"write": 3}
-_ARITY |= dict.fromkeys(("pos", "rsqrt", "log2", "log10", "clip"), 1)
+_ARITY |= dict.fromkeys(("pos", "rsqrt", "log2", "log10", "clip", "constant"), 1)
 _LISTS_OF = {"writes": str, "root_shape": int, "children": int}
 _PLAIN = {"has_shape": int, "write_count": int, "tabla_dtype": str, "np_dtype": str}
 _CLASSES = {"input": declarations.input, "state": declarations.state, "temp": declarations.temp}
 _CLASSES |= {"output": declarations.output, "param": declarations.parameter}
+_LAYERS = tuple(
+    f"{PREFIX}templates.{module}."
+    for module in ("dnn", "fused_dnn", "gradient_defs", "math", "tensor_transformations")
+)
 
 
 class _UnknownName(DescantError):
@@ -195,6 +200,36 @@ def _decode(message: Any, path: str, was_in_order: bool) -> Stored:
     return Stored(graph, decoder.repeated, was_in_order)
 
 
+def _decode_in_any_order(message: Any, path: str) -> Stored:
+    try:
+        return _decode(message, path, was_in_order=True)
+    except _UnknownName:
+        # Not before: where a name is used in two graphs, the file's order says which is meant.
+        put_in_order(message)
+    return _decode(message, path, was_in_order=False)
+
+
+def _layers(message: Any) -> Iterator[str]:
+    for child in message.nodes:
+        yield from [child.op_name] if child.module.startswith(_LAYERS) else _layers(child)
+
+
+def _decode_network(message: Any, path: str, layers: Sequence[str]) -> Stored:
+    """Some layers are spelt out in index notation. Others mean something only to PolyMath."""
+    try:
+        stored = _decode_in_any_order(message, path)
+        if all(
+            getattr(size, "default", None) is not None for size in size_parameters(stored.graph)
+        ):
+            normalize(stored.graph, {})
+    except DescantError:
+        raise DescantError(
+            f"this is a neural network of PolyMath's layers ({listing(layers)}), which Descant "
+            "cannot read; load the ONNX file that it was made from"
+        ) from None
+    return stored
+
+
 def read_srdfg(path: PathLike) -> Stored:
     with reading(path) as stream:
         message = parse(NodeMessage, stream.read(), [NodeMessage.NODES_FIELD_NUMBER], MAX_OPS)
@@ -204,9 +239,6 @@ def read_srdfg(path: PathLike) -> Stored:
             if entry.key == "descant_version":
                 check_version(entry.value.i32, VERSION, "Descant's .srdfg")
         check_nodes(_count(message), MAX_OPS)
-        try:
-            return _decode(message, str(path), was_in_order=True)
-        except _UnknownName:
-            # Not before: where a name is used in two graphs, the file's order says which is meant.
-            put_in_order(message)
-        return _decode(message, str(path), was_in_order=False)
+        if layers := [*dict.fromkeys(_layers(message))]:
+            return _decode_network(message, str(path), layers)
+        return _decode_in_any_order(message, str(path))

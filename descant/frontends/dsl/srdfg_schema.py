@@ -10,7 +10,7 @@ VERSION = 1
 
 PREFIX = "polymath.srdfg."
 BINARY = {"add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "and_", "or_", "xor"}
-BINARY |= {"lt", "le", "gt", "ge", "eq", "ne"}
+BINARY |= {"lt", "le", "gt", "ge", "eq", "ne", "lshift", "rshift"}
 DERIVED = ("domain", "target", "axes", "write_graph", "init_extras", "uid", "root_name", "layout")
 """The kwargs that follow from the rest, and are not read."""
 

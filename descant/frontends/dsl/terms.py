@@ -7,14 +7,15 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 from xdsl.ir.affine import AffineDimExpr, AffineExpr
 
 from descant.dialects import dataflow
 from descant.ir.builder import Builder
+from descant.ir.evaluate import Evaluator
 from descant.ir.subscripts import ZERO, Read, linear_form, value_range
 from descant.ir.types import dtype_of, shape_of
-from descant.support.arrays import BOOL, FLOAT64, INT64, DType, Shape, show_shape
+from descant.support.arrays import BOOL, FLOAT64, INT64, Array, DType, Shape, show_shape, widen
 from descant.support.errors import DescantError
 
 
@@ -33,6 +34,10 @@ class Axis:
     @property
     def steps(self) -> AffineExpr:
         return AffineDimExpr(self.number)
+
+    @property
+    def last(self) -> int:
+        return self.first + (self.extent - 1) * self.stride
 
 
 Axes = tuple[Axis, ...]
@@ -64,6 +69,13 @@ def axes_of(values: Sequence[Value]) -> Axes:
 
 def extents(axes: Sequence[Axis]) -> Shape:
     return tuple(axis.extent for axis in axes)
+
+
+def _out_of_range(what: str, axis: Axis, reach: float) -> DescantError:
+    return DescantError(
+        f"index out of range: a subscript of {what} reaches {reach:.15g}, "
+        f"but that axis runs from {axis.first} to {axis.last}"
+    )
 
 
 class Terms:
@@ -131,6 +143,21 @@ class Terms:
             return read.tensor
         return self.builder.emit(dataflow.MapOp(extents(term.axes), None, [read]))
 
+    def known(self, term: Term) -> Array | None:
+        """Its values, with an axis for each free index, if they follow from constants alone."""
+        needed, pending = set[Operation](), [read.tensor for read in term.read.walk()]
+        while pending:
+            if not isinstance(op := pending.pop().owner, Operation):
+                return None
+            if op not in needed:
+                needed.add(op)
+                pending += op.operands
+        (read,), shape = self._reads(term.axes, [term]), extents(term.axes)
+        tensors = [part.tensor for part in read.walk()]
+        arrays = Evaluator([], [op for op in self.builder.ops if op in needed], tensors)()
+        found = read.gather(dict(zip(tensors, arrays, strict=True)).__getitem__, shape)
+        return np.broadcast_to(widen(found), shape)
+
     def _joint_axes(self, values: Sequence[Value]) -> Axes:
         """The union of the free indices; tensors without subscripts broadcast as in numpy."""
         axes = axes_of(values)
@@ -171,21 +198,23 @@ class Terms:
         if isinstance(subscript, Term):
             if (axis.first, axis.stride) != (0, 1):
                 subscript = self.apply("div", self.apply("sub", subscript, axis.first), axis.stride)
-            return self.term(subscript, INT64).read
+            if (known := self.known(subscript)) is None:
+                return self.term(subscript, INT64).read
+            # Positions from a table are checked now, and cost nothing later.
+            if (outside := known[~((known > -1) & (known < axis.extent))]).size:
+                raise _out_of_range(what, axis, axis.first + outside[0] * axis.stride)
+            positions = self.builder.emit(dataflow.ConstantOp(known.astype(INT64)))
+            return self.whole(positions, subscript.axes).read
         if not isinstance(subscript, Affine):
             if subscript % 1:
                 raise DescantError(f"the subscript {subscript} of {what} is not an integer")
             subscript = Affine(AffineExpr.constant(int(subscript)), ())
         if 0 in (domain := extents(subscript.axes)):
             return ZERO
-        last = axis.first + (axis.extent - 1) * axis.stride
-        least, most = sorted((axis.first, last))
+        least, most = sorted((axis.first, axis.last))
         low, high = value_range(self._local(subscript.axes, subscript.expression), domain)
         if low < least or high > most or not axis.extent:
-            raise DescantError(
-                f"index out of range: a subscript of {what} reaches "
-                f"{low if low < least else high}, but that axis runs from {axis.first} to {last}"
-            )
+            raise _out_of_range(what, axis, low if low < least else high)
         offset = subscript.expression - axis.first
         if axis.stride == 1:
             return offset

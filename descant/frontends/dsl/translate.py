@@ -25,9 +25,32 @@ FUNCTION_OF = {"truediv": "div", "and_": "and", "or_": "or", "invert": "not"}
 FUNCTION_OF |= {"maximum": "max", "minimum": "min", "where": "select"}
 """The `dataflow` function, for the operations that it spells differently."""
 
+_SHIFTS = {"lshift": "mul", "rshift": "floordiv"}
+"""What a shift does with its power of two."""
+_LONGEST_SHIFT = 62
+
+
+def _is_negative(value: Value) -> bool:
+    """TABLA divides only by positive numbers, so the sign of such a divisor is moved."""
+    return not isinstance(value, Affine | Term) and value < 0
+
+
+def _floor_quotient(terms: Terms, a: Value, b: Any) -> Value:
+    a, b = (terms.apply("neg", a), -b) if _is_negative(b) else (a, b)
+    return terms.apply("floor", terms.apply("div", a, b))
+
+
+def _remainder(terms: Terms, a: Value, b: Any) -> Value:
+    if _is_negative(b):
+        return terms.apply("neg", terms.apply("mod", terms.apply("neg", a), -b))
+    return terms.apply("mod", a, b)
+
+
 _RECIPES: dict[str, Callable[..., Value]] = {
     "pos": lambda terms, x: x,
-    "floordiv": lambda terms, a, b: terms.apply("floor", terms.apply("div", a, b)),
+    "constant": lambda terms, x: x,
+    "floordiv": _floor_quotient,
+    "mod": _remainder,
     "rsqrt": lambda terms, x: terms.apply("div", 1, terms.apply("sqrt", x)),
     "log2": lambda terms, x: terms.apply("div", terms.apply("log", x), math.log(2)),
     "log10": lambda terms, x: terms.apply("div", terms.apply("log", x), math.log(10)),
@@ -64,16 +87,24 @@ def in_order(wanted: Iterable[Node]) -> list[Node]:
 
 
 def size_parameters(graph: Node) -> set[Node]:
-    """The scalars on which a shape, a range or a subscript depends."""
+    """The scalars on which a shape, a range, a subscript or the count of a shift depends."""
     shapes: list[Any] = []
-    subscripts: list[Any] = []
+    positions: list[Any] = []
     for node in graph.walk():
         if isinstance(node, placeholder) or node.op_name == "index":
             shapes += dependencies(node)
         elif node.op_name in ("var_index", "write"):
-            subscripts += node.args[1]
+            positions += node.args[1]
+        elif node.op_name.removeprefix("slice_") in _SHIFTS:
+            positions += node.args[1:]
     sizes = {node for node in in_order(nodes_in(shapes)) if isinstance(node, placeholder)}
-    return sizes | {node for node in in_order(nodes_in(subscripts)) if node.op_name == "parameter"}
+    # What a reduction or a write gives is data, so a learning rate behind an argmin is no size.
+    reached, pending = set[Node](), [*nodes_in(positions)]
+    while pending:
+        if (node := pending.pop()) not in reached and node.op_name not in (*REDUCTIONS, "write"):
+            reached.add(node)
+            pending += dependencies(node)
+    return sizes | {node for node in reached if node.op_name == "parameter"}
 
 
 def _is_integer(value: Value) -> bool:
@@ -220,8 +251,24 @@ class Translation:
             old = terms.whole(terms.constant(np.broadcast_to(0.0, shape)))
         return terms.write(repr(destination_of(node).name), old, subscripts, value)
 
+    def _power_of_two(self, count: Value) -> Value:
+        term = self.terms.term(count) if isinstance(count, Affine | Term) else None
+        known = np.asarray(count) if term is None else self.terms.known(term)
+        if known is None:
+            raise DescantError("the count of a shift cannot depend on data; use 2 ** count")
+        if (wrong := known[~np.isin(known, range(_LONGEST_SHIFT + 1))]).size:
+            raise DescantError(
+                f"the count of a shift is a whole number from 0 to {_LONGEST_SHIFT}, "
+                f"not {wrong[0]:g}"
+            )
+        if term is None:
+            return 1 << int(known)
+        return self.terms.whole(self.terms.constant(np.exp2(known, dtype=FLOAT64)), term.axes)
+
     def _elementwise(self, node: Node, op_name: str, values: list[Value]) -> Value:
         terms = self.terms
+        if op_name in _SHIFTS:
+            op_name, values = _SHIFTS[op_name], [values[0], self._power_of_two(values[1])]
         if not any(isinstance(value, Term) for value in values):
             if any(isinstance(value, Affine) for value in values):
                 if (affine := _affine(op_name, values)) is not None:

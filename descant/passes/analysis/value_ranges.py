@@ -134,6 +134,8 @@ def _after(function: str | None, parts: Sequence[Bounds], dtype: DType) -> Bound
         ends = [end for each in parts for end in (each.low, each.high)]
     elif function in _MONOTONIC:
         ends = [_MONOTONIC[function](a, b) for a in (x.low, x.high) for b in (y.low, y.high)]
+    elif function == "neg":
+        ends = [-x.low, -x.high]
     elif function == "floor":
         ends, is_whole = [float(np.floor(x.low)), float(np.floor(x.high))], True
     elif y.low != y.high or not 0 < y.low < inf:
