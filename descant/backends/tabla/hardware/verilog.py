@@ -30,22 +30,29 @@ module instruction_memory #(parameter integer addrLen = 1, dataLen = 32, peId = 
   input clk, rstn, stall, start, restart,
   output reg [dataLen-1:0] data_out
 );
+  // Has no effect, and is not the end word, which would report this PE as finished.
+  localparam [dataLen-1:0] IDLE = {5'd16, {(dataLen-5){1'b0}}};
   reg [addrLen-1:0] next;
   reg [dataLen-1:0] rdata;
   reg running;
+  // From the second sample on, the load starts two cycles late, since the memory ROM must loop.
+  // The PEs wait as long, so that every sample has the timing of the first.
+  reg [1:0] waiting;
   wire ended = ~|data_out[dataLen-1 -: 5];
   wire advance = running & ~stall & ~ended;
 
   always @(posedge clk or negedge rstn)
     if (!rstn) begin
       running <= 0;
+      waiting <= 0;
       next <= 0;
-      // Has no effect, and is not the end word, which would report this PE as finished.
-      data_out <= {5'd16, {(dataLen-5){1'b0}}};
+      data_out <= IDLE;
     end else begin
-      running <= start | (running & ~ended);
+      waiting <= {waiting[0], ended & start};
+      running <= waiting[1] | ((start | running) & ~ended);
       next <= ended ? 0 : next + advance;
-      if (advance | (ended & start)) data_out <= rdata;
+      if (advance) data_out <= rdata;
+      else if (ended & start) data_out <= IDLE;
     end
 
   generate
