@@ -1,9 +1,12 @@
 import json
 import re
+import warnings
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
+from descant.backends.tabla.hardware import transfers
 from descant.backends.tabla.hardware.config import Config
 from descant.backends.tabla.hardware.dfg import Dfg, DfgNode
 from descant.backends.tabla.hardware.hardware_files import write_hardware_files
@@ -11,7 +14,9 @@ from descant.backends.tabla.hardware.instructions import Instruction, Kind, Sour
 from descant.backends.tabla.hardware.memory import Action, MemoryInstruction, weight_streams
 from descant.backends.tabla.hardware.program import Output, Program
 from descant.backends.tabla.hardware.program_files import read_program
-from descant.support.errors import DescantError
+from descant.backends.tabla.hardware.timing import PHASES
+from descant.backends.tabla.simulate.simulator import Simulator
+from descant.support.errors import DescantError, DescantWarning
 
 ADD = Instruction(1, Source(Kind.ND, 0), Source(Kind.NW, 0), nw=1)
 
@@ -43,8 +48,24 @@ def sum_on_pe_17(config):
 SUM = sum_on_pe_17(Config())
 
 
-def written(folder, program, name="sum", final_nw=None):
-    write_hardware_files(program, name, final_nw or program.loaded_nw, folder)
+def with_rows(weights=(2, 0, 0, 0), sample=(1, 0, 0, 0)):
+    """A program that moves so many rows on each port."""
+    nw = [[] for _ in SUM.nw]
+    nw[17:32:4] = [[7] * rows for rows in weights]
+    reads = [
+        MemoryInstruction(Action.READ, sum((row < rows) << n for n, rows in enumerate(sample)))
+        for row in range(max(sample))
+    ]
+    loads = [*reads, *SUM.memory_instructions[1:]]
+    return replace(SUM, nw=nw, memory_instructions=loads, outputs=[Output(4, 17, 0)])
+
+
+def blank_samples(count, sizes=(4, 0, 0, 0)):
+    return [np.zeros((count, size), int) for size in sizes]
+
+
+def written(folder, program, name="sum", final_nw=None, samples=None):
+    write_hardware_files(program, name, final_nw or program.loaded_nw, folder, samples)
     paths = (path for path in folder.rglob("*") if path.is_file())
     return {path.relative_to(folder).as_posix(): path.read_text() for path in paths}
 
@@ -114,13 +135,14 @@ def test_an_outputs_own_word_is_counted_and_written_back(tmp_path):
 
 
 def test_the_summary_has_each_label_of_verigoods_simulator_once(tmp_path):
-    lines = written(tmp_path, SUM)["summary.txt"].splitlines()
+    lines = written(tmp_path, SUM, samples=blank_samples(3))["summary.txt"].splitlines()
     for label, width in {
         "Op1 index": 4,
         "NI index": 1,
         "NS Index": 1,
         "PEGB": 4,
         "PUGB": 4,
+        "Samples": 3,
     }.items():
         assert [line for line in lines if label in line] == [f"{label}: {width}"]
 
@@ -155,3 +177,103 @@ def test_a_name_reaches_only_three_file_names(tmp_path, name, stem):
     assert written(tmp_path / "odd", SUM, name) == {
         path.replace("sum_", f"{stem}_"): text for path, text in plain.items()
     }
+
+
+def test_the_rom_restarts_on_a_word_that_does_nothing(tmp_path):
+    """On its first instruction, it would run that twice."""
+    rom = written(tmp_path, SUM)["compute-inst/instruction_memory.v"]
+    loads = re.findall(r"if \((.*)\) data_out <= (\w+);", rom)
+    assert loads == [("advance", "rdata"), ("ended & start", "IDLE")]
+
+
+def test_a_port_carries_its_own_weight_rows_and_then_each_sample_unpadded(tmp_path):
+    samples = blank_samples(2, (8, 0, 4, 0))
+    samples[0].flat, samples[2].flat = range(16), [-32768, 32767, *range(6)]
+    files = written(tmp_path, with_rows((2, 1, 0, 0), (2, 0, 1, 0)), samples=samples)
+    assert [numbers(files[f"mem-inst/axi/axi_{port}.txt"]) for port in range(4)] == [
+        [0, 7, 0, 0, 0, 7, 0, 0, *range(16)],
+        [0, 7, 0, 0],
+        [-32768, 32767, *range(6)],
+        [],
+    ]
+
+
+def test_the_programs_own_sample_given_as_a_data_set_only_adds_its_count(tmp_path):
+    plain = written(tmp_path / "plain", SUM)
+    plain["summary.txt"] += "Samples: 1\n"
+    samples = [np.array([[0, 5, 0, 0]]), *blank_samples(1)[1:]]
+    assert written(tmp_path / "given", SUM, samples=samples) == plain
+
+
+@pytest.mark.parametrize(
+    ("samples", "message"),
+    [
+        ([], "one or more samples"),
+        (blank_samples(0), "one or more samples"),
+        (blank_samples(2, (8, 0, 0, 0)), r"of \[4, 0, 0, 0\] words, not .*\(2, 8\)"),
+        (blank_samples(2)[:1] + blank_samples(3)[1:], r"\(2, 4\), \(3, 0\)"),
+        ([each + 32768 for each in blank_samples(1)], "port 0 are not integers of 16 bits"),
+        ([each + 0.5 for each in blank_samples(1)], "port 0 are not integers of 16 bits"),
+    ],
+)
+def test_samples_that_the_ports_cannot_carry_are_refused(tmp_path, samples, message):
+    with pytest.raises(DescantError, match=message):
+        written(tmp_path, SUM, samples=samples)
+    assert not [*tmp_path.iterdir()]
+
+
+@pytest.mark.parametrize(
+    ("weights", "sample", "message"),
+    [
+        (512, 1, "the weights take 512 rows.* at most 511 .*TX_SIZE_WIDTH.* to 10$"),
+        (2, 512, "one sample takes 512 rows.* to 10$"),
+        (600, 1024, "one sample takes 1024 rows.* to 11$"),
+    ],
+)
+def test_a_request_of_over_511_rows_draws_one_warning(tmp_path, weights, sample, message):
+    with pytest.warns(DescantWarning, match=message) as caught:
+        written(tmp_path, with_rows((1, 0, weights, 0), (1, sample, 0, 0)))
+    assert len(caught) == 1
+
+
+def test_the_length_of_the_whole_stream_draws_no_warning(tmp_path):
+    program = with_rows((511, 511, 0, 0), (511, 3, 0, 0))
+    with warnings.catch_warnings(action="error"):
+        written(tmp_path, program, samples=blank_samples(3, (2044, 12, 0, 0)))
+
+
+@pytest.mark.parametrize(
+    ("rows", "load", "write_back"),
+    [
+        ((1, 0, 0, 0), 11, 8),
+        ((2, 2, 2, 0), 12, 10),
+        ((4, 4, 6, 6), 16, 18),
+        ((10, 10, 0, 0), 20, 26),
+        ((15, 0, 3, 1), 25, 36),
+        ((16, 15, 0, 0), 26, 37),
+        ((1, 17, 16, 15), 27, 41),
+        ((22, 14, 22, 14), 32, 46),
+        ((32, 31, 0, 0), 42, 56),
+        ((33, 0, 0, 0), 43, 60),
+        ((100, 47, 5, 96), 110, 139),
+        ((512, 3, 0, 0), 522, 626),
+    ],
+)
+def test_the_weights_move_in_the_cycles_recorded_on_the_verilog(rows, load, write_back):
+    program = with_rows(rows)
+    assert transfers.weight_rows(program) == [*rows]
+    assert transfers.load_cycles(program) == load
+    assert transfers.write_back_cycles(program) == write_back
+
+
+def test_a_stream_takes_the_cycles_recorded_on_the_verilog(corpus):
+    """Its first sample began in phase 2. The last figure is when write-back began."""
+    program = read_program(corpus / "tabla-programs" / "svm_54")
+    simulator, between = Simulator(program), transfers.cycles_between_samples(program)
+    starts = [0]
+    for _ in range(4):
+        starts.append(starts[-1] + simulator.run((2 + starts[-1]) % PHASES).cycles + between)
+    starts[-1] -= between
+    assert starts == [0, 625, 1254, 1880, 2502]
+    assert transfers.sample_rows(program) == [14, 0, 0, 0]
+    assert (transfers.load_cycles(program), transfers.write_back_cycles(program)) == (14, 14)
