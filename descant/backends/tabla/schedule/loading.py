@@ -10,6 +10,8 @@ from descant.backends.tabla.schedule.tasks import Value
 
 _LOOKAHEAD = 16
 """How many of a PE's next words may be loaded early, if they are in the current row."""
+_SLACK = 16
+"""A rotation serves no PE that is less urgent, by more than this, than another on its lane."""
 
 
 @dataclass
@@ -24,73 +26,100 @@ class Loading:
 class _Planner:
     """Reads a row with a word for each lane, and rotates it across the lanes.
 
-    It goes on rotating for as long as that reaches more PEs than reading the next row would.
+    It goes on rotating for as long as that does more than reading the next row would.
     """
 
     def __init__(self, needs: Sequence[Sequence[Value]]):
         self.plan = Loading(images=[[] for _ in needs])
         # For each PE, the words that it still needs, with the most urgent last.
         self.pending = [sorted(words, key=lambda word: -word.rank)[::-1] for words in needs]
-        self.spare_work = [sum(word.unread - 1 for word in words) for words in needs]
-        self.lanes = [range(lane, len(needs), LANES) for lane in range(LANES)]
+        self.waiting_work = [sum(word.unread for word in words) for words in needs]
+        self.lanes = [
+            [pe for pe in range(lane, len(needs), LANES) if needs[pe]] for lane in range(LANES)
+        ]
+        """The PEs that still need words, with the most urgent first."""
+        self.backlogs = [sum(len(needs[pe]) for pe in pes) for pes in self.lanes]
+        for pes in self.lanes:
+            pes.sort(key=self._urgency, reverse=True)
 
     def _urgency(self, pe: int) -> int:
-        return self.pending[pe][-1].rank + self.spare_work[pe]
+        return self.pending[pe][-1].rank + self.waiting_work[pe]
 
-    def _waiting(self, lane: int) -> list[int]:
-        return sorted(
-            (pe for pe in self.lanes[lane] if self.pending[pe]), key=self._urgency, reverse=True
-        )
+    def _soon(self, pe: int) -> list[Value]:
+        return self.pending[pe][: -_LOOKAHEAD - 1 : -1]
 
     def _deliver(self, shift: int, words: Sequence[Value]) -> None:
         cycle = len(self.plan.instructions) + timing.LOAD_LATENCY
         slots = {word.pe % LANES: word.pe // LANES for word in words}
         self.plan.instructions.append(MemoryInstruction(Action.SHIFT, shift, slots))
         for word in words:
-            pending = self.pending[word.pe]
+            pending, lane = self.pending[word.pe], word.pe % LANES
             del pending[next(n for n in range(len(pending) - 1, -1, -1) if pending[n] is word)]
-            self.spare_work[word.pe] -= word.unread - 1
+            self.waiting_work[word.pe] -= word.unread
+            self.backlogs[lane] -= 1
+            if not pending:
+                self.lanes[lane].remove(word.pe)
+            self.lanes[lane].sort(key=self._urgency, reverse=True)
             word.place = len(self.plan.images[word.pe])
             self.plan.images[word.pe].append(word)
             self.plan.arrivals.append((cycle, word))
 
-    def _read_row(self) -> dict[int, Value]:
-        row: dict[int, Value] = {}
-        for lane in range(LANES):
-            for pe in self._waiting(lane)[:1]:
-                taken, soon = (
-                    {x.node for x in row.values()},
-                    self.pending[pe][: -_LOOKAHEAD - 1 : -1],
-                )
-                row[lane] = next(
+    def _first_words(self) -> dict[int, Value]:
+        """The most urgent word of each lane. Among equals, one that no other lane brings."""
+        words: dict[int, Value] = {}
+        for lane, pes in enumerate(self.lanes):
+            if pes:
+                soon, taken = self._soon(pes[0]), {x.node for x in words.values()}
+                words[lane] = next(
                     (x for x in soon if x.node not in taken and x.rank == soon[0].rank), soon[0]
                 )
-        ports = {lane // PORT_LANES for lane in row}
-        for lane in (n for n in range(LANES) if n // PORT_LANES in ports):
-            self.plan.ports[lane // PORT_LANES].append(row[lane].node if lane in row else None)
-        self.plan.instructions.append(
-            MemoryInstruction(Action.READ, sum(1 << port for port in ports))
-        )
-        self._deliver(0, [*row.values()])
+        return words
+
+    def _filled_row(self, words: dict[int, Value]) -> dict[int, int]:
+        """The node in each lane. An idle lane brings another word for the next busy one."""
+        row = {lane: word.node for lane, word in words.items()}
+        for lane in (n for n in range(LANES) if n not in words):
+            busy, taken = next((n for n in words if n > lane), min(words)), {*row.values()}
+            nodes = (x.node for pe in self.lanes[busy] for x in self._soon(pe))
+            if (node := next((x for x in nodes if x not in taken), None)) is not None:
+                row[lane] = node
         return row
 
-    def _best_rotation(self, lanes_of: dict[int, list[int]]) -> tuple[int, list[Value]]:
+    def _useful_rotation(self, lanes_of: dict[int, list[int]]) -> tuple[int, list[Value]] | None:
+        """The best shift of the row, unless a new row, which takes two cycles, does more."""
         rotations: list[dict[int, Value]] = [{} for _ in range(LANES)]
-        for lane in range(LANES):
-            for pe in self._waiting(lane):
-                for word in self.pending[pe][: -_LOOKAHEAD - 1 : -1]:
+        for lane, pes in enumerate(self.lanes):
+            for pe in pes:
+                if self._urgency(pe) + _SLACK < self._urgency(pes[0]):
+                    break
+                for word in self._soon(pe):
                     for source in lanes_of.get(word.node, ()):
                         rotations[(source - lane) % LANES].setdefault(lane, word)
-        shift = max(range(LANES), key=lambda n: len(rotations[n]))
-        return shift, [*rotations[shift].values()]
+        # The fullest lanes decide when loading ends, so they count the most.
+        weights = [backlog**2 for backlog in self.backlogs]
+        worths = [sum(weights[lane] for lane in rotation) for rotation in rotations]
+        shift = worths.index(max(worths))
+        return (shift, [*rotations[shift].values()]) if 2 * worths[shift] > sum(weights) else None
+
+    def _load_row(self) -> None:
+        words, lanes_of = self._first_words(), dict[int, list[int]]()
+        for lane, node in (row := self._filled_row(words)).items():
+            lanes_of.setdefault(node, []).append(lane)
+        read, used, rotation = len(self.plan.instructions), set[int](), (0, [*words.values()])
+        self.plan.instructions.append(MemoryInstruction(Action.READ))
+        while rotation is not None:
+            used.update((word.pe + rotation[0]) % LANES for word in rotation[1])
+            self._deliver(*rotation)
+            rotation = self._useful_rotation(lanes_of)
+        # Only now is it known which ports have to be read.
+        ports = {lane // PORT_LANES for lane in used}
+        self.plan.instructions[read] = MemoryInstruction(Action.READ, sum(1 << n for n in ports))
+        for lane in (n for n in range(LANES) if n // PORT_LANES in ports):
+            self.plan.ports[lane // PORT_LANES].append(row[lane] if lane in used else None)
 
     def run(self) -> Loading:
-        while any(self.pending):
-            lanes_of: dict[int, list[int]] = {}
-            for lane, word in (row := self._read_row()).items():
-                lanes_of.setdefault(word.node, []).append(lane)
-            while len((rotation := self._best_rotation(lanes_of))[1]) > len(row) / 2:
-                self._deliver(*rotation)
+        while any(self.backlogs):
+            self._load_row()
         self.plan.instructions += [MemoryInstruction(Action.WAIT), MemoryInstruction(Action.LOOP)]
         return self.plan
 

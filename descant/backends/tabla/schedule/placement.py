@@ -10,7 +10,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, groupby
 
-from descant.backends.tabla.hardware.config import Config
+from descant.backends.tabla.hardware.config import LANES, Config
+from descant.backends.tabla.hardware.instructions import Kind
 from descant.backends.tabla.schedule.regrouping import Op, RegroupedGraph
 from descant.dialects.tabla.opcodes import Opcode
 
@@ -66,6 +67,32 @@ def _kept_together(
             yield from ((op, pes[0]) for bundle in own for op, _ in bundle)
         else:
             yield from _kept_together(own, [[pe] for pe in pes])
+
+
+def some_of(group: Sequence[int], count: int) -> list[int]:
+    """Neighbours within a PU. PUs that share lanes take different ones, which load in parallel."""
+    start = group[0] // LANES * count
+    return sorted(group[(start + n) % len(group)] for n in range(count))
+
+
+def _without_spares(groups: Sequence[Sequence[int]], sums: int) -> Sequence[Sequence[int]]:
+    """For sums of one size: drop the PEs that would not lighten the busiest one."""
+    if sums <= len(groups):
+        return groups[: len(groups) // sums * sums]
+    size, each = len(groups[0]), -(-sums // len(groups))
+    count = size // each * each or -(-each // -(-each // size))
+    return [some_of(group, count) for group in groups]
+
+
+def _by_inputs(bundles: Sequence[Bundle]) -> list[Bundle]:
+    """Sums of the same inputs become neighbours, so that fewer copies of those are loaded."""
+    numbers: dict[Op, int] = {}
+
+    def inputs(bundle: Bundle) -> list[int]:
+        leaves = (x for op, _ in bundle for x in op.args if x.namespace is Kind.ND)
+        return sorted(numbers.setdefault(x, len(numbers)) for x in leaves)
+
+    return sorted(bundles, key=inputs)
 
 
 class Placement:
@@ -157,7 +184,9 @@ class Placement:
     def _spread_by_rows(self, bundles: Sequence[Bundle]) -> dict[Op, int]:
         """Put each sum on a few neighbouring PEs, unless that leaves many idle."""
         sizes = {op: size for bundle in bundles for op, size in bundle}
-        together = dict(_kept_together(bundles, self._groups))
+        are_alike = len({sum(size for _, size in bundle) for bundle in bundles}) == 1
+        groups = _without_spares(self._groups, len(bundles)) if are_alike else self._groups
+        together = dict(_kept_together(bundles, groups))
         loads = Counter[int]()
         for op, pe in together.items():
             loads[pe] += sizes[op]
@@ -188,7 +217,7 @@ class Placement:
             return x not in self.pe and not is_replicated(x)
 
         bundles = [[(x, self._deferred.get(x, 1)) for x in op.args if is_free(x)] for op in sums]
-        if bundles := [each for each in bundles if each]:
+        if bundles := _by_inputs([each for each in bundles if each]):
             rows = self._spread_by_rows(bundles)
             columns = rows | {
                 op: self._with_memory(self.pe[self._anchors[op]])
@@ -200,15 +229,20 @@ class Placement:
             ).items():
                 self._assign(op, pe)
         for number, op in enumerate(sums):
-            held = [self.pe[x] for x in op.args if x in self.pe]
-            # Leaves are added where the other terms are. Many take PEs of their own.
+            placed = [x for x in op.args if x in self.pe]
+            # A value that is broadcast anyway is added where the other terms are, as leaves are.
+            fewest = max(min((x.uses for x in placed), default=0), _FEW_USES)
+            if len(fixed := {x for x in placed if x.uses <= fewest}) < len(placed) - _FEW_USES:
+                fixed = set(placed)
+            held = [self.pe[x] for x in placed if x in fixed]
+            # Many leaves take PEs of their own.
             loose = len(op.args) - len(held)
             hosts = [*dict.fromkeys(map(self._with_memory, held))]
             if loose > _SPREAD_CYCLES * len(hosts) / 4:
                 count = min(max(len(self._pes) // len(sums), 1), -(-loose // _FEW_USES))
                 hosts = [self._pes[(number * count + n) % len(self._pes)] for n in range(count)]
             places = (hosts[n * len(hosts) // loose] for n in range(loose))
-            self.terms[op] = [self.pe[x] if x in self.pe else next(places) for x in op.args]
+            self.terms[op] = [self.pe[x] if x in fixed else next(places) for x in op.args]
             self._load.update(self.terms[op])
             self.pe[op] = self._root(self.terms[op], number)
 

@@ -2,21 +2,26 @@
 
 Chains of additions become sums of many terms, and factors that products share are multiplied once.
 Neither changes a bit of the results: addition wraps around, and a product is regrouped only if no
-more than its low 16 bits are used.
+more than its low 16 bits are used. Everything is then ordered by the graph's structure, so that its
+ids, names and spelling decide nothing.
 """
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, deque
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from itertools import combinations
 
 from descant.backends.tabla.hardware.dfg import Dfg, ValueNumbering, opcode_of
-from descant.backends.tabla.hardware.instructions import Kind
+from descant.backends.tabla.hardware.instructions import CODES, Kind
+from descant.backends.tabla.schedule.canonical import canonical_keys
 from descant.dialects.tabla.opcodes import Opcode
 
 _NAMESPACES = {"input": Kind.ND, "state": Kind.NW}
 _MOST_FACTORS = 6
+"""A longer product is not searched for shared factors."""
+_MIRRORED = {Opcode.GT: Opcode.LT, Opcode.GE: Opcode.LE}
 
 
 @dataclass(eq=False, slots=True)
@@ -32,10 +37,25 @@ class Op:
     uses: int = 0
     is_narrow: bool = True
     """Whether only its low 16 bits are ever used."""
+    key: tuple[int, int] = (0, 0)
+    """Its place in an order that depends only on the graph's structure."""
+
+    @property
+    def fits_a_word(self) -> bool:
+        return self.opcode is None or self.opcode is Opcode.SIGMOID or self.opcode.compares
+
+    @property
+    def commutes(self) -> bool:
+        """The multiplier cuts its first operand to 16 bits, so the order may matter to it."""
+        if self.opcode is Opcode.MUL:
+            return self.is_narrow or all(x.fits_a_word for x in self.args)
+        return self.signs is not None or (self.opcode is not None and self.opcode.commutes)
 
 
 @dataclass(frozen=True)
 class Result:
+    position: int
+    """Among the graph's results."""
     node: int
     op: Op
     weight: Op | None
@@ -56,26 +76,31 @@ def _distinct_ops(dfg: Dfg) -> dict[int, Op]:
     return ops
 
 
+def _term_order(op: Op) -> tuple[int, tuple[int, int], int]:
+    """Like terms go by the operand that they share with other sums, so that those line up."""
+    shared = max(op.args, key=lambda x: (x.uses, x.key), default=op)
+    return op.key[0], shared.key, op.key[1]
+
+
 class RegroupedGraph:
     def __init__(self, dfg: Dfg):
-        self._shared_products: dict[tuple[Op, Op], Op] = {}
         ops = _distinct_ops(dfg)
         self.results: list[Result] = []
-        for id in dfg.results:
+        for position, id in enumerate(dfg.results):
             leaves = (ops[n] for n in dfg.nodes[id].args if not dfg.nodes[n].args)
             weight = next((x for x in leaves if x.namespace is Kind.NW), None)
             if weight is None or weight.is_updated or dfg.nodes[id].type != "state":
                 weight = None
             else:
                 weight.is_updated = True
-            self.results.append(Result(id, ops[id], weight))
+            self.results.append(Result(position, id, ops[id], weight))
         self.ops = self._in_order()
         """Each after its arguments."""
         self._find_narrow()
-        self._share_factors()
-        self.ops = self._in_order()
-        self._gather_sums()
-        self.ops = self._in_order()
+        for step in self._merge_commuted, self._gather_chains, self._sort, self._share_factors:
+            step()
+            self.ops = self._in_order()
+        self.operations = sum(len(op.args) - 1 if op.signs else 1 for op in self.ops if op.args)
 
     def _in_order(self) -> list[Op]:
         """Depth first from the results, so that what is used together lies together."""
@@ -102,57 +127,38 @@ class RegroupedGraph:
                 is_cut = position == 0 and op.opcode in (Opcode.MUL, Opcode.SIGMOID)
                 x.is_narrow &= passes_on or is_cut
 
-    def _share_factors(self) -> None:
-        """`rate * (error * x[i])` becomes `(rate * error) * x[i]`."""
-        products: dict[Op, list[Op]] = {}
+    def _merge_commuted(self) -> None:
+        """`a + b` and `b + a` become one op, as do `a < b` and `b > a`."""
+        firsts: dict[Hashable, Op] = {}
+        merged: dict[Op, Op] = {}
         for op in self.ops:
-            if op.opcode is Opcode.MUL and op.is_narrow:
-                factors: list[Op] = []
-                for x in op.args:
-                    is_inner = x.uses == 1 and len(products.get(x, ())) in range(
-                        2, _MOST_FACTORS // 2 + 1
-                    )
-                    factors += products.pop(x) if is_inner else [x]
-                products[op] = factors
-        long = {
-            op: sorted(factors, key=lambda x: x.node)
-            for op, factors in products.items()
-            if len(factors) > 2
-        }
-        while long:
-            counts = Counter(pair for factors in long.values() for pair in combinations(factors, 2))
+            if op.opcode is not None:
+                op.args = [merged.get(x, x) for x in op.args]
+                if op.opcode in _MIRRORED:
+                    op.opcode, op.args = _MIRRORED[op.opcode], op.args[::-1]
+                operands = frozenset(op.args) if op.commutes else tuple(op.args)
+                merged[op] = first = firsts.setdefault((op.opcode, operands), op)
+                first.is_narrow &= op.is_narrow
+        self.results = [
+            Result(x.position, x.node, merged.get(x.op, x.op), x.weight) for x in self.results
+        ]
 
-            def worth(
-                pair: tuple[Op, Op], counts: Counter[tuple[Op, Op]] = counts
-            ) -> tuple[bool, int]:
-                # A product of two leaves would be made again on each PE.
-                return counts[pair] > 1 and bool(pair[0].args or pair[1].args), counts[pair]
-
-            for op, factors in [*long.items()]:
-                first, second = max(combinations(factors, 2), key=worth)
-                factors.remove(first)
-                factors.remove(second)
-                factors.insert(0, self._shared(op.node, first, second))
-                if len(factors) == 2:
-                    op.args = long.pop(op)
-
-    def _shared(self, node: int, first: Op, second: Op) -> Op:
-        # The graph's own multiplications cannot be reused, since their arguments are changing.
-        if (op := self._shared_products.get((first, second))) is None:
-            op = self._shared_products[first, second] = Op(node, Opcode.MUL, [first, second])
-        return op
-
-    def _gather_sums(self) -> None:
+    def _gather_chains(self) -> None:
+        """Each tree of additions, or of narrow multiplications, becomes one op."""
         updates = {result.op for result in self.results if result.weight is not None}
         inner: set[Op] = set()
         for op in reversed(self.ops):
-            if op.opcode not in (Opcode.ADD, Opcode.SUB) or op in inner or op in updates:
+            if op.opcode in (Opcode.ADD, Opcode.SUB) and op not in updates:
+                opcodes = (Opcode.ADD, Opcode.SUB)
+            else:
+                opcodes = (Opcode.MUL,) if op.is_narrow else ()
+            if op in inner or op.opcode not in opcodes:
                 continue
             terms: list[tuple[Op, int]] = []
             pending = [(op, 1)]
             while pending:
                 x, sign = pending.pop()
-                if x.opcode in (Opcode.ADD, Opcode.SUB) and (x is op or x.uses == 1):
+                if x.opcode in opcodes and (x is op or x.uses == 1):
                     inner.add(x)
                     pending += [
                         (x.args[1], -sign if x.opcode is Opcode.SUB else sign),
@@ -161,11 +167,68 @@ class RegroupedGraph:
                 else:
                     terms.append((x, sign))
             if len(terms) > 2:
-                op.args, op.signs = [x for x, _ in terms], [sign for _, sign in terms]
+                op.args = [x for x, _ in terms]
+                if op.opcode is not Opcode.MUL:
+                    op.opcode, op.signs = Opcode.ADD, [sign for _, sign in terms]
 
-    @property
-    def operations(self) -> int:
-        return sum(len(op.args) - 1 if op.signs else 1 for op in self.ops if op.args)
+    def _sort(self) -> None:
+        """Put the results, and the operands that commute, in the order of the graph's structure."""
+        updates = [(x.op, x.weight) for x in self.results if x.weight is not None]
+        ops = [*dict.fromkeys([*self.ops, *(weight for _, weight in updates)])]
+        vertex, stores = {op: n for n, op in enumerate(ops)}, Counter(x.op for x in self.results)
+        kinds = [
+            (CODES[op.opcode] if op.opcode else 0, op.namespace or 0, stores[op]) for op in ops
+        ]
+        # Operands that can change places have the same label.
+        edges = [(vertex[op], vertex[weight], 2) for op, weight in updates]
+        for op in ops:
+            signs = op.signs or ([1] * len(op.args) if op.commutes else (1, -1))
+            edges += [
+                (vertex[op], vertex[x], sign < 0) for x, sign in zip(op.args, signs, strict=False)
+            ]
+        for op, key in zip(ops, canonical_keys(kinds, edges), strict=True):
+            op.key = key
+        for op in ops:
+            if op.signs is not None:
+                pairs = zip(op.args, op.signs, strict=True)
+                terms = sorted(pairs, key=lambda term: (_term_order(term[0]), term[1]))
+                op.args, op.signs = [x for x, _ in terms], [sign for _, sign in terms]
+            elif op.commutes:
+                op.args.sort(key=lambda x: x.key)
+        self.results.sort(key=lambda x: (x.op.key, x.weight.key if x.weight else ()))
+
+    def _share_factors(self) -> None:
+        """Multiply two at a time: `rate * error * x[i]` becomes `(rate * error) * x[i]`."""
+        depths: dict[Op, int] = {}
+        for op in self.ops:
+            depths[op] = max((depths[x] + 1 for x in op.args), default=0)
+        products: dict[tuple[Op, Op], Op] = {}
+
+        def product(node: int, first: Op, second: Op) -> Op:
+            if (op := products.get((first, second))) is None:
+                op = products[first, second] = Op(node, Opcode.MUL, [first, second])
+                depths[op] = max(depths[first], depths[second]) + 1
+            return op
+
+        def worth(pair: tuple[Op, Op]) -> tuple[bool, int, int]:
+            # A product of two leaves would be made again on each PE.
+            is_shared = counts[pair] > 1 and bool(pair[0].args or pair[1].args)
+            return is_shared, counts[pair], -max(depths[x] for x in pair)
+
+        long = [op for op in self.ops if op.opcode is Opcode.MUL and len(op.args) > 2]
+        for op in long:
+            factors = deque(op.args)
+            while len(factors) > _MOST_FACTORS:
+                factors.append(product(op.node, factors.popleft(), factors.popleft()))
+            op.args = [*factors]
+        while long:
+            counts = Counter(pair for op in long for pair in combinations(op.args, 2))
+            for op in long:
+                first, second = max(combinations(op.args, 2), key=worth)
+                op.args.remove(first)
+                op.args.remove(second)
+                op.args.insert(0, product(op.node, first, second))
+            long = [op for op in long if len(op.args) > 2]
 
     def leaves(self, namespace: Kind) -> list[Op]:
         return [op for op in self.ops if op.namespace is namespace]

@@ -1,28 +1,29 @@
-"""From a graph to a program. `docs/machine.md` describes the method."""
+"""From a graph to a program. `docs/scheduler.md` describes the method."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from itertools import product
 
-from descant.backends.tabla.graph.names import split_element
 from descant.backends.tabla.hardware import timing
 from descant.backends.tabla.hardware.config import LANES, NM_WORDS, Config
 from descant.backends.tabla.hardware.dfg import Dfg, opcode_of
-from descant.backends.tabla.hardware.instructions import Kind, Widths
-from descant.backends.tabla.hardware.program import NO_NODE, Leaves, Output, Program
-from descant.backends.tabla.schedule.encoding import encode_slots
-from descant.backends.tabla.schedule.loading import Loading, plan_loading
-from descant.backends.tabla.schedule.ordering import Ordering
-from descant.backends.tabla.schedule.placement import Placement
+from descant.backends.tabla.hardware.instructions import Kind
+from descant.backends.tabla.hardware.program import Program
+from descant.backends.tabla.schedule.attempt import Attempt, bits_for, largest_share
+from descant.backends.tabla.schedule.demand import Demand
+from descant.backends.tabla.schedule.placement import Placement, some_of
 from descant.backends.tabla.schedule.regrouping import Op, RegroupedGraph
-from descant.backends.tabla.schedule.tasks import Tasks, Value
+from descant.backends.tabla.simulate.simulator import Simulator
 from descant.dialects.tabla.opcodes import Opcode
 from descant.support import progress
 from descant.support.errors import DescantError, counted
 
-
-def _bits_for(count: int) -> int:
-    return max((count - 1).bit_length(), 1)
+_MOST_REPEATED = 2
+"""Repeating operations on several PEs may add this many for each one in the graph."""
+_FEW_ALL_REDUCED = 4
+"""More all-reduced sums can crowd the buses, so gathering and broadcasting them is tried too."""
+_ARBITER_CYCLES = timing.PHASES
+"""Plans that are this close are told apart by simulation, since planning ignores the phase."""
 
 
 def _check_operations(dfg: Dfg, config: Config) -> None:
@@ -37,16 +38,6 @@ def _check_operations(dfg: Dfg, config: Config) -> None:
         )
 
 
-def _largest_share(dfg: Dfg, ids: Iterable[int]) -> str:
-    """For a message: the tensor, or the user's node, to which most of these nodes belong."""
-    owners = Counter(
-        dfg.describe(id) if node.args else repr(split_element(node.op)[0])
-        for id in ids
-        if (node := dfg.nodes.get(id)) is not None
-    )
-    return "".join(f"; the largest share is for {name}" for name, _ in owners.most_common(1))
-
-
 def _check_room(dfg: Dfg, graph: RegroupedGraph, config: Config) -> None:
     """Refuse a graph that is plainly too large, before any time is spent on it."""
     pes = len(config.data_pes)
@@ -59,69 +50,77 @@ def _check_room(dfg: Dfg, graph: RegroupedGraph, config: Config) -> None:
         if len(words) > config.namespace_size * pes:
             raise DescantError(
                 f"the graph does not fit: it needs {len(words):,} words of {name}, "
-                f"and there are {pes} x {config.namespace_size:,}{_largest_share(dfg, words)}"
+                f"and there are {pes} x {config.namespace_size:,}{largest_share(dfg, words)}"
             )
 
 
-def lower_bound(graph: RegroupedGraph, config: Config) -> int:
-    """A bound on the cycles, from the operations' number and depth, and the inputs' loading."""
+def _depth(graph: RegroupedGraph) -> int:
     depths: dict[Op, int] = {}
     for op in graph.ops:
         deepest = max((depths[x] for x in op.args), default=0)
-        depths[op] = max(deepest + bool(op.args), _bits_for(len(op.args)) * (op.signs is not None))
-    computing = (
-        max(-(-graph.operations // config.num_pes), *depths.values(), 1) + timing.FIRST_ISSUE - 1
-    )
-    words, lanes = len(graph.leaves(Kind.ND)), len({pe % LANES for pe in config.data_pes})
+        depths[op] = max(deepest + bool(op.args), bits_for(len(op.args)) * (op.signs is not None))
+    return max([1, *depths.values()])
+
+
+def _throughput_bound(graph: RegroupedGraph, config: Config, pes: Sequence[int]) -> int:
+    """The cycles that these PEs and their heads need to load the inputs, or to do the operations."""
+    workers = len(pes) + len({*map(config.head_of, pes)})
+    computing = -(-graph.operations // workers) + timing.FIRST_ISSUE - 1
+    words, lanes = len(graph.leaves(Kind.ND)), len({pe % LANES for pe in pes})
     loading = -(-words // lanes) + -(-words // LANES) - 1 + timing.LOAD_LATENCY
     return max(computing, loading) + timing.DRAIN
 
 
-@dataclass
-class _Attempt:
-    tasks: Tasks
-    loading: Loading
-    ordering: Ordering
+def _layouts(config: Config) -> list[list[int]]:
+    """The PEs with memories of each machine that fits in this one, down to a single PE.
 
-    def __post_init__(self) -> None:
-        config = self.tasks.config
-        self.instructions = [encode_slots(slots, config) for slots in self.ordering.slots]
-        stores = [x for each in self.instructions for x in each]
-        self.words = {
-            "ND": max(map(len, self.loading.images)),
-            "NW": max(
-                *map(len, self.tasks.memories[Kind.NW]), *(x.place + 1 for x in self.tasks.outputs)
-            ),
-            "NM": max(map(len, self.tasks.memories[Kind.NM])),
-            "NI": max((x.ni + 1 for x in stores if x.ni is not None), default=0),
-        }
-        limits = {
-            "ND": config.namespace_size,
-            "NW": config.namespace_size,
-            "NI": config.namespace_interim_size,
-        }
-        self.excess = {name: most for name, most in limits.items() if self.words[name] > most}
-        """The size of each memory that is too small."""
+    So a machine tries whatever a smaller one would. The largest come first.
+    """
+    pus = [
+        range(head + 1, head + config.pes_per_pu)
+        for head in range(0, config.num_pes, config.pes_per_pu)
+    ]
+    layouts = [
+        [pe for pu in pus[:count] for pe in some_of(pu, size - 1)]
+        for count, size in product((8, 4, 2, 1), (8, 4, 2))
+        if count <= config.num_pus and size <= config.pes_per_pu
+    ]
+    return sorted(layouts, key=len, reverse=True)
 
-    def _nodes_stored(self, name: str, pe: int) -> list[int]:
-        if name == "NI":
-            pairs = zip(self.ordering.slots[pe], self.instructions[pe], strict=True)
-            return [slot.result.node for slot, each in pairs if each.ni is not None]
-        nodes = [word.node for word in self.tasks.memories[Kind[name]][pe]]
-        if name == "NW":
-            nodes += [x.result.node for x in self.ordering.slots[pe] if x.store is not None]
-        return nodes
 
-    def check_fits(self, dfg: Dfg) -> None:
-        if not self.excess:
+def _attempts_on(graph: RegroupedGraph, placement: Placement) -> Iterator[Attempt]:
+    demand = Demand(graph, placement, repeat=True)
+    if demand.extra_operations <= _MOST_REPEATED * graph.operations:
+        yield (attempt := Attempt(graph, placement, demand))
+        if len(demand.all_reduced) <= _FEW_ALL_REDUCED and not (
+            attempt.excess and demand.extra_operations
+        ):
             return
-        needs = (f"{self.words[x]:,} words of {x}, of {most:,}" for x, most in self.excess.items())
-        first, pes = next(iter(self.excess)), range(self.tasks.config.num_pes)
-        fullest = max((self._nodes_stored(first, pe) for pe in pes), key=len)
-        raise DescantError(
-            f"the graph does not fit: one PE needs {' and '.join(needs)}"
-            + _largest_share(dfg, fullest)
-        )
+    yield Attempt(graph, placement, Demand(graph, placement, repeat=False))
+
+
+def _contenders(graph: RegroupedGraph, config: Config) -> list[Attempt]:
+    """The attempts that may be the fastest, by their planned cycles. Those that fit come first."""
+    kept: list[Attempt] = []
+    for number, pes in enumerate(_layouts(config)):
+        if kept and _throughput_bound(graph, config, pes) >= kept[0].ordering.cycles:
+            continue
+        progress.report("Trying placements", number, None)
+        kept += _attempts_on(graph, Placement(graph, config, pes))
+        kept.sort(key=lambda each: (bool(each.excess), each.ordering.cycles))
+        slowest = kept[0].ordering.cycles + _ARBITER_CYCLES
+        kept[1:] = [x for x in kept[1:] if not x.excess and x.ordering.cycles < slowest]
+    return kept
+
+
+def _fastest(contenders: Sequence[Attempt], dfg: Dfg) -> Attempt:
+    best, fewest = contenders[0], float("inf")
+    for attempt in contenders if len(contenders) > 1 else ():
+        if attempt.ordering.cycles >= fewest:
+            break
+        if (cycles := Simulator(attempt.program(dfg)).worst_run().cycles) < fewest:
+            best, fewest = attempt, cycles
+    return best
 
 
 class Schedule:
@@ -131,49 +130,14 @@ class Schedule:
         _check_operations(dfg, config)
         graph, self.config = RegroupedGraph(dfg), config
         _check_room(dfg, graph, config)
-        self.lower_bound = lower_bound(graph, config)
-        self._best = min(
-            self._attempts(graph), key=lambda each: (bool(each.excess), each.ordering.cycles)
+        self.lower_bound = max(
+            _throughput_bound(graph, config, config.data_pes),
+            _depth(graph) + timing.FIRST_ISSUE - 1 + timing.DRAIN,
         )
+        """On the cycles. It counts no communication."""
+        self._best = _fastest(_contenders(graph, config), dfg)
         self._best.check_fits(dfg)
-
-    def _attempts(self, graph: RegroupedGraph) -> Iterator[_Attempt]:
-        """Try all PEs and then fewer, which communicate less, while that could be faster."""
-        pes, fewest = self.config.data_pes, float("inf")
-        while pes and graph.operations / len(pes) + timing.DRAIN < 0.8 * fewest:
-            progress.report("Trying placements", len(self.config.data_pes) - len(pes), None)
-            tasks = Tasks(graph, Placement(graph, self.config, pes))
-            loading = plan_loading(tasks.memories[Kind.ND])
-            yield (attempt := _Attempt(tasks, loading, Ordering(tasks, loading.arrivals)))
-            fewest, pes = min(fewest, attempt.ordering.cycles), pes[: len(pes) // 2]
 
     def program(self, dfg: Dfg) -> Program:
         """The program with the values of `dfg`, which must have the scheduled graph's nodes."""
-        best, config = self._best, self.config
-
-        def nodes_in(words: Iterable[Iterable[Value]]) -> list[list[int]]:
-            return [[word.node for word in each] for each in words]
-
-        buses = config.bus_fields
-        operand = max(*buses, _bits_for(max(best.words.values())))
-        widths = Widths(
-            operand,
-            _bits_for(best.words["NI"]),
-            _bits_for(max(best.words["ND"], best.words["NW"])),
-            *buses,
-        )
-        streams = [[*map(widths.encode, each)] for each in best.instructions]
-        nodes = [[slot.result.node for slot in slots] for slots in best.ordering.slots]
-        leaves = Leaves(
-            nodes_in(best.loading.images),
-            nodes_in(best.tasks.memories[Kind.NW]),
-            nodes_in(best.tasks.memories[Kind.NM]),
-            [[NO_NODE if id is None else id for id in each] for each in best.loading.ports],
-        )
-        outputs = [
-            Output(node, word.pe, word.place)
-            for node, word in zip(dfg.results, best.tasks.outputs, strict=True)
-        ]
-        loads = best.loading.instructions
-        empty = Program(config, widths, streams, nodes, [], [], [], [], loads, dfg, outputs, leaves)
-        return empty.with_values(dfg)
+        return self._best.program(dfg)

@@ -9,6 +9,8 @@ from dataclasses import dataclass, field
 from descant.backends.tabla.hardware.config import NM_WORDS
 from descant.backends.tabla.hardware.instructions import Kind
 from descant.backends.tabla.hardware.timing import Link
+from descant.backends.tabla.schedule.all_reduce import Partial, all_reduce
+from descant.backends.tabla.schedule.demand import Demand
 from descant.backends.tabla.schedule.placement import Placement, is_replicated
 from descant.backends.tabla.schedule.regrouping import Op, RegroupedGraph
 from descant.backends.tabla.schedule.routes import tree
@@ -50,25 +52,28 @@ class Task:
     is_queued: bool = False
 
 
+Term = tuple[Value, int]
+"""With its sign."""
+
+
 class Tasks:
-    def __init__(self, graph: RegroupedGraph, placement: Placement):
-        self._placement, self.config = placement, placement.config
+    def __init__(self, graph: RegroupedGraph, placement: Placement, demand: Demand):
+        self._placement, self._demand, self.config = placement, demand, placement.config
         self.values: list[Value] = []
         """Each after those that it comes from."""
         self.memories: dict[Kind, list[list[Value]]] = {
             kind: [[] for _ in range(self.config.num_pes)] for kind in (Kind.ND, Kind.NW, Kind.NM)
         }
         self._copies: dict[tuple[Op, int], Value] = {}
-        self._wanted: dict[Op, set[int]] = defaultdict(set)
         for op in graph.ops:
-            pes = placement.terms.get(op) or [placement.pe.get(op)] * len(op.args)
-            for x, pe in zip(op.args, pes, strict=True):
-                if pe is not None and x in placement.pe:
-                    self._wanted[x].add(pe)
-        for result, pe in zip(graph.results, placement.result_pes, strict=True):
-            self._wanted[result.op].add(pe)
-        for op in graph.ops:
-            if op in placement.pe:
+            if op in demand.repeated:
+                for pe in sorted(demand.wanted[op]):
+                    args = [self._at(x, pe) for x in op.args]
+                    opcode = None if op.signs else op.opcode
+                    self._copies[op, pe] = self._task(opcode, args, op.node, op.signs or (1, 1))
+            elif op in demand.all_reduced:
+                self._all_reduce(op)
+            elif op in placement.pe:
                 self._add(op, placement.pe[op])
 
         self.outputs: list[Value] = []
@@ -138,29 +143,61 @@ class Tasks:
         elif op.signs is None:
             value = self._task(op.opcode, [self._at(x, pe) for x in op.args], op.node)
         else:
-            value = self._sum(op, op.signs, pe)
-        self._copies[op, pe] = value
-        if self._wanted[op] - {pe}:
-            reached = {pe: self._in_flight(value)}
-            for near, far, link in tree(self.config, pe, frozenset(self._wanted[op]), True):
+            value, _ = self._gather(op, self._terms(op), pe)
+        self._broadcast(op, value, self._demand.wanted[op])
+
+    def _broadcast(self, op: Op, value: Value, pes: set[int]) -> None:
+        self._copies[op, value.pe] = value
+        if len(pes) > (value.pe in pes):
+            reached = {value.pe: self._in_flight(value)}
+            for near, far, link in tree(self.config, value.pe, frozenset(pes), True):
                 reached[far] = self._copies[op, far] = self._send(reached[near], link, far)
 
-    def _sum(self, op: Op, signs: Sequence[int], root: int) -> Value:
-        """A partial sum has the sign of its terms if those agree, and is positive otherwise."""
-        terms: dict[int, list[tuple[Value, int]]] = defaultdict(list)
-        for x, sign, pe in zip(op.args, signs, self._placement.terms[op], strict=True):
+    def _terms(self, op: Op) -> dict[int, list[Term]]:
+        terms: dict[int, list[Term]] = defaultdict(list)
+        for x, sign, pe in zip(op.args, op.signs or (), self._placement.terms[op], strict=True):
             terms[pe].append((self._at(x, pe), sign))
+        return terms
 
-        def total(pe: int) -> tuple[Value, int]:
-            if len(terms[pe]) == 1:
-                return terms[pe][0]
-            values, own = zip(*terms[pe], strict=True)
-            return self._task(None, values, op.node, own), max(own)
+    def _total(self, op: Op, terms: Sequence[Term]) -> Term:
+        """A partial sum has the sign of its terms if those agree, and is positive otherwise."""
+        if len(terms) == 1:
+            return terms[0]
+        values, signs = zip(*terms, strict=True)
+        return self._task(None, values, op.node, signs), max(signs)
 
+    def _gather(self, op: Op, terms: dict[int, list[Term]], root: int) -> Term:
         for near, far, link in reversed(tree(self.config, root, frozenset(terms), False)):
-            value, sign = total(far)
-            terms[near].append((self._send(self._in_flight(value), link, near), sign))
-        return total(root)[0]
+            value, sign = self._total(op, terms[far])
+            terms.setdefault(near, []).append(
+                (self._send(self._in_flight(value), link, near), sign)
+            )
+        return self._total(op, terms[root])
+
+    def _all_reduce(self, op: Op) -> None:
+        """Over the ring of one PU, or else over that of the heads, which serve their own PUs."""
+        config, terms, wanted = self.config, self._terms(op), self._demand.wanted[op]
+        heads = {*map(config.head_of, [*terms, *wanted])}
+        if len(heads) == 1:
+            ring, links = range(min(heads), min(heads) + config.pes_per_pu), (Link.PENB, Link.PEGB)
+        else:
+            ring, links = range(0, config.num_pes, config.pes_per_pu), (Link.PUNB, Link.PUGB)
+        given: dict[int, dict[int, list[Term]]] = defaultdict(dict)
+        for pe, own in terms.items():
+            given[config.place_on(links[0], pe)][pe] = own
+        served: dict[int, set[int]] = defaultdict(set)
+        for pe in sorted(wanted):
+            served[config.place_on(links[0], pe)].add(pe)
+
+        sums = {Partial(n, frozenset([n])): self._gather(op, given[n], ring[n]) for n in given}
+        members = frozenset(given)
+        for step in all_reduce(len(ring), members, frozenset(served), *links):
+            value, sign = sums[step.remote]
+            copy = self._send(self._in_flight(value), step.link, ring[step.result.position])
+            local = [sums[step.local]] if step.local.members else []
+            sums[step.result] = self._total(op, [*local, (copy, sign)])
+        for position, pes in served.items():
+            self._broadcast(op, sums[Partial(position, members)][0], pes)
 
     def _rank(self) -> None:
         for value in reversed(self.values):
