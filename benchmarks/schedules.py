@@ -22,19 +22,19 @@ CASES = [
     ("svm 54", "svm_54.json", 623, None),
     ("svm 200", models.svm(200), 1677, None),
     ("svm_wifi 10 x 5", "svm_wifi_10_5.json", 742, None),
-    ("svm_wifi 30 x 20", "svm_wifi_30_20.json", 3556, None),
+    ("svm_wifi 30 x 20", "svm_wifi_30_20.json", 3556, 306),
     ("backprop 16 x 32 x 3", models.backprop(16, 32, 3), 3681, None),
     ("reco 138 x 130 x 10", models.reco(138, 130, 10), 14122, None),
 ]
 VERIGOOD_SECONDS = 31
 
 
-def timed(source: object) -> tuple[int, int, int, float]:
+def timed(source: object, pes: int = 64) -> tuple[int, int, int, float]:
     """Cycles, lower bound, nodes and seconds. The time includes simulating all eight phases."""
     start, random = time.perf_counter(), np.random.default_rng(0)
     model = descant.load(corpus() / "dfg-verigood" / source if isinstance(source, str) else source)
     inputs = {p.name: random.integers(-3, 3, p.shape) for p in model.inputs if p.default is None}
-    done = schedule(model, inputs, Config())
+    done = schedule(model, inputs, Config(pes))
     return (
         done.run.cycles,
         done.lower_bound,
@@ -49,10 +49,10 @@ if __name__ == "__main__":
     for name, source, theirs, target in CASES:
         cycles, bound, nodes, seconds = timed(source)
         gains.append(theirs / cycles)
-        report(
-            name, cycles, target or theirs // 3, f"{gains[-1]:.1f} times fewer; lower bound {bound}"
-        )
-    report_at_least("geometric mean of the gains", geometric_mean(gains), 7, "over the ten")
+        smaller = " and ".join(str(timed(source, pes)[0]) for pes in (16, 32))
+        detail = f"{gains[-1]:.1f} times fewer; lower bound {bound}; {smaller} on 16 and 32 PEs"
+        report(name, cycles, target or theirs // 3, f"{detail}; {seconds:.1f} s")
+    report_at_least("geometric mean of the gains", geometric_mean(gains), 13, "over the ten")
     report("seconds for the last", seconds, VERIGOOD_SECONDS / 10, f"{nodes:,} nodes")
     *_, more, longer = timed(models.reco(1380, 1300, 10))
     print(

@@ -1,7 +1,7 @@
 """Plans a sum that several PEs of one ring need, so that each of them finishes it by itself.
 
 That is sooner than gathering it on one PE and sending it back. Every partial sum covers a stretch
-of the ring that ends at its holder, and is the holder's own shorter one plus one that is sent to it.
+of the ring that ends at its holder: it is a shorter one of the holder's, plus one that arrives.
 """
 
 from collections import defaultdict
@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from descant.backends.tabla.hardware.timing import LINK_ISSUE, Link
 
-_WORD_COST = 0.25
+_WORD_COST = 1
 """In cycles. Of two ways that are about as fast, the one that sends fewer new words is taken."""
 
 

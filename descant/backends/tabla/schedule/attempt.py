@@ -2,10 +2,11 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from functools import cached_property
 
 from descant.backends.tabla.graph.names import split_element
 from descant.backends.tabla.hardware.dfg import Dfg
-from descant.backends.tabla.hardware.instructions import Kind, Widths
+from descant.backends.tabla.hardware.instructions import Instruction, Kind, Widths
 from descant.backends.tabla.hardware.program import NO_NODE, Leaves, Output, Program
 from descant.backends.tabla.schedule.demand import Demand
 from descant.backends.tabla.schedule.encoding import encode_slots
@@ -33,27 +34,39 @@ def largest_share(dfg: Dfg, ids: Iterable[int]) -> str:
 
 class Attempt:
     def __init__(self, graph: RegroupedGraph, placement: Placement, demand: Demand):
-        self._results, config = graph.results, placement.config
+        self._results = graph.results
         self.tasks = Tasks(graph, placement, demand)
         self.loading = plan_loading(self.tasks.memories[Kind.ND])
         self.ordering = Ordering(self.tasks, self.loading.arrivals)
-        self.instructions = [encode_slots(slots, config) for slots in self.ordering.slots]
-        stores = [x for each in self.instructions for x in each]
-        self.words = {
+        self.cycles = self.ordering.cycles
+
+    @cached_property
+    def instructions(self) -> list[list[Instruction]]:
+        return [encode_slots(slots, self.tasks.config) for slots in self.ordering.slots]
+
+    @cached_property
+    def words(self) -> dict[str, int]:
+        """Of each memory, on the PE that needs the most."""
+        stores = [x.ni for each in self.instructions for x in each if x.ni is not None]
+        return {
             "ND": max(map(len, self.loading.images)),
             "NW": max(
                 *map(len, self.tasks.memories[Kind.NW]), *(x.place + 1 for x in self.tasks.outputs)
             ),
             "NM": max(map(len, self.tasks.memories[Kind.NM])),
-            "NI": max((x.ni + 1 for x in stores if x.ni is not None), default=0),
+            "NI": max(stores, default=-1) + 1,
         }
+
+    @property
+    def excess(self) -> dict[str, int]:
+        """The size of each memory that is too small."""
+        config = self.tasks.config
         limits = {
             "ND": config.namespace_size,
             "NW": config.namespace_size,
             "NI": config.namespace_interim_size,
         }
-        self.excess = {name: most for name, most in limits.items() if self.words[name] > most}
-        """The size of each memory that is too small."""
+        return {name: most for name, most in limits.items() if self.words[name] > most}
 
     def _nodes_stored(self, name: str, pe: int) -> list[int]:
         if name == "NI":

@@ -1,6 +1,6 @@
 """Which PEs need each value, and whether it is sent to them or they all compute it."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 
 from descant.backends.tabla.schedule.placement import Placement, is_replicated
 from descant.backends.tabla.schedule.regrouping import Op, RegroupedGraph
@@ -27,23 +27,33 @@ class Demand:
         self.all_reduced: set[Op] = set()
         self.repeated: set[Op] = set()
         """The ops that run on every PE that wants them."""
+        self.issues = Counter[int]()
+        """The fewest cycles that each PE spends on instructions."""
         sums, chains = _repeatable(graph, placement) if repeat else ((), ())
         for result, pe in zip(graph.results, placement.result_pes, strict=True):
             self.wanted[result.op].add(pe)
         for op in reversed(graph.ops):
-            if op not in placement.pe:
+            if not op.args or (home := placement.pe.get(op)) is None:
                 continue
-            if op in chains and len(self.wanted[op]) > 1:
+            wanted = self.wanted[op]
+            if op in chains and len(wanted) > 1:
                 self.repeated.add(op)
+                self.issues.update(wanted)
                 for x in op.args:
-                    self.wanted[x] |= self.wanted[op]
+                    self.wanted[x] |= wanted
                 continue
-            if op in sums and len(self.wanted[op]) > 1:
+            if op in sums and len(wanted) > 1:
                 self.all_reduced.add(op)
-            pes = placement.terms.get(op) or [placement.pe[op]] * len(op.args)
+            pes = placement.terms.get(op) or [home] * len(op.args)
             for x, pe in zip(op.args, pes, strict=True):
                 self.wanted[x].add(pe)
-
-    @property
-    def extra_operations(self) -> int:
-        return sum(len(self.wanted[op]) - 1 for op in (*self.repeated, *self.all_reduced))
+            if op.signs is None:
+                self.issues[home] += 1
+            else:
+                self.issues.update(pes)
+                self.issues.subtract({*pes})
+            # Reading a link takes an extra cycle.
+            self.issues.update(wanted - {home})
+        self.extra_operations = sum(
+            len(self.wanted[op]) - 1 for op in (*self.repeated, *self.all_reduced)
+        )

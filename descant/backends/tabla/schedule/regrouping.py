@@ -174,7 +174,7 @@ class RegroupedGraph:
     def _sort(self) -> None:
         """Put the results, and the operands that commute, in the order of the graph's structure."""
         updates = [(x.op, x.weight) for x in self.results if x.weight is not None]
-        ops = [*dict.fromkeys([*self.ops, *(weight for _, weight in updates)])]
+        ops = self.ops
         vertex, stores = {op: n for n, op in enumerate(ops)}, Counter(x.op for x in self.results)
         kinds = [
             (CODES[op.opcode] if op.opcode else 0, op.namespace or 0, stores[op]) for op in ops
