@@ -83,6 +83,6 @@ class ControlFlow:
     def _copy(self, target: Value, source: SSAValue) -> None:
         k = self.k
         size = index(k.known(buffer_size(source)))
-        k.call(
-            "llvm.memcpy.p0.p0.i64", [target, k.pointer(source), size, constant(0, "i1")], "void"
-        )
+        # `k.pointer` is read on entry, before the arguments of a body have their addresses.
+        start = k.offset(k.base(k.entry(source, 0)), "i8", k.entry(source, 1))
+        k.call("llvm.memcpy.p0.p0.i64", [target, start, size, constant(0, "i1")], "void")
