@@ -43,6 +43,8 @@ class Builder:
         self._known: set[Operation] = set()
         self.checked: set[tuple[str, int, int]] = set()
         """The relations between sizes that its ops check already."""
+        self.is_nested = False
+        """Whether it is building the body of a region."""
 
     @staticmethod
     def in_place_of(op: Operation) -> Builder:
@@ -80,15 +82,15 @@ class Builder:
     @contextmanager
     def nested(self) -> Generator[list[Operation]]:
         """Collects apart the ops of a region's body. They are discarded after an error."""
-        outer = self.ops, self.checked, self.location, self.attributes
-        self.ops, self.checked = [], set(self.checked)
+        outer = self.ops, self.checked, self.is_nested, self.location, self.attributes
+        self.ops, self.checked, self.is_nested = [], set(self.checked), True
         try:
             yield self.ops
         except BaseException:
             self.discard()
             raise
         finally:
-            self.ops, self.checked, self.location, self.attributes = outer
+            self.ops, self.checked, self.is_nested, self.location, self.attributes = outer
 
     def discard(self) -> None:
         for op in reversed(self.ops):

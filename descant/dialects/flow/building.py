@@ -8,10 +8,10 @@ from descant.dialects.flow.ops import FlowOp, IfOp, ScanOp, WhileOp, YieldOp, yi
 from descant.ir.builder import Builder
 from descant.ir.effects import erase_dead_ops
 from descant.ir.interfaces import Sizing
-from descant.ir.sizes import NeedsFixedSizes, may_equal, symbols_in
-from descant.ir.tensor import Tensor, check_sizes
-from descant.ir.types import shape_of, shaped, type_of
-from descant.support.arrays import show_shape
+from descant.ir.sizes import NeedsFixedSizes, at_most, may_equal, symbol, symbols_in
+from descant.ir.tensor import Tensor, check_sizes, make, sizes_tensor
+from descant.ir.types import dtype_of, shape_of, shaped, type_of
+from descant.support.arrays import Shape, show_shape
 
 Body = Callable[..., Sequence[Tensor]]
 
@@ -61,30 +61,72 @@ def _results(builder: Builder, op: FlowOp) -> list[Tensor]:
     return [Tensor(builder, result) for result in builder.insert(op).results]
 
 
-def branch(condition: Tensor, then: Body, otherwise: Body) -> list[Tensor]:
+def _chosen_shape(
+    condition: Tensor, shapes: tuple[Shape, Shape], new_symbol: Callable[[], str]
+) -> Shape:
+    """With a new symbol for each size on which two branches differ."""
+
+    def chosen(first: int, second: int) -> int:
+        if first == second:
+            return first
+        sizes = (sizes_tensor(condition.builder, [size], ()) for size in (first, second))
+        condition.builder.insert(make("size.bind", condition.select(*sizes), name := new_symbol()))
+        return symbol(name)
+
+    return tuple(map(chosen, *shapes))
+
+
+def _reshape_results(builder: Builder, block: Block, shapes: Sequence[Shape]) -> None:
+    *_, terminator = block.ops
+    with builder.nested() as ops:
+        pairs = zip((Tensor(builder, x) for x in terminator.operands), shapes, strict=True)
+        results = [x if x.shape == shape else x.apply("graph.reshape", shape) for x, shape in pairs]
+        block.insert_ops_before(ops, terminator)
+    terminator.operands = [x.value for x in results]
+
+
+def branch(
+    condition: Tensor, then: Body, otherwise: Body, new_symbol: Callable[[], str] | None = None
+) -> list[Tensor]:
+    """Given a source of symbols, the results of the two bodies may differ in their sizes."""
     builder = condition.builder
     first = _traced(builder, (), then)
 
     def alike() -> list[Tensor]:
         pairs = zip(otherwise(), yielded(first), strict=True)
-        return [_like(*pair, "its branches differ in shape or type") for pair in pairs]
+        return [
+            x
+            if new_symbol and (x.rank, x.dtype) == (len(shape_of(model)), dtype_of(model))
+            else _like(x, model, "its branches differ in shape or type")
+            for x, model in pairs
+        ]
 
     try:
         second = _traced(builder, (), alike)
     except BaseException:
         first.drop_all_references()
         raise
+    if new_symbol:
+        pairs = zip(*(map(shape_of, yielded(block)) for block in (first, second)), strict=True)
+        shapes = [_chosen_shape(condition, (a, b), new_symbol) for a, b in pairs]
+        for block in first, second:
+            _reshape_results(builder, block, shapes)
     return _results(builder, IfOp([condition.value, *_capture(first, second)], [first, second]))
+
+
+def _next_state(new: Tensor, old: Tensor) -> Tensor:
+    """A size that only grows is no other spelling of the old one, so no check would pass."""
+    if any(a != b and at_most(a, b) for a, b in zip(old.shape, new.shape, strict=False)):
+        raise NeedsFixedSizes(
+            f"a state changes its shape: {show_shape(old.shape)}, and then {show_shape(new.shape)}"
+        )
+    return _like(new, old, "a state changes its shape or type")
 
 
 def _keeping_types(states: Sequence[Tensor], body: Body) -> Body:
     def checked(*arguments: Tensor) -> list[Tensor]:
         made = body(*arguments)
-        pairs = zip(made, states, strict=False)
-        return [
-            *(_like(*x, "a state changes its shape or type") for x in pairs),
-            *made[len(states) :],
-        ]
+        return [*map(_next_state, made, states), *made[len(states) :]]
 
     return checked
 

@@ -7,10 +7,10 @@ from xdsl.dialects.builtin import ArrayAttr, ModuleOp
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
-from xdsl.rewriter import Rewriter
+from xdsl.rewriter import InsertPoint, Rewriter
 from xdsl.transforms.canonicalize import CanonicalizePass
 
-from descant.dialects import dataflow, graph, size
+from descant.dialects import dataflow, flow, graph, size
 from descant.ir.binding import properties_at, symbols_of, type_at
 from descant.ir.builder import Builder
 from descant.ir.constants import known_value
@@ -39,8 +39,13 @@ class _Specializer:
         self.constant = dataflow.ConstantOp if is_lowered else graph.ConstantOp
         self.from_sizes: set[SSAValue] = set()
         """The constants that were computed from sizes."""
+        self._dropped: set[Operation] = set()
 
     def visit(self, op: Operation) -> None:
+        if op in self._dropped:
+            return None
+        if isinstance(op, flow.IfOp) and op.inputs[0] in self.from_sizes:
+            return self._take_branch(op)
         if isinstance(op, size.CheckOp) and symbols_of(op) <= self.binding.keys():
             try:
                 op.run_with(self.binding)
@@ -61,6 +66,15 @@ class _Specializer:
             same.drop_all_references()
         if isinstance(op, TensorOp) and not symbols_of(op):
             self._fold(op)
+
+    def _take_branch(self, op: flow.IfOp) -> None:
+        """The branch that the sizes rule out may not even be valid for them."""
+        taken, other = op.bodies if known_value(op.inputs[0]) else op.bodies[::-1]
+        *_, terminator = taken.ops
+        self._dropped.update((terminator, *other.walk()))
+        Rewriter.inline_block(taken, InsertPoint.before(op), op.captured)
+        Rewriter.replace_op(op, [], [*terminator.operands])
+        Rewriter.erase_op(terminator)
 
     def _fold(self, op: TensorOp) -> None:
         """Positions and masks that were made from sizes become constants, as TABLA needs them."""
