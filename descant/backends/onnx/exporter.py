@@ -14,6 +14,7 @@ from descant.backends.onnx.files import write_proto
 from descant.backends.onnx.ops import export_op, needs_decomposing, runtime_type
 from descant.backends.onnx.writer import Writer
 from descant.dialects import flow, graph
+from descant.dialects.size import IotaOp
 from descant.ir.builder import Builder, Replacement
 from descant.ir.context import new_context
 from descant.ir.effects import erase_dead_ops
@@ -162,6 +163,27 @@ def _subgraph(
     return onnx.helper.make_graph(nodes, w.fresh(f"{w.base}/body"), inputs, outputs)
 
 
+def _only_counts(op: flow.ScanOp) -> bool:
+    return len(op.scanned) == 1 and isinstance(op.scanned[0].owner, IotaOp)
+
+
+def _export_counted_loop(
+    op: flow.ScanOp, w: Writer, states: list[str], captured: list[str], results: list[str]
+) -> list[str]:
+    """The count may be 0, which onnxruntime refuses in a Scan."""
+    body = _subgraph(op.body.block, w, captured)
+    going = onnx.helper.make_tensor_value_info(w.fresh("going"), onnx.TensorProto.BOOL, ())
+    body.input.insert(0, going)
+    body.input.insert(0, body.input.pop())
+    body.node.append(onnx.helper.make_node("Identity", [going.name], [w.fresh("on")]))
+    body.output.insert(0, onnx.helper.make_value_info(body.node[-1].output[0], going.type))
+    w.node("Loop", w.scalar(op.turns), "", *states, body=body)
+    w.nodes[-1].output[:] = results
+    # With no turn, a runtime cannot tell the shape of what is collected.
+    stacks = map(w.reshape, results[len(states) :], map(shape_of, op.stacked))
+    return [*results[: len(states)], *stacks]
+
+
 def _export_flow(op: flow.FlowOp, w: Writer, operands: list[str]) -> list[str]:
     given, captured = operands[: (count := len(operands) - len(op.captured))], operands[count:]
     results = [w.fresh(f"{w.base}/result") for _ in op.results]
@@ -169,6 +191,8 @@ def _export_flow(op: flow.FlowOp, w: Writer, operands: list[str]) -> list[str]:
         then, otherwise = (_subgraph(body, w, captured) for body in op.bodies)
         w.node("If", *given, then_branch=then, else_branch=otherwise)
         w.nodes[-1].output[:] = results
+    elif isinstance(op, flow.ScanOp) and _only_counts(op):
+        return _export_counted_loop(op, w, given[:-1], captured, results)
     elif isinstance(op, flow.ScanOp):
         body = _subgraph(op.body.block, w, captured)
         w.node("Scan", *given, body=body, num_scan_inputs=len(op.scanned))

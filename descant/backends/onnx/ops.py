@@ -298,7 +298,11 @@ def _(op: size.IotaOp, w: Writer) -> str:
 
 @export_op.register
 def _(op: size.CheckOp, w: Writer) -> Sequence[str]:
-    """ONNX has no assertion. The operators that rely on the sizes check them."""
+    """ONNX has no assertion, so a broken rule becomes an index out of range, in a node so named."""
+    lhs, rhs = op.sizes.get_values()
+    excess = abs(lhs - rhs) if op.relation.data == "equal" else larger(lhs - rhs, 0)
+    w.node("Gather", w.literal([0]), w.literal([excess]))
+    w.nodes[-1].name = w.node_name(f"{w.base}: {op.rule}")
     return []
 
 

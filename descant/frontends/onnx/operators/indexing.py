@@ -143,7 +143,8 @@ def non_zero(node: Node, x: Tensor) -> Tensor:
     if node.values.can_compute(flat.value):
         return node.constant(np.argwhere(widen(node.value_of(x))).T, INT64)
     strides = [larger(prod(x.shape[axis + 1 :]), 1) for axis in range(x.rank)]
-    steps, sizes = (node.sizes_tensor(each).unsqueeze(1) for each in (strides, x.shape))
+    lengths = [larger(size, 1) for size in x.shape]
+    steps, sizes = (node.sizes_tensor(each).unsqueeze(1) for each in (strides, lengths))
     return flat / steps % sizes
 
 
