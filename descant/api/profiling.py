@@ -9,6 +9,7 @@ from typing import TypeVar
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
+from xdsl.ir import Operation
 
 from descant.api.fingerprints import fingerprint_of
 from descant.api.model import (
@@ -19,10 +20,10 @@ from descant.api.model import (
     without_fixed_inputs,
 )
 from descant.backends.binding import bind_inputs
-from descant.dialects import flow
-from descant.dialects.size import CheckOp
+from descant.dialects import depends_on_data, flow
+from descant.dialects.size import IotaOp
 from descant.ir.context import new_context
-from descant.ir.interfaces import Sizing
+from descant.ir.origin import Origin
 from descant.ir.signature import main_function
 from descant.ir.sizes import NeedsFixedSizes, SizeMismatch, estimate
 from descant.passes.optimization.graph_fold_affine import GraphFoldAffine
@@ -89,11 +90,21 @@ def in_best_form(model: Model, inputs: Inputs, work: Callable[[Model], _T]) -> _
 
 
 def _has_short_loops(model: Model) -> bool:
-    ops = [op for op in model.module.walk() if isinstance(op, flow.FlowOp | Sizing)]
-    turns = [op.turns for op in ops if isinstance(op, flow.ScanOp)]
-    needs_data = any(not isinstance(op, flow.ScanOp | CheckOp) for op in ops)
+    turns = [op.turns for op in model.module.walk() if isinstance(op, flow.ScanOp)]
+    needs_data = any(map(depends_on_data, model.module.walk()))
     is_short = 0 < sum(map(estimate, turns)) <= _MOST_UNROLLED_TURNS
-    return is_short and not needs_data and model.original is not None
+    return is_short and not needs_data
+
+
+def _resizes_open_axis(op: Operation) -> bool:
+    return isinstance(op, IotaOp) and Origin.of(op).operator in ("Resize", "Upsample")
+
+
+def _has_other_tensors_when_fixed(model: Model) -> bool:
+    """TABLA and the debugger unroll loops, and have the weights of a resizing as constants."""
+    return model.original is not None and (
+        _has_short_loops(model) or any(map(_resizes_open_axis, model.module.walk()))
+    )
 
 
 def as_batches(given: object) -> Iterable[Inputs]:
@@ -135,8 +146,7 @@ def record(
             try:
                 for piece in pieces(model, batch):
                     last = in_best_form(model, piece, partial(run, piece)), piece
-                    if _has_short_loops(last[0]):
-                        # TABLA and the debugger unroll them, and name their tensors otherwise.
+                    if _has_other_tensors_when_fixed(last[0]):
                         run(piece, model.specialize(piece))
             except DescantError as error:
                 cause = str(error).removeprefix(f"{model.source}: ")

@@ -144,7 +144,9 @@ def slice_(
 
 
 def _span_from_data(node: Node, size: int, start: Tensor, end: Tensor, step: int) -> Span:
-    start, end = ((x < 0).select(x + size, x) for x in (start.cast(INT64), end.cast(INT64)))
+    # Clipped first, since adding to the numbers that stand for "to the end" would overflow.
+    start, end = (x.cast(INT64).clip(-size - 1, size) for x in (start, end))
+    start, end = ((x < 0).select(x + size, x) for x in (start, end))
     if step > 0:
         start, end = start.clip(0, size), end.clip(0, size)
     else:

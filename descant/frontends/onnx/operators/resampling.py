@@ -1,16 +1,18 @@
 """Resizing and sampling of images: weighted sums of gathers."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from itertools import product
 from math import ceil, floor, prod
+from operator import add
+from typing import Any
 
 import numpy as np
 
 from descant.frontends.onnx.node import Node, Operators
 from descant.frontends.onnx.operators.indexing import gather_elements
-from descant.ir.sizes import is_open
+from descant.ir.sizes import NeedsFixedSizes, any_open, is_open
 from descant.ir.tensor import Tensor
 from descant.support.arrays import (
     FLOAT32,
@@ -26,11 +28,23 @@ from descant.support.errors import DescantError, require
 
 operators = Operators()
 
-_ROUNDINGS = {
-    "round_prefer_floor": lambda x: np.ceil(x - 0.5),
-    "round_prefer_ceil": lambda x: np.floor(x + 0.5),
-    "floor": np.floor,
-    "ceil": np.ceil,
+_Line = Any
+"""A number for each place on a resized axis: an array, or a tensor if a size of it is open."""
+
+
+def _floor(x: _Line) -> _Line:
+    return x.floor() if isinstance(x, Tensor) else np.floor(x)
+
+
+def _where(condition: _Line, a: _Line, b: _Line) -> _Line:
+    return condition.select(a, b) if isinstance(condition, Tensor) else np.where(condition, a, b)
+
+
+_ROUNDINGS: dict[str, Callable[[_Line], _Line]] = {
+    "round_prefer_floor": lambda x: -_floor(0.5 - x),
+    "round_prefer_ceil": lambda x: _floor(x + 0.5),
+    "floor": _floor,
+    "ceil": lambda x: -_floor(-x),
 }
 
 
@@ -38,12 +52,19 @@ _ROUNDINGS = {
 class _Axis:
     size: int
     new_size: int
-    scale: float
+    scale: Any
+    """A float, or a tensor if it is the ratio of open sizes."""
     start: float
     end: float
 
+    @property
+    def is_open(self) -> bool:
+        return any_open((self.size, self.new_size))
+
     def repeats(self, mode: str, rounding: str) -> bool:
         """Whether each element is just repeated `scale` times, however long the axis is."""
+        if isinstance(self.scale, Tensor):
+            return False
         if self.scale == 1:
             return not mode.startswith("tf_")
         is_centred = (
@@ -51,39 +72,83 @@ class _Axis:
         )
         return self.scale % 1 == 0 and (is_centred or (mode, rounding) == ("asymmetric", "floor"))
 
-    def sources(self, mode: str) -> Array:
+    def sources(self, node: Node, mode: str) -> _Line:
         """Where in the input each element of the output lies."""
-        x, exact = np.arange(self.new_size, dtype=FLOAT64), self.scale * self.size
-        centred = (x + 0.5) / self.scale - 0.5
+        x: _Line
+        if self.is_open:
+            x = node.arange(self.new_size).cast(FLOAT64)
+            old, new = map(x.like, (self.size, self.new_size))
+        else:
+            x, old, new = np.arange(self.new_size, dtype=FLOAT64), self.size, self.new_size
+        centred, gaps = (x + 0.5) / self.scale - 0.5, _where(new > 1, new - 1, 1)
         match mode:
             case "half_pixel":
                 return centred
             case "half_pixel_symmetric":
-                return centred + self.size / 2 * (1 - self.new_size / exact)
+                return centred + old / 2 * (1 - new / (self.scale * _where(old > 0, old, 1)))
             case "pytorch_half_pixel":
-                return centred if self.new_size > 1 else x
+                return _where(new > 1, centred, x)
             case "asymmetric":
                 return x / self.scale
             case "tf_half_pixel_for_nn":
                 return centred + 0.5
             case "align_corners":
-                return x * (self.size - 1) / (self.new_size - 1) if self.new_size > 1 else x
+                return x * (old - 1) / gaps
             case "tf_crop_and_resize":
-                part = x / (self.new_size - 1) if self.new_size > 1 else x + 0.5
-                return (self.start + part * (self.end - self.start)) * (self.size - 1)
+                part = _where(new > 1, x / gaps, x + 0.5)
+                return (self.start + part * (self.end - self.start)) * (old - 1)
             case _:
                 raise DescantError(f"{mode!r} is no coordinate_transformation_mode")
 
+    def take(self, x: Tensor, places: _Line, axis: int) -> Tensor:
+        inside = places.clip(0, self.size - 1)
+        return x.gather(inside.cast(INT64) if self.is_open else inside, axis)
 
-def _cubic(distance: Array, a: float) -> Array:
-    near = ((a + 2) * distance - (a + 3)) * distance**2 + 1
+    def taps(
+        self, sources: _Line, cubic_a: float | None, *, antialias: bool, exclude_outside: bool
+    ) -> list[tuple[_Line, _Line]]:
+        """The whole places around each source, with their weights."""
+        if antialias and isinstance(self.scale, Tensor):
+            raise NeedsFixedSizes("with antialias, it needs its scales as numbers")
+        squeeze = min(self.scale, 1) if antialias else 1
+        reach, base = ceil((1 if cubic_a is None else 2) / squeeze), _floor(sources)
+        places, weights = [base + n for n in range(1 - reach, reach + 1)], list[_Line]()
+        for place in places:
+            distance = abs(place - sources) * squeeze
+            weight = (1 - distance).clip(0, None) if cubic_a is None else _cubic(distance, cubic_a)
+            if exclude_outside:
+                weight = _where((place >= 0) & (place < self.size), weight, weight * 0)
+            weights.append(weight)
+        total = reduce(add, weights)
+        total = _where(abs(total) > 0, total, 1)
+        return [(place, weight / total) for place, weight in zip(places, weights, strict=True)]
+
+
+def _cubic(distance: _Line, a: float) -> _Line:
+    near = ((a + 2) * distance - (a + 3)) * (distance * distance) + 1
     far = a * (((distance - 5) * distance + 8) * distance - 4)
-    return np.where(distance <= 1, near, np.where(distance < 2, far, 0))
+    return _where(distance <= 1, near, _where(distance < 2, far, 0))
 
 
-def _ratio(new: int, old: int) -> float:
-    is_multiple = is_open(old) and not is_open(new // old) and new // old * old == new
-    return new // old if is_multiple else new / old
+def _ratio(node: Node, new: int, old: int) -> Any:
+    if new == old:
+        return 1
+    if not any_open((new, old)):
+        return new / old
+    if is_open(old) and not is_open(times := new // old) and times > 0 and times * old == new:
+        return times
+    wide = node.sizes_tensor([new, old]).cast(FLOAT64)
+    return wide[0] / wide[1]
+
+
+def _scaled(node: Node, size: int, scale: np.float32) -> int:
+    """The product is rounded to float32 first, as onnxruntime's is."""
+    if not is_open(size):
+        return int(scale * FLOAT32.type(float(size)))
+    times, parts = float(scale).as_integer_ratio()
+    if parts <= 64:
+        return size * times // parts
+    return node.sizes((node.sizes_tensor([size]).cast(FLOAT32) * float(scale)).cast(INT64))[0]
 
 
 def _axes(
@@ -98,20 +163,17 @@ def _axes(
     old = [x.shape[axis] for axis in chosen]
     if sizes is not None and sizes.size:
         new = node.ints(sizes)
-        factors = [_ratio(wanted, size) for wanted, size in zip(new, old, strict=True)]
+        factors = [_ratio(node, wanted, size) for wanted, size in zip(new, old, strict=True)]
         if policy != "stretch":
+            if any(isinstance(factor, Tensor) for factor in factors):
+                raise NeedsFixedSizes("to keep the aspect ratio, it needs its sizes as numbers")
             factors = [{"not_larger": min, "not_smaller": max}[policy](factors)] * len(old)
             new = [floor(factors[0] * size + 0.5) for size in old]
     else:
         given = node.value_of(scales) if isinstance(scales, Tensor) else np.array(scales, FLOAT32)
         require(np.size(given) == len(old) and np.all(given > 0), "it needs a scale for each axis")
         factors = given.tolist()
-        new = [
-            size * int(scale)
-            if is_open(size) and scale % 1 == 0
-            else int(scale * FLOAT32.type(float(size)))
-            for scale, size in zip(given, old, strict=True)
-        ]
+        new = [_scaled(node, size, scale) for scale, size in zip(given, old, strict=True)]
     bounds = [0] * len(old) + [1] * len(old) if roi is None else node.value_of(roi).tolist()
     rows = zip(old, new, factors, bounds[: len(old)], bounds[len(old) :], strict=True)
     return {axis: _Axis(*row) for axis, row in zip(chosen, rows, strict=True)}
@@ -155,28 +217,29 @@ def resize(
             result = result.unsqueeze(axis + 1).broadcast(shape)
             result = result.reshape([*shape[:axis], line.new_size, *shape[axis + 2 :]])
             continue
-        sources, upright = line.sources(transformation), [-1] + [1] * (x.rank - axis - 1)
-        if line.new_size == line.size and np.array_equal(sources, np.arange(line.size)):
+        if crops and line.is_open:
+            raise NeedsFixedSizes("to crop, it needs its sizes as numbers")
+        sources = line.sources(node, transformation)
+        upright = [line.new_size] + [1] * (x.rank - axis - 1)
+        if not line.is_open and np.array_equal(sources, np.arange(line.size)):
             continue
         if crops:
             inside = inside & ((sources >= 0) & (sources <= line.size - 1)).reshape(upright)
         if mode == "nearest":
             # A place that is whole or a half, but for the rounding of a float32 scale, is so.
-            halves = np.round(2 * sources) / 2
-            is_half = np.isclose(sources, halves, 1.2e-7, 1.2e-7)
-            nearest = _ROUNDINGS[rounding](np.where(is_half, halves, sources))
-            result = result.gather(nearest.clip(0, line.size - 1), axis)
+            halves = (2 * sources).round() / 2
+            is_half = abs(sources - halves) <= 1.2e-7 + 1.2e-7 * abs(halves)
+            result = line.take(result, _ROUNDINGS[rounding](_where(is_half, halves, sources)), axis)
             continue
-        squeeze = min(line.scale, 1) if antialias else 1
-        reach = ceil((1 if mode == "linear" else 2) / squeeze)
-        taps = np.floor(sources)[:, None] + np.arange(1 - reach, reach + 1)
-        distance = np.abs(taps - sources[:, None]) * squeeze
-        weights = (1 - distance).clip(0) if mode == "linear" else _cubic(distance, cubic_coeff_a)
-        weights = weights * ((taps >= 0) & (taps < line.size)) if exclude_outside else weights
-        weights /= np.where(weights.any(1), weights.sum(1), 1)[:, None]
+        taps = line.taps(
+            sources,
+            cubic_coeff_a if mode == "cubic" else None,
+            antialias=bool(antialias),
+            exclude_outside=bool(exclude_outside),
+        )
         terms = [
-            result.gather(tap.clip(0, line.size - 1), axis) * result.like(weight.reshape(upright))
-            for tap, weight in zip(taps.T, weights.T, strict=True)
+            line.take(result, place, axis) * result.like(weight.reshape(upright)).cast(wide)
+            for place, weight in taps
         ]
         result = reduce(Tensor.__add__, terms)
     if not inside.all():
@@ -201,10 +264,11 @@ def upsample(
     )
 
 
-def _reflect(x: Tensor, low: float, high: float) -> Tensor:
-    if high == low:
+def _reflect(x: Tensor, low: float, high: Tensor | float) -> Tensor:
+    if not isinstance(span := high - low, Tensor) and not span:
         return x * 0 + low
-    return high - abs((x - low) % (2 * (high - low)) - (high - low))
+    reflected = high - abs((x - low) % (2 * span) - span)
+    return (span > 0).select(reflected, low) if isinstance(span, Tensor) else reflected
 
 
 def _taps(place: Tensor, mode: str) -> list[tuple[Tensor, Tensor | None]]:
@@ -238,7 +302,8 @@ def grid_sample(
     points = grid.cast(wide).reshape([x.shape[0], 1, prod(grid.shape[1:-1]), len(sizes)])
     lines: list[list[tuple[Tensor, Tensor]]] = []
     for axis, size in enumerate(sizes):
-        low, high = (0, size - 1) if align_corners else (-0.5, size - 0.5)
+        end = points.like(size) if is_open(size) else size
+        low, high = (0, end - 1) if align_corners else (-0.5, end - 0.5)
         place = (points[..., -1 - axis] + 1) / 2 * (high - low) + low
         lines.append([])
         for tap, weight in _taps(place, mode):

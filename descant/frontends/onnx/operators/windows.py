@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from math import prod
+from operator import sub
 from typing import Any
 
 import numpy as np
@@ -11,10 +12,10 @@ from descant.dialects.graph.layers import per_channel
 from descant.dialects.graph.windows import ConvOp, MaxPoolOp, WindowsOp, transposed_conv
 from descant.frontends.onnx.node import Node, Operators
 from descant.frontends.onnx.operators.indexing import gather_elements
-from descant.ir.sizes import any_open, larger
+from descant.ir.sizes import any_open, below, is_open, larger, smaller
 from descant.ir.tensor import Tensor
 from descant.ir.window import Window
-from descant.support.arrays import Array, Shape, lowest, splat_value, working_type
+from descant.support.arrays import Array, DType, Shape, lowest, splat_value, working_type
 from descant.support.errors import DescantError, require
 
 operators = Operators()
@@ -66,8 +67,9 @@ def _rounded_up(window: Window, shape: Shape) -> Window:
     axes = shape[2:], window.before[2:], window.after[2:], _spans(window), window.strides
     for size, first, last, span, stride in zip(*axes, strict=True):
         steps = -(-(size + first + last - span) // stride)
-        steps -= steps * stride >= size + first
-        after.append(max(steps * stride + span - size - first, 0))
+        if not below(steps * stride, size + first):
+            steps = larger(steps - 1, smaller(steps, (size + first - 1) // stride))
+        after.append(larger(steps * stride + span - size - first, 0))
     return replace(window, pads=(*window.before[2:], *after))
 
 
@@ -134,11 +136,13 @@ def max_pool(
     window = _rounded_up(window, x.shape) if ceil_mode else window
     if not node.wants(1):
         return (x.apply(MaxPoolOp, window),)
-    numbers = np.arange(x.size).reshape(x.shape)
+    numbers = (node.arange if is_open(x.size) else np.arange)(x.size).reshape(x.shape)
     if storage_order:
-        numbers = numbers.reshape(*x.shape[:2], *x.shape[:1:-1])
-        numbers = numbers.transpose(0, 1, *range(x.rank - 1, 1, -1))
-    places = _windows(node.constant(numbers), window, -1)
+        numbers = numbers.reshape([*x.shape[:2], *x.shape[:1:-1]])
+        numbers = numbers.transpose([0, 1, *range(x.rank - 1, 1, -1)])
+    places = _windows(
+        numbers if isinstance(numbers, Tensor) else node.constant(numbers), window, -1
+    )
     values = _windows(x, window, lowest(x.dtype))
     best = (values.equal(values.max(-1, keepdims=True)) & (places >= 0)).argmax(-1, keepdims=True)
     return x.apply(MaxPoolOp, window), gather_elements(node, places, best, axis=-1).squeeze(-1)
@@ -149,6 +153,17 @@ def _window_sums(x: Tensor, window: Window) -> Tensor:
     return sums.sum(range(x.rank, sums.rank))
 
 
+def _open_counts(
+    node: Node, x: Tensor, window: Window, counted: Shape, dtype: DType
+) -> Tensor | int:
+    """How many elements of each window lie in the tensor, or in the `counted` part of its pads."""
+    inner = replace(window, pads=counted or (0,) * len(window.pads))
+    if inner == window:
+        return prod(window.kernel)
+    ones = node.full((1, 1, *inner.padded(x.shape)[2:]), 1, dtype)
+    return _window_sums(ones, replace(window, pads=(*map(sub, window.pads, inner.pads),)))
+
+
 @operators.define("AveragePool")
 def average_pool(
     node: Node, x: Tensor, *, ceil_mode: int = 0, count_include_pad: int = 0, **geometry: Any
@@ -156,13 +171,11 @@ def average_pool(
     given = make_window(x.shape, **geometry)
     window = _rounded_up(given, x.shape) if ceil_mode else given
     sums = _window_sums(x.cast(working_type(x.dtype)), window)
-    if any_open(x.shape[2:]) and window == given:
-        ones = node.full((1, 1, *x.shape[2:]), 1, sums.dtype)
-        is_uniform = count_include_pad or not any(window.pads)
-        return (sums / (prod(window.kernel) if is_uniform else _window_sums(ones, window))).cast(
-            x.dtype
-        )
     # The padding that `ceil_mode` adds is never counted.
+    is_disputed = count_include_pad and window != given and max(window.dilations) > 1
+    if any_open(x.shape[2:]) and not is_disputed:
+        counted = (*map(smaller, given.pads, window.pads),) if count_include_pad else ()
+        return (sums / _open_counts(node, x, window, counted, sums.dtype)).cast(x.dtype)
     counts: Array = np.ones((), int)
     for axis, (size, stride, gap) in enumerate(
         zip(window.kernel, window.strides, window.dilations, strict=True), 2
