@@ -81,9 +81,16 @@ def with_symbols(ports: Sequence[Port]) -> list[Port]:
         if port.shape == _ANY_RANK:
             raise NeedsFixedSizes(f"the input {port.name!r} does not say how many axes it has")
 
+    taken = {size for port in ports for size in tuple[Any, ...](port.shape)}
+
     def size(port: Port, axis: int, declared: Any) -> int:
         if not isinstance(declared, str):
             return declared
-        return symbol(f"{port.name}_{axis}" if declared in ("?", "-1") else declared)
+        if declared not in ("?", "-1"):
+            return symbol(declared)
+        name = f"{port.name}_{axis}"
+        while name in taken:
+            name += "_"
+        return symbol(name)
 
     return [replace(x, shape=tuple(size(x, *each) for each in enumerate(x.shape))) for x in ports]
