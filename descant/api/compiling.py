@@ -103,9 +103,8 @@ class _Forms:
             mismatch = None
         try:
             for specialize in (model.sized_for, model.specialize)[not self._is_general :]:
-                concrete = specialize(given)
                 try:
-                    compiled = self._compiled(concrete)
+                    compiled = self._compiled(concrete := specialize(given))
                 except NeedsFixedSizes:
                     if specialize == model.specialize:
                         raise
@@ -122,13 +121,14 @@ class _Forms:
 
     def _has_defaults(self, general: Compiled, given: Inputs) -> bool:
         """Whether the inputs whose defaults it has built in keep those."""
-        names = (name for name in general.fixed_inputs if name in given)
+        names = given.keys() & self._defaults.keys() & {*general.fixed_inputs}
         return all(np.array_equal(given[name], self._defaults[name]) for name in names)  # pyright: ignore[reportArgumentType]
 
     def _explain(self, cause: str, concrete: Model, given: Inputs) -> None:
         fixed = [name for name in concrete.fixed_inputs if name in given]
         is_usual = self._general is not None and self._model.general().is_flat
-        if self._has_warned or not (fixed or (cause and not is_usual)):
+        has_one_shape = all(type(n) is int for port in self._model.declared for n in port.shape)
+        if self._has_warned or not (fixed or (cause and not is_usual and not has_one_shape)):
             return
         self._has_warned = True
         what = f"each value of {listing(fixed)}" if fixed else "each shape of its inputs"

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from xdsl.dialects.builtin import ModuleOp
 
 from descant.backends.binding import sizes_of_inputs
-from descant.dialects import is_flat
+from descant.dialects import depends_on_data, is_flat
 from descant.ir.binding import has_open_sizes
 from descant.ir.origin import describe
 from descant.ir.signature import Port, Signature, main_function, require_static
@@ -146,7 +146,17 @@ class Model:
 
     def lower(self, stage: Stage, optimize: int = 1) -> Model:
         """The same model in the `dataflow` or `tabla` dialect."""
-        return self.transformed(lambda module: pipelines.lower(module, stage, optimize))
+
+        def lowered(module: ModuleOp) -> ModuleOp:
+            try:
+                return pipelines.lower(module, stage, optimize)
+            except DescantError as error:
+                if stage != "tabla" or not any(map(depends_on_data, module.walk())):
+                    raise
+                # A model from ONNX can still be lowered for the inputs of each call.
+                raise NeedsFixedSizes(str(error)) from None
+
+        return self.transformed(lowered)
 
     def __str__(self) -> str:
         return str(self.module)
@@ -260,8 +270,11 @@ class OpenModel(Model):
 
     def transformed(self, transform: Callable[[ModuleOp], ModuleOp]) -> Model:
         @lru_cache(CACHED_SPECIALISATIONS)
+        def attempt(model: Model) -> Attempt:
+            return Attempt(lambda: model.transformed(transform))
+
         def once(model: Model) -> Model:
-            return model.transformed(transform)
+            return attempt(model)()
 
         return self.derived(once, self._declared, lambda *given: once(self._specialize(*given)))
 

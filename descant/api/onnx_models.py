@@ -1,7 +1,7 @@
 """Loading ONNX, for all its inputs or for some."""
 
 import hashlib
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from copy import copy
 from dataclasses import replace
@@ -20,7 +20,7 @@ from descant.frontends.onnx.cutting import Original
 from descant.frontends.onnx.importer import OnnxModel
 from descant.frontends.onnx.inputs import is_symbolic
 from descant.frontends.onnx.protos import read_model
-from descant.ir.signature import Signature
+from descant.ir.signature import Port, Signature
 from descant.ir.sizes import NeedsFixedSizes
 from descant.support.arrays import Array, Shape
 from descant.support.errors import DescantError
@@ -44,7 +44,7 @@ class _Specializer:
         self,
         imported: OnnxModel,
         shapes: Mapping[str, Shape],
-        finish: Callable[[ModuleOp], None],
+        finish: Callable[[ModuleOp, Sequence[Port]], None],
         source: str | None,
     ):
         self.as_declared, self.imported = imported, copy(imported)
@@ -80,7 +80,7 @@ class _Specializer:
         return self._general_for(())
 
     def _finished(self, module: ModuleOp, fixed: list[str], values: Mapping[str, Array]) -> Model:
-        self.finish(module)
+        self.finish(module, self.as_declared.inputs)
         model = Model(module, self.source)
         model.fixed_inputs = tuple(fixed)
         model.original = Original(self.as_declared, {name: values[name].copy() for name in fixed})
@@ -90,7 +90,8 @@ class _Specializer:
         values = {**self._defaults, **given}
         with self._lock:
             for entry in reversed(self._cache):
-                if entry[0] == shapes and all(_digest(values[n]) == d for n, d in entry[1].items()):
+                digests = (n in values and _digest(values[n]) == d for n, d in entry[1].items())
+                if entry[0] == shapes and all(digests):
                     return entry[2]
             module, fixed = self.imported.specialize(shapes, given)
             model = self._finished(module, fixed, values)
@@ -102,10 +103,10 @@ class _Specializer:
 def load_onnx(
     source: Path | onnx.ModelProto,
     shapes: Mapping[str, Shape],
-    finish: Callable[[ModuleOp], None],
+    finish: Callable[[ModuleOp, Sequence[Port]], None],
     dropout: bool = False,
 ) -> Model:
-    """`finish` is applied to each module that is imported."""
+    """`finish` is applied to each module that is imported, and to the inputs as declared."""
     path = source if isinstance(source, Path) else None
     if isinstance(source, Path):
         source = read_archive(source) if source.suffix.lower() == ".zip" else read_model(source)

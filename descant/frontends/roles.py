@@ -12,16 +12,23 @@ from descant.dialects import dataflow, tabla
 from descant.dialects.graph.elementwise import SubOp
 from descant.ir.constants import ConstantBase
 from descant.ir.signature import Port, Role, Signature, main_function, returned_values
+from descant.ir.sizes import is_open
 from descant.support.errors import DescantError, listing, warn
 
 
 def assign_roles(
-    module: ModuleOp, *, guess: bool, state: Sequence[str] = (), param: Sequence[str] = ()
+    module: ModuleOp,
+    declared: Sequence[Port] = (),
+    *,
+    guess: bool,
+    state: Sequence[str] = (),
+    param: Sequence[str] = (),
 ) -> None:
     """The guess is that an output `input - step` updates that input.
 
     Each of `state` is a name, or `NAME=OUTPUT` to say which output is its new value. A weight that
-    is named becomes an argument, with its value as the default.
+    is named becomes an argument, with its value as the default. `declared` has the inputs as they
+    were before their sizes were fixed.
     """
     function = main_function(module)
     signature = Signature.of(function)
@@ -69,7 +76,7 @@ def assign_roles(
         states = [name for name, output in updates.items() if output == result.name]
         if len(states) > 1:
             raise DescantError(f"{result.name!r} cannot update both {listing(states)}")
-        if states:
+        if states and not _has_stopped_growing(arguments[states[0]], result, declared):
             return replace(result, role=Role.STATE, updates=states[0])
         if result.updates in updates or roles.get(result.updates or "") is Role.PARAM:
             return replace(result, role=Role.OUTPUT, updates=None)
@@ -82,6 +89,17 @@ def assign_roles(
     function.update_function_type()
     function.arg_attrs = ArrayAttr(port.encode() for port in changed.arguments)
     function.res_attrs = ArrayAttr(port.encode() for port in changed.results)
+
+
+def _has_stopped_growing(state: Port, update: Port, declared: Sequence[Port]) -> bool:
+    """A state of a fixed length cannot take its longer update, so that stays a plain output."""
+    shape = next((port.shape for port in declared if port.name == state.name), ())
+    if not len(shape) == len(state.shape) == len(update.shape):
+        return False
+    axes = zip(shape, state.shape, update.shape, strict=True)
+    return [type(was) is not int and not is_open(old) for was, old, new in axes if old != new] == [
+        True
+    ]
 
 
 def _expanded(entry: str, known: Sequence[str]) -> list[str]:
