@@ -18,8 +18,10 @@ from xdsl.passes import ModulePass
 from descant.dialects import graph, quant
 from descant.dialects.flow import FlowOp, IfOp
 from descant.dialects.graph.scaling import ADDS, KEEPS, MULTIPLIES
+from descant.ir.binding import symbols_of
 from descant.ir.constants import known_value
 from descant.ir.context import new_context
+from descant.ir.movement import is_rearrangement
 from descant.ir.op import TensorOp, takes_or_gives_quantized
 from descant.ir.origin import Origin, describe
 from descant.ir.quantizable import QuantizableOp, real_operands
@@ -47,6 +49,13 @@ from descant.support.errors import InvalidOp, listing, warn
 
 _MOST_CLASSES = 128
 NEVER_TAKEN = "the sample data never takes its branch"
+
+
+def _sizes_a_constant(op: object) -> bool:
+    """As a slice of a table does, or a broadcast, to an open size. No profile has the operand."""
+    if not is_rearrangement(op) or not symbols_of(op):
+        return False
+    return constant_value(op.operands[0]) is not None
 
 
 class Quantizer(Representations):
@@ -139,7 +148,7 @@ class Quantizer(Representations):
         if not isinstance(op, TensorOp):
             self.outcomes[op] = f"{op.name} has no integer form"
             return False
-        is_constant = constant_value(op.result) is not None
+        is_constant = constant_value(op.result) is not None or _sizes_a_constant(op)
         if is_constant and not any(operand in self.exact for operand in op.operands):
             return False
         try:

@@ -4,7 +4,9 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import SSAValue
 
+from descant.dialects.flow import FlowOp
 from descant.ir.movement import is_rearrangement
+from descant.ir.sizes import NeedsFixedSizes
 from descant.ir.types import size_of
 from descant.passes.analysis.fingerprint import Fingerprint, Match, outline_of
 from descant.passes.partitioning.inline_partitions import in_one_piece
@@ -38,6 +40,9 @@ def report_match(match: Match) -> None:
 
 
 def find_histograms(function: FuncOp, profile: Profile) -> dict[SSAValue, Histogram]:
+    if profile.version == 1 and any(isinstance(op, FlowOp) for op in function.walk()):
+        # By their numbers, the tensors of a body would get the ranges of its first turn alone.
+        raise NeedsFixedSizes("a profile of version 1 is of a model without branches and loops")
     found: dict[SSAValue, Histogram] = {}
     keys, tensors = TensorKeys(function), profile.tensors
     for value, key in keys.items():
