@@ -128,7 +128,7 @@ def _specialized(
 ) -> tuple[Model, Mapping[str, ArrayLike] | None]:
     if inputs is None:
         return model.general() if not needs_flat and model.has_general_form else model.flat(), None
-    model = model.specialize(inputs)
+    model = model.specialize(inputs) if needs_flat else model.sized_for(inputs)
     if fixed := [name for name in model.fixed_inputs if name in inputs]:
         warn(f"the values of {listing(fixed)} decide shapes, so they are saved as constants")
     return model, without_fixed_inputs(model, inputs)
