@@ -20,6 +20,7 @@ from descant.ir.evaluate import Evaluator
 from descant.ir.op import takes_or_gives_quantized
 from descant.ir.origin import describe
 from descant.ir.signature import Port, Role, main_function, returned_values
+from descant.ir.sizes import NeedsFixedSizes
 from descant.ir.tensor import Tensor
 from descant.ir.types import dtype_of, shape_of, tensor_type
 from descant.passes.autodiff.backward import backpropagate
@@ -87,16 +88,21 @@ class _InDoubles(Rebuilder):
         self.sources = {named[x].name: self.copies[x].value for x in sources}
 
     def _copy_widened(self, op: Operation) -> None:
-        is_exact = isinstance(op, BitcastOp) or op.dialect_name() == "tabla"
-        if is_exact or takes_or_gives_quantized(op):
-            raise DescantError(f"{describe(op)}: {op.name} has no gradient")
-        copies = self.copy(op, [self.copies[operand] for operand in op.operands])
-        for old, copy in zip(op.results, copies, strict=True):
-            if isinstance(made := copy.value.owner, ConstantBase):
-                made.value = ArrayData.of(_widen(made.value.array))
-            type = tensor_type(shape_of(old), _wide(dtype_of(old)))
-            widened = Rewriter.replace_value_with_new_type(copy.value, type)
-            self.copies[old] = Tensor(self.builder, widened)
+        for each in op.walk():
+            is_exact = isinstance(each, BitcastOp) or each.dialect_name() == "tabla"
+            if is_exact or takes_or_gives_quantized(each):
+                raise DescantError(f"{describe(each)}: {each.name} has no gradient")
+        self.copy(op, [self.copies[operand] for operand in op.operands])
+        made = self.builder.ops[-1]
+        for each in made.walk():
+            if isinstance(each, ConstantBase):
+                each.value = ArrayData.of(_widen(each.value.array))
+            arguments = (x for region in each.regions for x in region.block.args)
+            for value in [*arguments, *each.results]:
+                type = tensor_type(shape_of(value), _wide(dtype_of(value)))
+                Rewriter.replace_value_with_new_type(value, type)
+        for old, new in zip(op.results, made.results, strict=True):
+            self.copies[old] = Tensor(self.builder, new)
 
 
 @progress.working("Checking gradients")
@@ -123,7 +129,13 @@ def gradcheck(
     random, names = np.random.default_rng(seed), as_names(wrt)
     subject = model if loss is None else differentiate(model, loss, record=True)
     given = with_made_up(subject, inputs or {}, random, "f")
-    concrete = subject.specialize(given).whole()
+    try:
+        concrete = subject.specialize(given).whole()
+    except NeedsFixedSizes:
+        # IR keeps a branch that depends on data.
+        concrete = subject.sized_for(given).whole()
+        if any(port.is_open for port in concrete.outputs):
+            raise
     with blaming(model.source):
 
         def is_source(port: Port) -> bool:
