@@ -2,16 +2,20 @@
 
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 import onnx
 import pytest
 from support.levels import assert_same, through_file
-from support.oracles import parse_onnx, run_onnxruntime
+from support.oracles import ONNXRUNTIME_ERRORS, parse_onnx, run_onnxruntime
 
 import descant
+from descant.api.profiling import folded
 from descant.backends.cpu.backend import CpuBackend
+from descant.ir.signature import main_function
 from descant.passes import apply_passes, check_pass
+from descant.passes.quantization.profile_keys import TensorKeys
 
 BACKENDS = pytest.mark.parametrize("backend", ["interpreter", "cpu"])
 RNG = np.random.default_rng(0)
@@ -265,3 +269,207 @@ def test_scheduled_ir_is_read_back_and_run(source, is_quantized, tmp_path):
         run = descant.compile(scheduled, backend)
         assert "the interpreter runs" not in run.summary
         assert_same(run({"x": x}), expected, backend, 0.05 if is_quantized else 1e-5)
+
+
+def branching(then, otherwise, condition="c = Identity(given)", rows="n"):
+    return with_weights(
+        f"""(float[{rows}, 3] x, bool given) => (float[?, ?] y) {{
+            {condition}
+            z = If<
+                then_branch = t () => (float[?, ?] p) {{ {then} }},
+                else_branch = e () => (float[?, ?] q) {{ {otherwise} }}
+            >(c)
+            y = Tanh(z)
+        }}""",
+        w=(3, 3),
+    )
+
+
+def assert_one_form_serves(proto, feeds, tmp_path):
+    """From a file there is no ONNX to import again, so nothing can hide behind that."""
+    model = through_file(descant.load(proto), tmp_path / "m.mlir")
+    descant.save(model, tmp_path / "m.onnx")
+    runs = [descant.compile(model, backend) for backend in ("interpreter", "cpu")]
+    for inputs in feeds:
+        expected = run_onnxruntime(proto, inputs)
+        for found in *(run(inputs) for run in runs), run_onnxruntime(tmp_path / "m.onnx", inputs):
+            assert_same(found, expected, tolerance=1e-4)
+    return model
+
+
+@pytest.mark.parametrize(
+    ("then", "otherwise", "rows"),
+    [
+        ("p = MatMul(x, w)", "q = Identity(x)", "n"),
+        ("p = Identity(x)", "q = Flatten(x)", "n"),
+        ("p = Transpose(x)", "q = Concat<axis = 0>(x, x)", "n"),
+        ("p = Identity(x)", "q = Concat<axis = 0>(x, w)", 2),
+    ],
+)
+def test_a_branch_may_pass_on_its_operand_or_have_another_shape(then, otherwise, rows, tmp_path):
+    counts = (2, 5, 1) if rows == "n" else (rows,)
+    feeds = [{"x": normal(n, 3), "given": np.array(c)} for n in counts for c in (False, True)]
+    assert_one_form_serves(branching(then, otherwise, rows=rows), feeds, tmp_path)
+
+
+def test_fixing_the_sizes_of_ir_drops_a_branch_that_they_rule_out(tmp_path):
+    fits = "n = Shape<end = 1>(x)  m = Shape<end = 1>(w)  c = Equal(n, m)"
+    proto = branching("p = Add(x, w)", "q = Concat<axis = 0>(x, w)", fits)
+    model = through_file(descant.load(proto), tmp_path / "m.mlir")
+    for n in 3, 2:
+        fixed = model.specialize(inputs := {"x": normal(n, 3), "given": np.array(True)})
+        assert_same(descant.compile(fixed)(inputs), run_onnxruntime(proto, inputs))
+
+
+def test_a_branch_on_data_can_be_fixed_for_each_value():
+    model = descant.load(BRANCH, shapes={"x": (2, 8)})
+    for x in abs(normal(2, 8)), -abs(normal(2, 8)):
+        expected = run_onnxruntime(BRANCH, {"x": x})
+        assert_same(descant.compile(model.specialize({"x": x}))({"x": x}), expected)
+        for form, backend in (model, "tabla"), (model.lower("tabla"), "interpreter"):
+            with pytest.warns(descant.DescantWarning, match="again for each value of 'x'"):
+                assert_same(descant.compile(form, backend)({"x": x}), expected)
+
+
+@pytest.mark.parametrize("suffix", [".onnx", ".mlir"])
+def test_saving_for_example_inputs_keeps_a_branch(suffix, tmp_path):
+    descant.save(descant.load(BRANCH), path := tmp_path / f"m{suffix}", inputs={"x": normal(2, 8)})
+    model = descant.load(path)
+    assert model.inputs[0].shape == (2, 8)
+    for x in abs(normal(2, 8)), -abs(normal(2, 8)):
+        assert_same(descant.compile(model)({"x": x}), run_onnxruntime(BRANCH, {"x": x}))
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_the_gradient_of_a_branch_in_ir_is_checked(sign, tmp_path):
+    model = through_file(descant.load(BRANCH), tmp_path / "m.mlir")
+    report = descant.gradcheck(model, {"x": sign * abs(normal(2, 8))}, elements=4)
+    assert report.passed
+    assert {each.name for each in report.tensors if each.measured} == {"x", "ba"[sign > 0]}
+
+
+def looping(body, collected=""):
+    return parse_onnx(f"""(float[n, m] x, int64 turns) => (float[?, ?] y {collected}) {{
+        y {collected and ", all"} = Loop<body = b (int64 i, bool c, float[?, ?] old)
+            => (bool d, float[?, ?] new {collected and ", float[?, ?] row"}) {{
+            d = Identity(c)  {body}
+        }}>(turns, , x)
+    }}""")
+
+
+def test_an_exported_loop_may_take_no_turn(tmp_path):
+    proto = looping("new = Add(old, x)  row = Neg(old)", ", float[?, ?, ?] all")
+    descant.save(descant.load(proto), tmp_path / "m.onnx")
+    for turns in 0, 3:
+        found = run_onnxruntime(
+            tmp_path / "m.onnx", {"x": (x := normal(2, 3)), "turns": np.array(turns)}
+        )
+        rows = -np.arange(1, turns + 1, dtype=np.float32)[:, None, None] * x
+        assert_same(found, {"y": (turns + 1) * x, "all": rows})
+
+
+def test_an_export_checks_the_sizes_that_it_relies_on(tmp_path):
+    descant.save(descant.load(looping("new = Transpose(old)")), path := tmp_path / "m.onnx")
+    x, turns = normal(3, 3), np.array(1)
+    assert_same(run_onnxruntime(path, {"x": x, "turns": turns}), {"y": x.T})
+    with pytest.raises(ONNXRUNTIME_ERRORS, match="the sizes m and n must agree"):
+        run_onnxruntime(path, {"x": x[:2], "turns": turns})
+
+
+def test_a_loop_whose_state_grows_is_not_saved_as_one_that_always_fails(tmp_path):
+    model = descant.load(proto := looping("new = Concat<axis = 0>(old, x)"))
+    with pytest.raises(descant.DescantError, match="give its sizes"):
+        descant.save(model, tmp_path / "m.mlir")
+    inputs = {"x": normal(2, 3), "turns": np.array(2)}
+    with pytest.warns(descant.DescantWarning, match="a state changes its shape"):
+        assert_same(descant.compile(model)(inputs), run_onnxruntime(proto, inputs))
+
+
+def resizing(options, scales=None, sizes="t = Constant<value_ints = [1, 2, 1, 6]>()"):
+    if scales is None:
+        return f"{sizes}  y = Resize<{options}>(x, , , t)"
+    return f"s = Constant<value_floats = [1.0, 1.0, {scales}]>()  y = Resize<{options}>(x, , s)"
+
+
+POOL = "kernel_shape = [2, 3], strides = [2, 2], pads = [0, 1, 0, 1], ceil_mode = 1"
+PLACED = "coordinate_transformation_mode ="
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        resizing('mode = "linear"', "2.0, 1.5"),
+        resizing(f'mode = "cubic", exclude_outside = 1, {PLACED} "asymmetric"', "1.7, 0.6"),
+        resizing(f'mode = "linear", {PLACED} "align_corners"'),
+        resizing(f'nearest_mode = "ceil", {PLACED} "pytorch_half_pixel"'),
+        f"y = AveragePool<{POOL}>(x)",
+        f"y = AveragePool<{POOL}, count_include_pad = 1>(x)",
+        f"v, i = MaxPool<{POOL}, storage_order = 1>(x)  y = Cast<to = 1>(i)",
+        'g = Transpose<perm = [0, 3, 2, 1]>(x)  y = GridSample<padding_mode = "reflection">(x, g)',
+        "n = Shape<start = 2, end = 3>(x)  k = Constant<value_ints = [3]>()  a = Sub(n, k)"
+        f"  b = Constant<value_ints = [{2**63 - 1}]>()  y = Slice(x, a, b, k)",
+    ],
+)
+def test_an_operator_on_images_of_open_size_has_one_form(body, tmp_path):
+    proto = parse_onnx(f"(float[1, 2, h, w] x) => (float[?, ?, ?, ?] y) {{ {body} }}", opset=20)
+    feeds = [{"x": normal(1, 2, *sizes)} for sizes in ((7, 9), (2, 4), (4, 2))]
+    assert_one_form_serves(proto, feeds, tmp_path)
+
+
+def test_an_empty_batch_is_resized_to_given_sizes():
+    body = resizing('mode = "linear"', sizes="t = Constant<value_ints = [0, 2, 1, 6]>()")
+    proto = parse_onnx(f"(float[0, 2, 3, 3] x) => (float[?, ?, ?, ?] y) {{ {body} }}")
+    assert descant.compile(descant.load(proto))({"x": normal(0, 2, 3, 3)})["y"].shape == (
+        0,
+        2,
+        1,
+        6,
+    )
+
+
+def test_a_quantized_resizing_of_open_axes_reaches_tabla():
+    body = resizing('mode = "linear"', "2.0, 2.0")
+    proto = parse_onnx(f"(float[1, 1, h, w] x) => (float[?, ?, ?, ?] y) {{ {body} }}")
+    model = descant.quantize(descant.load(proto), inputs := {"x": normal(1, 1, 2, 3)})
+    found = descant.compile(model, "tabla")(inputs)
+    assert_same(found, run_onnxruntime(proto, inputs), tolerance=0.05)
+
+
+def test_a_size_without_a_name_is_not_confused_with_a_named_one():
+    proto = parse_onnx("(float[?] x, float[x_0] z) => (float[?] y) { y = Concat<axis = 0>(x, z) }")
+    run = descant.compile(descant.load(proto).general())
+    assert run({"x": [1], "z": [2, 3]})["y"].tolist() == [1, 2, 3]
+
+
+def test_a_cache_of_a_fixed_length_has_a_plain_output():
+    inputs = {"x": normal(1, 2, 4), "old_k": normal(1, 3, 4), "old_v": normal(1, 3, 4)}
+    fixed = descant.load(CACHE, state="old_*=new_*").specialize(inputs)
+    assert [port.updates for port in fixed.outputs] == [None] * 3
+    assert_same(descant.compile(fixed)(inputs), run_onnxruntime(CACHE, inputs))
+
+
+def test_a_constant_of_open_size_needs_no_range():
+    proto = with_weights(
+        """(float[n, 4] x) => (float[n, 4] y) {
+            start = Constant<value_ints = [0]>()  end = Shape<end = 1>(x)
+            rows = Slice(table, start, end)  y = Mul(x, rows)
+        }""",
+        table=(9, 4),
+    )
+    with warnings.catch_warnings(action="error"):
+        model = descant.quantize(descant.load(proto), inputs := {"x": normal(3, 4)})
+        assert_same(descant.compile(model)(inputs), run_onnxruntime(proto, inputs), tolerance=0.05)
+
+
+def test_a_profile_of_version_1_gives_each_turn_its_own_range():
+    model = descant.load(recurrent("RNN", 6))
+    inputs = {"x": normal(6, 2, 4) * np.float32([0.01, 0.1, 2, 2, 0.1, 0.01])[:, None, None]}
+    unrolled = model.specialize(inputs)
+    profile = descant.profile(unrolled, inputs)
+    keys = TensorKeys(main_function(folded(unrolled.module))).values()
+    tensors = {key.numbered: profile.tensors[key.current] for key in keys}
+    old = replace(profile, tensors=tensors, fingerprint=None, version=1)
+    found, expected = (
+        descant.compile(descant.quantize(each, profile=old))(inputs) for each in (model, unrolled)
+    )
+    np.testing.assert_array_equal(found["y"], expected["y"])
