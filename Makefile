@@ -17,6 +17,7 @@ $(VENV)/installed: pyproject.toml
 
 demo: install
 	$(BIN)/python examples/train_linear.py build
+	$(BIN)/python examples/train_on_tabla.py build
 
 test: install
 	$(BIN)/lit --succinct --verbose tests/filecheck
@@ -58,6 +59,7 @@ bench: install
 	$(BIN)/python benchmarks/serving.py build/serving
 	$(BIN)/python benchmarks/recsys.py
 	$(BIN)/python benchmarks/schedules.py
+	$(BIN)/python benchmarks/tabla_training.py
 	$(BIN)/python benchmarks/readers.py
 	$(BIN)/python benchmarks/limits.py
 

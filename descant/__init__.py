@@ -12,6 +12,9 @@ if TYPE_CHECKING:
     from descant.api.profiling import profile
     from descant.api.quantizing import quantize, to_fp16
     from descant.api.saving import save
+    from descant.api.scheduling import schedule
+    from descant.api.simulating import simulate
+    from descant.api.training.train import train
     from descant.debugging.session import debug
     from descant.passes.autodiff.optimizers import SGD, Adam
     from descant.support.errors import DescantError, DescantWarning
@@ -31,7 +34,10 @@ __all__ = [
     "profile",
     "quantize",
     "save",
+    "schedule",
+    "simulate",
     "to_fp16",
+    "train",
     "with_weights",
 ]
 
@@ -50,7 +56,10 @@ _HOMES = {
     "profile": "api.profiling",
     "quantize": "api.quantizing",
     "save": "api.saving",
+    "schedule": "api.scheduling",
+    "simulate": "api.simulating",
     "to_fp16": "api.quantizing",
+    "train": "api.training.train",
     "with_weights": "api.differentiating",
 }
 

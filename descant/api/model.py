@@ -28,6 +28,7 @@ from descant.support.errors import DescantError, blaming
 
 if TYPE_CHECKING:
     from descant.frontends.onnx.cutting import Original
+    from descant.passes.fixed_point.report import FixedPointReport
 
 Inputs = Mapping[str, ArrayLike]
 
@@ -39,7 +40,7 @@ CACHED_SPECIALISATIONS = 32
 class Model:
     """A module of IR with named inputs and outputs. Nothing in Descant changes one."""
 
-    report: Report | None = None
+    report: Report | FixedPointReport | None = None
     """What `descant.quantize` did to make it."""
     original: Original | None = None
     """The ONNX that it was imported from, until it is changed."""

@@ -10,6 +10,7 @@ from xdsl.ir import Operation, SSAValue
 
 from descant.api import profiling
 from descant.api.fingerprints import checked
+from descant.api.fixed_point import quantize_program
 from descant.api.model import Inputs, Model, OpenModel, as_names, expect_model
 from descant.ir.context import new_context
 from descant.ir.evaluate import Evaluator
@@ -34,23 +35,34 @@ def quantize(
     batches: Iterable[Inputs] | Inputs | None = None,
     *,
     profile: Profile | PathLike | None = None,
-    precision: Precision = "int8",
+    precision: Precision | Literal["fixed"] = "int8",
     schema: Schema = "asymmetric",
     calibration: Calibration = "minmax",
     percentile: float = Settings.percentile,
     per_channel: bool = True,
     tables: Tables = "uniform",
     skip: Sequence[str] = (),
+    epochs: int = 1,
 ) -> Model:
     """A model that computes in integers, with scales from sample `batches` or from a `profile`.
 
     It takes and returns floats as before. Its `report` says what stayed float and why, and, given
     batches, how much each layer lost. `docs/quantization.md` explains the options.
+
+    The precision "fixed" is for whole programs, such as a step of training, and is what a program
+    in index notation always gets. Its ranges come from running so many `epochs` in floats.
     """
     expect_model(model)
+    narrow = "int8" if precision == "fixed" else precision
     settings = Settings(
-        precision, schema, calibration, percentile, per_channel, tables, as_names(skip)
+        narrow, schema, calibration, percentile, per_channel, tables, as_names(skip)
     )
+    if precision == "fixed" or (profile is None and _is_index_notation(model)):
+        if settings != Settings() or profile is not None:
+            raise DescantError("fixed point takes data and epochs, and no other option")
+        return quantize_program(model, [*profiling.as_batches(batches)], epochs)
+    if epochs != 1:
+        raise DescantError('epochs are for the precision "fixed"')
     if not isinstance(profile, Profile | str | os.PathLike | None):  # pyright: ignore[reportUnnecessaryIsInstance]
         raise DescantError(f"expected a profile or its path, not {type(profile).__name__}")
     every = profiling.as_batches(batches)
@@ -79,13 +91,18 @@ def quantize(
             return _report(profiled(concrete.whole().module.clone(), known, settings), arrays)
 
         if sample is not None or not isinstance(model, OpenModel):
-            result.report = (
+            result.report = found = (
                 report(model) if sample is None else profiling.in_best_form(model, sample, report)
             )
-            for last in result.report.layers[-1:]:
+            for last in found.layers[-1:]:
                 if last.snr is not None and not last.snr >= _LEAST_SNR:
                     warn(f"{last.name!r} keeps only {last.snr:.1f} dB; the report shows the losses")
     return result
+
+
+def _is_index_notation(model: Model) -> bool:
+    ops = model.module.walk() if model.is_flat or not isinstance(model, OpenModel) else ()
+    return any(op.dialect_name() == "dataflow" for op in ops)
 
 
 def _report(quantizer: Quantizer, arrays: Sequence[Array] | None) -> Report:

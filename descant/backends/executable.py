@@ -81,8 +81,10 @@ class Compiled:
 def _initial_state(ports: Sequence[Port]) -> dict[str, Array]:
     return {
         port.name: port.default
+        if port.quantized is None
+        else port.quantized.dequantize(port.default)
         for port in ports
-        if port.role is Role.STATE and port.default is not None and port.quantized is None
+        if port.role is Role.STATE and port.default is not None
     }
 
 
@@ -150,7 +152,8 @@ class Executable:
         pairs = zip(compiled.signature.results, arrays, strict=True)
         outputs = {port.name: result_for(port, x, compiled.makes_new_arrays) for port, x in pairs}
         for number, name in compiled.kept.items():
-            array = arrays[number]
+            port = compiled.signature.results[number]
+            array = arrays[number] if port.quantized is None else outputs[port.name]
             is_frozen = compiled.makes_new_arrays and not array.flags.writeable
             self.state[name] = array if is_frozen else np.array(array, order="C")
         return outputs

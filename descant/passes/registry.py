@@ -24,6 +24,7 @@ _FOLDERS = {
         "convert-quant-to-qdq",
         "convert-to-fp16",
     ),
+    "fixed_point": ("convert-to-fixed-point", "prepare-fixed-point", "record-ranges"),
     "optimization": (
         "cse",
         "graph-fold-affine",

@@ -1,7 +1,7 @@
 """`descant quantize`."""
 
 from collections.abc import Callable
-from typing import Any, get_args
+from typing import Any, Literal, get_args
 
 import click
 
@@ -36,7 +36,14 @@ def _choice(name: str, choices: object, help: str) -> Callable[[Callable[..., No
     metavar="OUT",
     help="A .mlir, QDQ .onnx or TABLA .json file.",
 )
-@_choice("precision", Precision, "The type of what is kept between layers.")
+@_choice(
+    "precision",
+    Literal[Precision, "fixed"],
+    "The type of what is kept between layers; `fixed` is for a whole program with its states.",
+)
+@click.option(
+    "--epochs", type=click.IntRange(min=1), default=1, help="For fixed: passes over the data."
+)
 @_choice("schema", Schema, "How a range becomes a scale and a zero point.")
 @_choice("calibration", Calibration, "Which part of each range to keep.")
 @click.option("--percentile", default=Settings.percentile, help="For that calibration.")
@@ -62,7 +69,8 @@ def command(
     """
     model = load(examples=None)
     small = quantize(model, batches, **options)
-    sample = next((piece for batch in batches for piece in pieces(model, batch)), None)
+    pending = () if small.is_flat else batches
+    sample = next((piece for batch in pending for piece in pieces(model, batch)), None)
     is_open = not output.lower().endswith(".json") and small.has_general_form
     chosen = small if sample is None or is_open else small.specialize(sample)
     if chosen is not small and any(type(n) is not int for x in model.inputs for n in x.shape):

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from pathlib import Path
 
 import click
 
@@ -14,11 +13,12 @@ from descant.support.files import read_json_file
 from descant.support.tensor_files import read_tensors
 from descant.tools import paths
 from descant.tools.options import divider_option, inputs_option, model_argument
+from descant.tools.training_options import LOSS_CHOICE, Training, training_options
 
 
 @click.command("schedule")
 @model_argument
-@inputs_option("The values for the memory images; by default, those in a TABLA graph.")
+@inputs_option("One sample or a data set, for the hardware's files; by default, the graph's.")
 @click.option(
     "-o",
     "--output",
@@ -35,25 +35,47 @@ from descant.tools.options import divider_option, inputs_option, model_argument
     help="The hardware's sizes; by default, 8 units of 8 engines.",
 )
 @divider_option
+@click.option("--train", "loss", type=LOSS_CHOICE, help="Train on this loss, in fixed point.")
+@training_options
+@click.option(
+    "--epochs", type=click.IntRange(min=1), help="Choose the formats for so many; 1 by default."
+)
 def command(
     load: Callable[..., Model],
     inputs: tuple[str, ...],
     output: str,
     config_file: str | None,
     divider: bool,
+    loss: str | None,
+    training: Training,
+    epochs: int | None,
 ) -> None:
     """Turn MODEL into instructions and memory images for the TABLA machine.
 
     \b
     Example:
       descant schedule linear.onnx --inputs sample.npz -o program
+      descant schedule model.onnx --train regression --inputs data.npz -o program
     """
     with blaming(config_file):
         config = Config() if config_file is None else Config.of(read_json_file(config_file))
     values = read_tensors(inputs) if inputs else None
-    model = load(examples=values, max_nodes=MAX_NODES)
-    done = schedule(model, values, replace(config, divider=True) if divider else config)
-    done.save(output, Path(model.source or "graph").stem)
+    config = replace(config, divider=True) if divider else config
+    if loss is None:
+        if training.is_given or epochs:
+            raise click.UsageError("the options of training need --train LOSS")
+        done = schedule(load(examples=values, max_nodes=MAX_NODES), values, config)
+    elif values is None:
+        raise click.UsageError("--train needs --inputs, from which it chooses the formats")
+    else:
+        from descant.api.training.on_tabla import TablaTrainer
+        from descant.api.training.train import prepared
+
+        model = load(examples=None)
+        trainer = TablaTrainer(model, *prepared(model, [values], training.recipe(loss), "tabla"))
+        done = trainer.scheduled(trainer.steps_in(epochs or 1), config, holds_data=True)
+        click.echo(trainer.fixed and trainer.fixed.report)
+    done.save(output)
     streams = done.program.streams
     click.echo(
         f"{output}: {done.run.cycles:,} cycles (lower bound {done.lower_bound:,}); "

@@ -1,24 +1,30 @@
 """`descant simulate`."""
 
+import sys
 from pathlib import Path
 
 import click
 import orjson
 
+from descant.api.simulating import Simulation, stream_through
+from descant.backends.tabla.hardware import transfers
+from descant.backends.tabla.hardware.ports import named_results
 from descant.backends.tabla.hardware.program_files import read_program
-from descant.backends.tabla.hardware.results import named_results
 from descant.backends.tabla.hardware.timing import PHASES
 from descant.backends.tabla.simulate.reports import trace_of, utilisation
-from descant.backends.tabla.simulate.simulator import Simulator
-from descant.support.errors import blaming
+from descant.backends.tabla.simulate.simulator import Run, Simulator
+from descant.support.errors import DescantError, blaming
 from descant.support.files import writing
-from descant.support.tensor_files import write_tensors
+from descant.support.tensor_files import read_tensors, write_tensors
 from descant.tools import paths
-from descant.tools.console import show_arrays
+from descant.tools.console import DIFFERENCE, show_arrays
+from descant.tools.options import inputs_option
 
 
 @click.command("simulate")
 @click.argument("folder", type=paths.PROGRAM, metavar="DIR")
+@inputs_option("Samples along the first axis, to stream in order; by default, the program's own.")
+@click.option("--epochs", type=click.IntRange(min=1), default=1, help="Passes over them; 1.")
 @click.option(
     "--phase",
     type=click.IntRange(0, PHASES - 1),
@@ -41,36 +47,63 @@ from descant.tools.console import show_arrays
     "--report",
     type=paths.OUTPUT,
     metavar="OUT.json",
-    help="Write the cycles, each issue, and the raw outputs.",
+    help="Write the cycles, each issue, and any overflows.",
 )
 def command(
-    folder: str, phase: int | None, output: str | None, trace: str | None, report: str | None
+    folder: str,
+    inputs: tuple[str, ...],
+    epochs: int,
+    phase: int | None,
+    output: str | None,
+    trace: str | None,
+    report: str | None,
 ) -> None:
     """Run the TABLA program in DIR, with the arithmetic and the timing of the Verilog.
 
     \b
     Example:
       descant simulate program --trace trace.json
+      descant simulate program --inputs data.npz --epochs 3 -o weights.npz
     """
-    program = read_program(Path(folder))
+    program, data = read_program(Path(folder)), read_tensors(inputs)
+    lacks_values = any(not x.args and x.value is None for x in program.dfg.nodes.values())
+    is_stream = bool(inputs) or epochs > 1
     with blaming(folder):
+        if lacks_values and output is not None and not inputs:
+            raise DescantError("it was scheduled without values, so its results need --inputs")
         simulator = Simulator(program)
         run = simulator.worst_run() if phase is None else simulator.run(phase)
-        results = named_results(program.dfg, run.outputs)
+        can_check = program.leaves is not None and not lacks_values
+        streamed = stream_through(simulator, data, epochs, run) if is_stream or can_check else None
+        results = {} if lacks_values else named_results(program.dfg, run.outputs)
+        results = streamed.results if streamed and is_stream else results
     if output is not None:
         write_tensors(output, results)
     if trace is not None:
         trace_of(simulator, run).save(trace)
     if report is not None:
-        figures = {
-            "cycles": run.cycles,
-            "arbiter_phase": run.phase,
-            "outputs": run.outputs,
-            "issue": run.issue,
-        }
-        with writing(report) as stream:
-            stream.write(orjson.dumps({"version": 1, **figures}) + b"\n")
+        _write_report(report, run, streamed, is_stream)
     show_arrays(results)
-    click.echo(
-        f"\n{run.cycles:,} cycles, in arbiter phase {run.phase}\n{utilisation(simulator, run)}"
-    )
+    one = f"{run.cycles:,} cycles, in arbiter phase {run.phase}"
+    if not is_stream:
+        one += f"; {transfers.write_back_cycles(program):,} more write the results back"
+    click.echo(f"\n{streamed if is_stream else one}\n{utilisation(simulator, run)}")
+    if is_stream and streamed and streamed.overflows:
+        sys.exit(DIFFERENCE)
+
+
+def _write_report(path: str, run: Run, streamed: Simulation | None, is_stream: bool) -> None:
+    figures: dict[str, object] = {
+        "version": 1,
+        "cycles": streamed.cycles if streamed and is_stream else run.cycles,
+        "cycles_per_sample": run.cycles,
+        "load_cycles": transfers.load_cycles(run.program),
+        "write_back_cycles": transfers.write_back_cycles(run.program),
+        "samples": streamed.samples if streamed else 1,
+        "overflows": streamed.overflows if streamed else (),
+        "arbiter_phase": run.phase,
+        **({} if is_stream else {"outputs": run.outputs}),
+        "issue": run.issue,
+    }
+    with writing(path) as stream:
+        stream.write(orjson.dumps(figures) + b"\n")

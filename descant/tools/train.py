@@ -1,15 +1,14 @@
 """`descant train`."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 
 import click
 
 from descant.api.model import Model
-from descant.api.training.loop import Recipe, Trainer
-from descant.api.training.samples import USUAL_BATCH, Samples
+from descant.api.training.loop import Trainer
+from descant.api.training.train import prepared
 from descant.support.errors import DescantError, blaming, listing
 from descant.support.tensor_files import BatchFiles
 from descant.tools import paths
@@ -75,42 +74,37 @@ def command(
         raise click.UsageError("give --epochs or --steps, not both")
     if checkpoint is None and (resume or output is None):
         raise click.UsageError("give --checkpoint" + ("" if resume else " or -o, to keep the work"))
-    if backend == "tabla":
-        raise click.UsageError("a TABLA graph has no loss to watch; see `descant compile --train`")
+    if backend == "tabla" and checkpoint is not None:
+        raise click.UsageError("tabla's formats are for a whole run, so it keeps no checkpoint")
     _check_paths(None if output is None else Path(output), checkpoint, resume)
     model = load(examples=None, dropout=dropout)
-    with blaming(model.source):
-        samples = Samples(batches, model.declared, seed if shuffle else None, training.wrt or ())
-        batch = training.batch_size or samples.fixed_batch or USUAL_BATCH
-        if samples.fixed_batch not in (None, batch):
-            raise DescantError(
-                f"its batch is fixed at {samples.fixed_batch}, so it cannot be {batch}"
+    samples, recipe = prepared(model, batches, training.recipe(loss, shuffle, seed), backend)
+    if backend == "tabla":
+        from descant.api.training.on_tabla import TablaTrainer
+
+        trainer = TablaTrainer(model, samples, recipe)
+        done = trainer.simulate(steps or trainer.steps_in(epochs or 1), _show_loss)
+        click.echo(f"{trainer.fixed and trainer.fixed.report}\n{done}")
+    else:
+        trainer = Trainer(model, samples, recipe, backend, threads)
+        if resume and checkpoint is not None and checkpoint.exists():
+            trainer.resume(checkpoint)
+            click.echo(f"{checkpoint}: resumed after step {trainer.step:,}")
+        losses = trainer.train(steps or trainer.steps_in(epochs or 1), checkpoint, every)
+        if losses:
+            first, last = losses[0], fmean(losses[-trainer.steps_per_epoch :])
+            summary = (
+                f"{first / recipe.batch:.4g} in the first batch, "
+                f"{last / recipe.batch:.4g} over the last epoch"
             )
-    optimizer = training.optimizer
-    optimizer = optimizer if samples.fixed_batch else replace(optimizer, batch_size=batch)
-    recipe = Recipe(
-        loss,
-        optimizer,
-        batch,
-        seed if shuffle else None,
-        training.wrt,
-        training.freeze,
-        training.output,
-        seed,
-    )
-    trainer = Trainer(model, samples, recipe, backend, threads)
-    if resume and checkpoint is not None and checkpoint.exists():
-        trainer.resume(checkpoint)
-        click.echo(f"{checkpoint}: resumed after step {trainer.step:,}")
-    per_epoch = -(-samples.count // batch)
-    losses = trainer.train(steps or -(-(epochs or 1) * samples.count // batch), checkpoint, every)
-    if losses:
-        first, last = losses[0] / batch, fmean(losses[-per_epoch:]) / batch
-        summary = f"{first:.4g} in the first batch, {last:.4g} over the last epoch"
-        click.echo(f"step {trainer.step:,}: the loss per sample was {summary}")
+            click.echo(f"step {trainer.step:,}: the loss per sample was {summary}")
     if output is not None:
         trainer.export(Path(output), load(examples=None) if dropout else model)
         click.echo(f"{output}: trained {listing(trainer.weights, 12)}")
+
+
+def _show_loss(step: int, loss: float) -> None:
+    click.echo(f"step {step:,}: the loss per sample is {loss:.4g}")
 
 
 def _check_paths(output: Path | None, checkpoint: Path | None, resume: bool) -> None:

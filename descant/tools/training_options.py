@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from descant.api.training.recipe import Recipe
 from descant.ir.tensor import LOSSES
 from descant.passes.autodiff.optimizers import OPTIMIZERS, Optimizer, optimizer_of
 
@@ -29,6 +30,10 @@ class Training:
     output: str | None
     is_given: bool
     """Whether any of the options was."""
+
+    def recipe(self, loss: str, shuffle: bool = False, seed: int = 0) -> Recipe:
+        names, order = (self.wrt, self.freeze, self.output), seed if shuffle else None
+        return Recipe(loss, self.optimizer, self.batch_size or 0, order, *names, seed)
 
 
 def training_options(command: Callable[..., None]) -> Callable[..., None]:

@@ -13,7 +13,8 @@ from xdsl.dialects.builtin import ModuleOp
 from descant.backends.tabla.graph.names import split_element
 from descant.backends.tabla.graph.table import NodeTable
 from descant.backends.tabla.hardware.dfg import Dfg, DfgNode, ValueNumbering
-from descant.backends.tabla.hardware.results import placed_results
+from descant.backends.tabla.hardware.fitting import fitted
+from descant.backends.tabla.hardware.ports import interface_of
 from descant.backends.tabla.schedule.from_graphs import structure_of
 from descant.passes.pipelines import lower
 from descant.support.errors import DescantError, DescantWarning, listing, warn
@@ -24,7 +25,9 @@ _LEVELS = (1, 0, 2)
 """The optimisation levels, with the default first."""
 
 
-def _match(dfg: Dfg, results: Sequence[int], table: NodeTable) -> dict[int, int] | None:
+def _match(
+    dfg: Dfg, results: Sequence[int], table: NodeTable, is_as_given: bool
+) -> dict[int, int] | None:
     """The table's id for each of the program's, if the two compute the same results."""
     operands = {port.name for port in table.operands}
 
@@ -37,13 +40,15 @@ def _match(dfg: Dfg, results: Sequence[int], table: NodeTable) -> dict[int, int]
         return name, () if index == (0,) else index
 
     numbering = ValueNumbering(commute=True)
-    ours = numbering.of(structure_of(table), leaf_key)
+    # A program of version 1 has its graph as it was, and a later one as it was mended.
+    graph = structure_of(table)
+    ours = numbering.of(graph if is_as_given else fitted(graph), leaf_key)
     try:
         theirs = numbering.of(dfg, leaf_key)
         computed = {theirs[id] for id in results}
     except KeyError as error:
         raise DescantError(f"dfg.json uses {error} without defining it first") from None
-    first_with = {number: id for id, number in reversed(ours.items())}
+    first_with = {number: id for id, number in reversed(ours.items()) if id < len(table)}
     wanted = {ours[id] for id in table.sink_parents.tolist()}
     # A graph may leave out the elements of a state that it does not change.
     if computed - wanted or table.parents[0, [first_with[x] for x in wanted - computed]].any():
@@ -94,14 +99,13 @@ def boxes_of_nodes(
     else of the module, and is usually the graph that was scheduled.
     """
     # PolyMath's sink may also list nodes that are no element of any output.
-    placed = placed_results(dfg, [0] * len(dfg.results))
-    results = [id for each, _ in placed for id in each.ids.tolist()]
+    results = [id for each in interface_of(dfg).results for id in each.ids.tolist()]
     if is_not_drawn := in_int8 is not None and dfg.alu is None:
         lowerings = _lowerings(dfg, module, None, boxes)
     else:
         lowerings = _lowerings(dfg, module if in_int8 is None else in_int8, drawn, boxes)
-    for scalars in lowerings:
-        if (found := _match(dfg, results, scalars.table)) is not None:
+    for scalars, is_as_given in ((x, flag) for x in lowerings for flag in (False, True)):
+        if (found := _match(dfg, results, scalars.table, is_as_given)) is not None:
             if is_not_drawn:
                 warn("the schedule is of the model as it is given, not of its int8 form")
             inputs = {box.name for box in boxes if box.kind == "input"}

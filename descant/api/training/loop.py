@@ -1,7 +1,7 @@
 """The loop of `descant train`."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -14,29 +14,16 @@ from descant.api.fingerprints import fingerprint_of
 from descant.api.model import Model
 from descant.api.saving import save
 from descant.api.training.checkpoints import Checkpoint
+from descant.api.training.recipe import Recipe
 from descant.api.training.samples import Samples
 from descant.backends.binding import convert_input
 from descant.ir.digests import Digester, digest_of
 from descant.ir.signature import RANDOM_STATE, Role, main_function
 from descant.passes.analysis.fingerprint import Fingerprint, Match, outline_of
 from descant.passes.autodiff.gradient_builder import chosen_output
-from descant.passes.autodiff.optimizers import Optimizer
 from descant.support import progress
 from descant.support.arrays import Array, show_shape, widen
 from descant.support.errors import DescantError, blaming, counted, listing, warn
-
-
-@dataclass(frozen=True)
-class Recipe:
-    loss: str
-    optimizer: Optimizer
-    batch: int
-    shuffle: int | None
-    wrt: tuple[str, ...] | None
-    freeze: tuple[str, ...]
-    output: str | None
-    seed: int = 0
-    """Of the random numbers that the model draws."""
 
 
 def _digest(weights: Mapping[str, Array]) -> str:
@@ -82,6 +69,13 @@ class Trainer:
             **{key: getattr(recipe, key) for key in ("loss", "batch", "shuffle", "output")},
             **asdict(recipe.optimizer),
         }
+
+    @property
+    def steps_per_epoch(self) -> int:
+        return -(-self.samples.count // self.recipe.batch)
+
+    def steps_in(self, epochs: int) -> int:
+        return -(-epochs * self.samples.count // self.recipe.batch)
 
     @cached_property
     def _forward(self) -> Model:

@@ -1,8 +1,10 @@
 """The back end `tabla`, which evaluates a graph of scalar nodes, or writes it as JSON."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
+from typing import Literal
 
 from numpy.typing import ArrayLike
 from xdsl.dialects.builtin import ModuleOp
@@ -12,10 +14,11 @@ from descant.backends.executable import Kernel
 from descant.backends.tabla.driver import json_writer
 from descant.backends.tabla.graph.expand import build_table, number_type
 from descant.backends.tabla.graph.json_writer import JsonDialect
+from descant.backends.tabla.simulate.graphs import machine_kernel
 from descant.dialects.tabla.limits import MAX_NODES, check_size
 from descant.ir.signature import main_function
 from descant.passes.pipelines.lower_to_tabla import LowerToTabla
-from descant.support.arrays import Array
+from descant.support.arrays import INT64, Array
 from descant.support.errors import warn
 
 
@@ -28,6 +31,8 @@ class TablaBackend(Backend):
     optimize: int = 1
     divider: bool = False
     dialect: JsonDialect = "current"
+    arithmetic: Literal["model", "machine"] = "model"
+    """With "machine", a graph of whole numbers is run as the hardware would run it."""
     examples: Mapping[str, ArrayLike] | None = field(default=None, compare=False)
     """Inputs to embed in the JSON, with the value of every node."""
 
@@ -40,9 +45,16 @@ class TablaBackend(Backend):
 
     def compile(self, lowered: ModuleOp) -> Kernel:
         table = build_table(main_function(lowered), self.max_nodes, simplify=self.optimize > 0)
+        on_machine = cache(lambda: machine_kernel(table, self.divider or table.alu == "divider"))
+        if self.arithmetic == "machine":
+            return on_machine()
+        exact = table.alu and replace(table, alu=None, dtype=INT64)
 
         def kernel(*arrays: Array) -> list[Array]:
-            values = table.evaluate(arrays)
+            values, results = table.evaluate(arrays), table.sink_parents
+            if exact and (exact.evaluate(arrays)[results] != values[results]).any():
+                # This one is slower to make, and says what overflowed.
+                return [*on_machine()(*arrays)]
             if fault := table.first_not_finite(values):
                 warn(f"{fault}, so the results may differ from the model's")
             return [

@@ -86,7 +86,7 @@ def _reshape_results(builder: Builder, block: Block, shapes: Sequence[Shape]) ->
 
 
 def branch(
-    condition: Tensor, then: Body, otherwise: Body, new_symbol: Callable[[], str] | None = None
+    condition: Tensor, then: Body, otherwise: Body, *, new_symbol: Callable[[], str] | None = None
 ) -> list[Tensor]:
     """Given a source of symbols, the results of the two bodies may differ in their sizes."""
     builder = condition.builder

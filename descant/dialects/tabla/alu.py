@@ -18,6 +18,8 @@ from descant.support.errors import DescantError, listing
 WORD_BITS, RESULT_BITS = 16, 32
 WORDS = range(-(1 << WORD_BITS - 1), 1 << WORD_BITS - 1)
 """The numbers that a memory can hold."""
+RADIX = 1 << WORD_BITS - 2
+"""A longer literal is computed from its digits in this base."""
 
 ALUS = ("stock", "divider")
 """The variants of the ALU: VeriGOOD's default build, and the one that can divide."""
@@ -82,11 +84,17 @@ ARITHMETIC = {opcode: _wrapping(rule) for opcode, rule in _RULES.items()}
 """For single numbers. An operation of one operand ignores the second."""
 
 
+def _divide_arrays(a: Array, b: Array) -> Array:
+    return _divide(a.astype(INT64), b.astype(INT64)).astype(INT32)
+
+
+ON_ARRAYS: dict[Opcode, Callable[[Array, Array], Array]] = _RULES | {Opcode.DIV: _divide_arrays}
+"""For arrays of int32, which wrap around by themselves."""
+
+
 def compute(alu: str, opcode: Opcode, *operands: Array) -> Array:
-    """For arrays of int32, which wrap around by themselves."""
-    if opcode is Opcode.DIV and alu == "divider":
-        return _divide(*(each.astype(INT64) for each in operands)).astype(INT32)
     # The hardware's sigmoid is a step, which does not compute what `tabla.sigmoid` means.
-    if (rule := _RULES.get(opcode)) is None or opcode.needs_reals:
+    is_divider = opcode is Opcode.DIV and alu == "divider"
+    if opcode not in ON_ARRAYS or (opcode.needs_reals and not is_divider):
         raise DescantError(f"the {alu} machine has no {opcode.name.lower()}")
-    return rule(operands[0], operands[-1])
+    return ON_ARRAYS[opcode](operands[0], operands[-1])

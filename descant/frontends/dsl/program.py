@@ -48,7 +48,8 @@ def bind_sizes(
     }
     for name, shape in (found_shapes | dict(shapes or {})).items():
         if (node := operands.get(name)) is not None and node.type_modifier in ("input", "state"):
-            for size, found in zip(node.shape, shape or (1,), strict=False):
+            is_data_set = len(shape) == len(node.shape) + 1 and shape[-1] != 1
+            for size, found in zip(node.shape, shape[is_data_set:] or (1,), strict=False):
                 if isinstance(size, placeholder) and "is_bound" not in size.kwargs:
                     sizes.setdefault(size, found)
     return sizes

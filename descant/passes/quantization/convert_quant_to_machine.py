@@ -70,7 +70,8 @@ class _Lowering(TablaArithmetic):
                 first = min((use.operation for use in argument.uses), key=lambda op: op.name)
                 raise DescantError(
                     f"{describe(first)}: it reads {port.name!r} as {port.dtype}, but an integer "
-                    "TABLA graph takes only quantized inputs of up to 16 bits, and updates none"
+                    "TABLA graph takes only quantized inputs of up to 16 bits; a program that "
+                    "updates a state needs --precision fixed"
                 )
         super().__init__(function, ports)
         self.has_divider = has_divider

@@ -17,9 +17,9 @@ from descant.api.scheduling import dfg_of, schedule
 from descant.backends.tabla.hardware.config import Config
 from descant.backends.tabla.hardware.dfg import Dfg, DfgNode
 from descant.backends.tabla.hardware.instructions import Instruction, Kind, Source, Widths
+from descant.backends.tabla.hardware.ports import named_results
 from descant.backends.tabla.hardware.program import Program
 from descant.backends.tabla.hardware.program_files import read_program
-from descant.backends.tabla.hardware.results import named_results
 from descant.backends.tabla.schedule.scheduler import Schedule
 from descant.backends.tabla.simulate.simulator import Simulator
 from descant.dialects.tabla.alu import compute
@@ -258,7 +258,7 @@ def test_verigoods_configurations_are_read(corpus):
 
 def test_arithmetic_that_changes_a_result_is_warned_of():
     model = descant.load(models.logistic(3))
-    with pytest.warns(descant.DescantWarning, match="its sigmoid is 0 or 1"):
+    with pytest.warns(descant.DescantWarning, match="sigmoid of 0 is 0.5, and the machine's is 0"):
         schedule(model, {"x": [1, 1, 1], "w": [0, 0, 0], "y": 1}, Config())
 
 

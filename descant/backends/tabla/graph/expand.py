@@ -34,7 +34,7 @@ def build_table(
     check_size(function, max_nodes)
     signature, ops = Signature.of(function), list(function.body.ops)[:-1]
     origins = [Origin(), *map(Origin.of, ops)]
-    graph = TableBuilder(number_type(function), len(origins))
+    graph, alu = TableBuilder(number_type(function), len(origins)), alu_of(function)
     updated = {port.updates for port in signature.results}
 
     ids: dict[SSAValue, Array] = {}
@@ -50,8 +50,15 @@ def build_table(
     for position, op in enumerate(ops, 1):
         operands = [ids[operand] for operand in op.operands]
         match op:
-            case ConstantBase(weight=None):
+            case ConstantBase(weight=None) if alu is None:
                 made = graph.add_literals(op.value.array)
+            case ConstantBase(weight=None):
+                first, graph.origin = len(graph.segments), position
+                made = graph.add_words(op.value.array)
+                graph.segments[first:] = [
+                    x if x.opcode is None else replace(x, name=names.claim("literal"))
+                    for x in graph.segments[first:]
+                ]
             case ConstantBase() if op.weight is not None:
                 made = graph.leaves[op.weight.data]
             case MovesElements():
@@ -77,12 +84,14 @@ def build_table(
         graph.results,
         origins,
         graph.origin_ids(),
-        alu_of(function),
+        alu,
     )
 
 
 def number_type(function: FuncOp) -> DType:
     """The narrowest of four types that holds every leaf and node."""
+    if alu_of(function) is not None:
+        return INT32
     ops = [op for op in function.body.ops if isinstance(op, TensorOp)]
     leaves = [argument for argument in function.args if argument.first_use]
     dtypes = {*map(dtype_of, leaves), *(op.dtype for op in ops if not op.only_moves())}

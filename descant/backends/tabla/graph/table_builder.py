@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from descant.backends.tabla.graph.table import FIRST_ID, SINK, SOURCE, Segment
+from descant.dialects.tabla.alu import RADIX, WORDS
 from descant.dialects.tabla.opcodes import OPCODES, Opcode
 from descant.ir.signature import Port
 from descant.support.arrays import Array, DType, Shape, widen, without_repeats
@@ -84,6 +85,19 @@ class TableBuilder:
         segment = replace(self._segment("", (len(new),)), literals=np.array(new, self.dtype))
         self._literals.update(zip(new, self._append(segment).tolist(), strict=True))
         ids = np.array([self._literals[number] for number in numbers], np.int32)
+        return np.broadcast_to(ids[which].reshape(compact.shape), array.shape)
+
+    def add_words(self, array: Array) -> Array:
+        """Integer literals for the machine, whose memories cannot hold the longer ones."""
+        distinct, which = np.unique(compact := without_repeats(array), return_inverse=True)
+        is_long = (distinct < WORDS.start) | (distinct >= WORDS.stop)
+        if not is_long.any():
+            return self.add_literals(array)
+        upper, rest = np.divmod(distinct[is_long], RADIX)
+        radix = self.add_literals(np.full(len(upper), RADIX))
+        ids = self.add_literals(np.where(is_long, 0, distinct)).copy()
+        scaled = self.add_nodes(Opcode.MUL, radix, self.add_words(upper))
+        ids[is_long] = self.add_simplified(Opcode.ADD, scaled, self.add_literals(rest))
         return np.broadcast_to(ids[which].reshape(compact.shape), array.shape)
 
     def parents(self) -> Array:

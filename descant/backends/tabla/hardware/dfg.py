@@ -8,6 +8,7 @@ from __future__ import annotations
 from bisect import bisect_right
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
+from graphlib import TopologicalSorter
 from typing import Any, NamedTuple
 
 from descant.dialects.tabla.alu import ARITHMETIC, as_word
@@ -64,6 +65,14 @@ class Dfg:
             else:
                 values[id] = node.value or 0
         return [as_word(values[id]) for id in self.results]
+
+
+def in_order(nodes: Mapping[int, DfgNode]) -> dict[int, DfgNode]:
+    """Each after its arguments, and by id if that will do."""
+    order = sorted(nodes)
+    if any(x >= id for id, node in nodes.items() for x in node.args):
+        order = TopologicalSorter({id: nodes[id].args for id in order}).static_order()
+    return {id: nodes[id] for id in order}
 
 
 _BY_SPELLING = {opcode.spelling: opcode for opcode in Opcode} | {"square": Opcode.MUL}

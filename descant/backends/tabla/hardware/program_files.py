@@ -9,7 +9,7 @@ from typing import Any
 import orjson
 
 from descant.backends.tabla.hardware.config import PORTS, Config
-from descant.backends.tabla.hardware.dfg import Dfg, DfgNode
+from descant.backends.tabla.hardware.dfg import Dfg, DfgNode, in_order
 from descant.backends.tabla.hardware.instructions import Widths
 from descant.backends.tabla.hardware.memory import MEMORY_WORD_BITS, MemoryInstruction
 from descant.backends.tabla.hardware.program import NO_NODE, Leaves, Output, Program
@@ -171,5 +171,6 @@ def read_program(folder: Path) -> Program:
         if (optimize := entries.get("optimize")) is not None:
             _integers([optimize], 0, 3)
         origins = _origins(entries.get("origins", []))
-        dfg = Dfg(nodes, [each.node for each in outputs], entries.get("descant"), origins, optimize)
+        results = [each.node for each in outputs]
+        dfg = Dfg(in_order(nodes), results, entries.get("descant"), origins, optimize)
     return Program(config, widths, streams, nodes_of, nd, nw, nm, axi, loads, dfg, outputs, leaves)

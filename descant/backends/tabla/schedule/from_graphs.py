@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from graphlib import TopologicalSorter
 from itertools import repeat
 
 import numpy as np
@@ -14,15 +13,17 @@ from descant.backends.tabla.graph.interface import Placed, find_interface
 from descant.backends.tabla.graph.names import check_distinct, element_names, literal_text
 from descant.backends.tabla.graph.node_list import CAST, LEAF, NodeList
 from descant.backends.tabla.graph.table import FIRST_ID, SOURCE, NodeTable
-from descant.backends.tabla.hardware.dfg import Dfg, DfgNode
-from descant.dialects.tabla.alu import WORD_BITS, WORDS
+from descant.backends.tabla.hardware.dfg import Dfg, DfgNode, in_order
+from descant.dialects.tabla.alu import RESULT_BITS, WORD_BITS, WORDS
 from descant.dialects.tabla.opcodes import OPCODES
 from descant.ir.origin import Origin
 from descant.support.arrays import widen
-from descant.support.errors import DescantError
+from descant.support.errors import DescantError, warn
 
 Inputs = Mapping[str, ArrayLike] | None
 
+_LITERALS = range(-(1 << RESULT_BITS - 1), 1 << RESULT_BITS - 1)
+"""One that is longer than a word is built from several."""
 _ROLES = {"model_input": "input", "model_output": "input", "model": "state"}
 """Today's names for the roles of the legacy dialect."""
 
@@ -44,7 +45,7 @@ def dfg_of_table(table: NodeTable, inputs: Inputs) -> Dfg:
 
 
 def structure_of(table: NodeTable) -> Dfg:
-    """The graph without the values of its leaves."""
+    """The graph without the values of its operands."""
     nodes: dict[int, DfgNode] = {}
     operand_names = {port.name for port in table.operands}
     for segment in table.segments:
@@ -57,7 +58,10 @@ def structure_of(table: NodeTable) -> Dfg:
             made = map(DfgNode, names, repeat(port.role.value))
         else:
             numbers = np.asarray(table.leaf_values(segment, ())).tolist()
-            made = (DfgNode(literal_text(x, operand_names), "constant") for x in numbers)
+            made = (
+                DfgNode(literal_text(x, operand_names), "constant", (), _whole(x, _LITERALS))
+                for x in numbers
+            )
         nodes.update(enumerate(made, segment.start))
 
     result_names: list[str] = []
@@ -95,20 +99,22 @@ def dfg_of_file(nodes: NodeList, inputs: Inputs) -> Dfg:
             found[id] = DfgNode(
                 op, _ROLES.get(role or "", role), tuple(x for x in args if x != SOURCE)
             )
-    order = sorted(found)
-    if any(x >= id for id, node in found.items() for x in node.args):
-        order = TopologicalSorter({id: found[id].args for id in order}).static_order()
     header = nodes.header and {
         "graph": nodes.header,
         "results": [nodes.result_names.get(id) for id in results],
     }
-    dfg = Dfg({id: found[id] for id in order}, results, header)
+    dfg = Dfg(in_order(found), results, header)
     return _with_values(dfg, literals | _values_of(interface.operands, inputs))
 
 
 def _values_of(operands: Sequence[Placed], inputs: Inputs) -> dict[int, float]:
-    """The value of each of the operands' leaves. An operand that has none need not be given."""
+    """The value of each of the operands' leaves. An operand that has none need not be given.
+
+    Without any inputs, the leaves that have no default or example are left out.
+    """
     used = [each for each in operands if len(each.ids) or each.port.name in (inputs or ())]
+    if inputs is None:
+        used = [x for x in used if x.port.default is not None or x.port.example is not None]
     arrays = bind_inputs([each.port for each in used], inputs or {})
     values: dict[int, float] = {}
     for each, array in zip(used, arrays, strict=True):
@@ -117,16 +123,25 @@ def _values_of(operands: Sequence[Placed], inputs: Inputs) -> dict[int, float]:
     return values
 
 
+def _whole(value: float, allowed: range) -> int | None:
+    return int(value) if float(value).is_integer() and int(value) in allowed else None
+
+
 def _with_values(dfg: Dfg, values: Mapping[int, float]) -> Dfg:
-    nodes = dict(dfg.nodes)
+    """A graph that lacks some values is only for its cycles, so its other numbers may be any."""
+    nodes, unfit = dict(dfg.nodes), list[int]()
     for id in sorted(values):
-        value, leaf = values[id], nodes[id]
-        if not (float(value).is_integer() and int(value) in WORDS):
-            reader = next((other for other, node in nodes.items() if id in node.args), None)
-            raise DescantError(
-                ("" if reader is None else f"{dfg.describe(reader)}: ")
-                + f"{leaf.op} is {value:.7g}, and the machine holds only integers of "
-                f"{WORD_BITS} bits; scale it, or quantize the model"
-            )
-        nodes[id] = DfgNode(leaf.op, leaf.type, (), int(value))
+        leaf = nodes[id]
+        word = _whole(values[id], _LITERALS if leaf.type == "constant" else WORDS)
+        nodes[id] = DfgNode(leaf.op, leaf.type, (), word)
+        unfit += [id] * (word is None)
+    for id in unfit[:1]:
+        reader = next((other for other, node in nodes.items() if id in node.args), None)
+        cause = ("" if reader is None else f"{dfg.describe(reader)}: ") + (
+            f"{nodes[id].op} is {values[id]:.7g}, and the machine holds only integers of "
+            f"{WORD_BITS} bits; scale it, or quantize the model"
+        )
+        if all(node.args or other in values for other, node in nodes.items()):
+            raise DescantError(cause)
+        warn(f"the program serves only for its cycles: {cause}")
     return replace(dfg, nodes=nodes)

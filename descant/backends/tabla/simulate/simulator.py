@@ -1,17 +1,27 @@
-"""Running a program's bits with the arithmetic and the timing of the Verilog."""
+"""Running a program's bits with the arithmetic and the timing of the Verilog.
+
+No timing depends on data, so a run follows wires and not numbers. It leaves the circuit that the
+bits describe, which then takes any number of samples.
+"""
 
 from collections import defaultdict, deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import chain
 
-from descant.backends.tabla.hardware import timing
+import numpy as np
+
+from descant.backends.tabla.hardware import timing, transfers
 from descant.backends.tabla.hardware.config import Config
 from descant.backends.tabla.hardware.instructions import OPCODES, Instruction, Kind, Source
 from descant.backends.tabla.hardware.memory import deliveries, weight_streams
 from descant.backends.tabla.hardware.program import Images, Program
 from descant.backends.tabla.hardware.rules import check_stream, fault_at, sources_of
 from descant.backends.tabla.hardware.timing import Link
-from descant.dialects.tabla.alu import ARITHMETIC, as_word
+from descant.backends.tabla.simulate.circuit import Circuit
+from descant.dialects.tabla.opcodes import Opcode
+from descant.support.arrays import INT32, Array
 from descant.support.errors import DescantError
 
 Queue = tuple[Link, int, int]
@@ -28,12 +38,35 @@ class Grant:
 
 
 @dataclass(frozen=True)
+class Wiring:
+    """What a program computes from the words of its memories."""
+
+    circuit: Circuit
+    loaded: dict[Kind, Images]
+    """The wire of each word of ND, NW and NM before a sample."""
+    stored: Images
+    """That of each word of NW after it."""
+    one: int
+
+    def values_for(self, program: Program) -> Array:
+        values = np.zeros(len(self.circuit), INT32)
+        values[self.one] = 1
+        for kind, images in _images_of(program).items():
+            values[[*chain(*self.loaded[kind])]] = [*chain(*images)]
+        return values
+
+
+def _images_of(program: Program) -> dict[Kind, Images]:
+    return {Kind.ND: program.nd, Kind.NW: program.loaded_nw, Kind.NM: program.nm}
+
+
+@dataclass(frozen=True)
 class Run:
+    program: Program
     phase: int
     issue: Images
     """The cycle of each instruction."""
-    nw: Images
-    outputs: list[int]
+    wiring: Wiring
     grants: dict[Bus, list[Grant]]
 
     @property
@@ -42,6 +75,16 @@ class Run:
             max((each[-1] for each in self.issue if each), default=timing.FIRST_ISSUE)
             + timing.DRAIN
         )
+
+    @cached_property
+    def nw(self) -> Images:
+        """After the program's own sample."""
+        self.wiring.circuit.evaluate(values := self.wiring.values_for(self.program))
+        return [values[[*wires]].tolist() for wires in self.wiring.stored]
+
+    @property
+    def outputs(self) -> list[int]:
+        return [self.nw[pe][index] for _, pe, index in self.program.outputs]
 
 
 def queue_read_by(config: Config, pe: int, source: Source) -> Queue:
@@ -139,11 +182,25 @@ class Simulator:
     def run(self, phase: int) -> Run:
         return _Execution(self.program, self._steps, phase).run()
 
+    @cached_property
+    def _over_phases(self) -> tuple[Run, list[int]]:
+        """The slowest run, and the cycles in each phase. Phases matter only if a bus is used."""
+        worst = self.run(0)
+        cycles = [worst.cycles] * timing.PHASES
+        for run in map(self.run, range(1, timing.PHASES) if worst.grants else ()):
+            cycles[run.phase], worst = run.cycles, max(worst, run, key=lambda each: each.cycles)
+        return worst, cycles
+
     def worst_run(self) -> Run:
-        """The slowest run over the arbiters' phases, which matter only if a bus is used."""
-        runs = [self.run(0)]
-        runs += [self.run(phase) for phase in range(1, timing.PHASES) if runs[0].grants]
-        return max(runs, key=lambda each: each.cycles)
+        return self._over_phases[0]
+
+    def stream_cycles(self, samples: int, phase: int) -> int:
+        """From the first sample's start to the last one's end. The arbiters rotate all along."""
+        by_phase, gap = self._over_phases[1], transfers.cycles_between_samples(self.program)
+        total = 0
+        for _ in range(samples):
+            total += by_phase[(phase + total) % timing.PHASES] + gap
+        return total - gap
 
 
 class _Execution:
@@ -151,12 +208,17 @@ class _Execution:
 
     def __init__(self, program: Program, steps: Sequence[Sequence[_Step]], phase: int):
         self.program, self.phase = program, phase
-        images = {Kind.ND: program.nd, Kind.NW: program.nw, Kind.NM: program.nm}
+        self.circuit = circuit = Circuit()
+        self.zero, self.one = circuit.leaf(), circuit.leaf()
+        self.loaded: dict[Kind, Images] = {
+            kind: [[circuit.leaf() for _ in image] for image in images]
+            for kind, images in _images_of(program).items()
+        }
         self.pes = [
             _Pe(
                 pe,
                 each,
-                {kind: dict(enumerate(x[pe])) for kind, x in images.items()} | {Kind.NI: {}},
+                {kind: dict(enumerate(x[pe])) for kind, x in self.loaded.items()} | {Kind.NI: {}},
             )
             for pe, each in enumerate(steps)
         ]
@@ -185,12 +247,13 @@ class _Execution:
                 f"deadlock: it waits for a word from PE {sender} on {link.name} that never comes"
             )
             raise fault_at(self.program, pe.number, len(pe.issue), cause)
-        nw = [
-            [pe.memories[Kind.NW].get(n, 0) for n in range(len(image))]
-            for pe, image in zip(self.pes, self.program.loaded_nw, strict=True)
+        stored = [
+            [pe.memories[Kind.NW][n] for n in range(len(wires))]
+            for pe, wires in zip(self.pes, self.loaded[Kind.NW], strict=True)
         ]
-        outputs = [nw[pe][index] for _, pe, index in self.program.outputs]
-        return Run(self.phase, [pe.issue for pe in self.pes], nw, outputs, dict(self.grants))
+        wiring = Wiring(self.circuit, self.loaded, stored, self.one)
+        issue = [pe.issue for pe in self.pes]
+        return Run(self.program, self.phase, issue, wiring, dict(self.grants))
 
     def _plan(self, pe: _Pe) -> None:
         if len(pe.issue) == len(pe.steps):
@@ -212,15 +275,16 @@ class _Execution:
                 operands.append(self.received[queue].popleft()[1])
             else:
                 operands.append(
-                    pe.alu if kind is Kind.ALU else kind and pe.memories[kind].get(place, 0)
+                    pe.alu if kind is Kind.ALU else pe.memories.get(kind, {}).get(place, self.zero)
                 )
         instruction = step.instruction
-        pe.alu = result = ARITHMETIC[OPCODES[instruction.code]](int(operands[0]), int(operands[-1]))
+        pe.alu = result = self.circuit.apply(OPCODES[instruction.code], operands[0], operands[-1])
         pe.issue.append(cycle)
         if instruction.ni is not None:
             pe.memories[Kind.NI][instruction.ni] = result
         if instruction.nw is not None:
-            pe.memories[Kind.NW][instruction.nw] = as_word(result)
+            # A product with 1 keeps 16 bits of its left operand, as the memory does.
+            pe.memories[Kind.NW][instruction.nw] = self.circuit.apply(Opcode.MUL, result, self.one)
         for queue in step.writes:
             if not (link := queue[0]).is_bus:
                 self._deliver(queue, cycle, result, number)

@@ -44,7 +44,7 @@ def if_(
         # A symbol cannot leave the body that defines it, and would keep that from being compiled.
         new_symbol = None if node.builder.is_nested else node.new_symbol
         bodies = then_branch.as_region, else_branch.as_region
-        return tuple(flow.branch(condition.reshape([]), *bodies, new_symbol))
+        return tuple(flow.branch(condition.reshape([]), *bodies, new_symbol=new_symbol))
     node.unrolling.branch()
     return tuple(then_branch() if node.number(condition) else else_branch())
 

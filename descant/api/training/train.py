@@ -1,0 +1,79 @@
+"""`descant.train`, and what it shares with the commands."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+
+from descant.api.differentiating import replace_weights
+from descant.api.model import Inputs, Model, as_names, expect_model
+from descant.api.profiling import as_batches
+from descant.api.training.loop import Trainer
+from descant.api.training.recipe import Recipe
+from descant.api.training.samples import USUAL_BATCH, Samples
+from descant.backends.binding import as_array
+from descant.ir.streams import check_epochs
+from descant.passes.autodiff.optimizers import SGD, Optimizer
+from descant.support.arrays import Array
+from descant.support.errors import DescantError, blaming
+
+
+def prepared(
+    model: Model, files: Iterable[Mapping[str, Array]], wish: Recipe, backend: object
+) -> tuple[Samples, Recipe]:
+    """A batch of 0 in the wish is the model's own, or else the usual one for the back end."""
+    with blaming(model.source):
+        samples = Samples(files, model.declared, wish.shuffle, wish.wrt or ())
+        batch = wish.batch or samples.fixed_batch or (1 if backend == "tabla" else USUAL_BATCH)
+        if samples.fixed_batch not in (None, batch):
+            raise DescantError(
+                f"its batch is fixed at {samples.fixed_batch}, so it cannot be {batch}"
+            )
+    optimizer = wish.optimizer if samples.fixed_batch else replace(wish.optimizer, batch_size=batch)
+    return samples, replace(wish, optimizer=optimizer, batch=batch)
+
+
+def train(
+    model: Model,
+    data: Iterable[Inputs] | Inputs,
+    loss: str = "regression",
+    optimizer: Optimizer | None = None,
+    *,
+    epochs: int = 1,
+    backend: str = "interpreter",
+    batch_size: int | None = None,
+    shuffle: bool = False,
+    seed: int = 0,
+    wrt: Sequence[str] | None = None,
+    freeze: Sequence[str] = (),
+    output: str | None = None,
+) -> Model:
+    """The model with weights that are trained on samples of its inputs and of `target`.
+
+    The options are those of the command. On "tabla" it trains in the machine's integers, and the
+    new model's `report` gives their formats.
+    """
+    expect_model(model)
+    check_epochs(epochs)
+    if not isinstance(optimizer, Optimizer | None):  # pyright: ignore[reportUnnecessaryIsInstance]
+        raise DescantError(f"the optimizer is descant.SGD(...) or Adam(...), not {optimizer!r}")
+    if batch_size is not None and (not isinstance(batch_size, int) or batch_size < 1):  # pyright: ignore[reportUnnecessaryIsInstance]
+        raise DescantError(f"batch_size must be a positive integer, not {batch_size!r}")
+    files = [*as_batches(data)]
+    if not all(isinstance(each, Mapping) for each in files):  # pyright: ignore[reportUnnecessaryIsInstance]
+        raise DescantError("the data must be dicts of arrays, by name")
+    names = as_names(wrt) or None, as_names(freeze), output
+    wish = Recipe(
+        loss, optimizer or SGD(), batch_size or 0, seed if shuffle else None, *names, seed
+    )
+    arrays = ({name: as_array(name, x) for name, x in each.items()} for each in files)
+    samples, recipe = prepared(model, arrays, wish, backend)
+    if backend != "tabla":
+        trainer = Trainer(model, samples, recipe, backend, 1)
+        trainer.train(trainer.steps_in(epochs), None, 1)
+        return replace_weights(model, trainer.weights, is_strict=False)
+    from descant.api.training.on_tabla import TablaTrainer
+
+    trainer = TablaTrainer(model, samples, recipe)
+    trainer.simulate(trainer.steps_in(epochs), None)
+    trained = replace_weights(model, trainer.weights, is_strict=False)
+    trained.report = trainer.fixed and trainer.fixed.report
+    return trained

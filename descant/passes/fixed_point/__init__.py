@@ -1,0 +1,1 @@
+"""From a float program in index notation to integers with a binary point."""

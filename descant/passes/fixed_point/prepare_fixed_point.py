@@ -1,0 +1,42 @@
+"""Rewrite float ops as sums, products and functions of one number, which fixed point has."""
+
+import numpy as np
+
+from descant.dialects.dataflow import ConstantOp, MapOp, ReduceOp
+from descant.ir.builder import Builder, Replacement
+from descant.ir.constants import known_value
+from descant.ir.subscripts import Read, narrow
+from descant.ir.types import holds_floats
+from descant.passes.rewriting.patterns import make_pass, pattern
+
+
+@pattern
+def multiply_instead(op: MapOp, builder: Builder) -> Replacement:
+    if not holds_floats(op.result):
+        return None
+    if op.function == "square":
+        return MapOp(op.shape, "mul", op.reads * 2)
+    if op.function != "div":
+        return None
+    dividend, divisor = op.reads
+    if (known := known_value(divisor.tensor)) is not None:
+        with np.errstate(all="ignore"):
+            inverse = Read(builder.emit(ConstantOp(np.asarray(1 / known))), divisor.subscripts)
+    elif (known := known_value(dividend.tensor)) is None or known.size > 1:
+        shape, reads, subscripts = narrow(op.shape, [divisor])
+        one = Read(builder.emit(ConstantOp(np.ones((), op.dtype))))
+        inverse = Read(builder.emit(MapOp(shape, "div", [one, *reads])), subscripts)
+    else:
+        return None
+    return MapOp(op.shape, "mul", [dividend, inverse])
+
+
+@pattern
+def compute_terms_apart(op: ReduceOp, builder: Builder) -> Replacement:
+    if op.function is None or (op.combiner.data, op.function) == ("sum", "mul"):
+        return None
+    terms = builder.emit(MapOp(op.domain, op.function, op.reads, op.term_dtype))
+    return ReduceOp(op.shape, op.combiner.data, op.over, None, [Read.whole(terms)])
+
+
+PrepareFixedPoint = make_pass("prepare-fixed-point", multiply_instead, compute_terms_apart)
