@@ -14,7 +14,7 @@ from descant.backends.executable import Kernel
 from descant.backends.tabla.driver import json_writer
 from descant.backends.tabla.graph.expand import build_table, number_type
 from descant.backends.tabla.graph.json_writer import JsonDialect
-from descant.backends.tabla.simulate.graphs import machine_kernel
+from descant.backends.tabla.machine_kernel import machine_kernel
 from descant.dialects.tabla.limits import MAX_NODES, check_size
 from descant.ir.signature import main_function
 from descant.passes.pipelines.lower_to_tabla import LowerToTabla

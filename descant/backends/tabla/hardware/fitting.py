@@ -25,7 +25,6 @@ def _exact_bounds(opcode: Opcode, a: Bounds, b: Bounds) -> Bounds | None:
     if opcode.compares:
         return 0, 1
     found: Bounds
-    found: Bounds
     if opcode is Opcode.ADD:
         found = a[0] + b[0], a[1] + b[1]
     elif opcode is Opcode.SUB:
