@@ -55,11 +55,14 @@ bench: install
 	$(BIN)/python benchmarks/onnx_models.py
 	$(BIN)/python benchmarks/quantization.py
 	$(BIN)/python benchmarks/cpu.py
+	$(BIN)/python benchmarks/fpga_synthesis.py
 	$(BIN)/python benchmarks/torch_exports.py build/serving
 	$(BIN)/python benchmarks/serving.py build/serving
 	$(BIN)/python benchmarks/recsys.py
 	$(BIN)/python benchmarks/schedules.py
 	$(BIN)/python benchmarks/tabla_training.py
+	$(BIN)/python benchmarks/fpga.py
+	$(BIN)/python benchmarks/fpga_synthesis.py
 	$(BIN)/python benchmarks/readers.py
 	$(BIN)/python benchmarks/limits.py
 

@@ -16,6 +16,7 @@ from descant.ir.signature import main_function
 from descant.ir.tensor import Tensor
 from descant.ir.types import dtype_of, quantization_of, quantized_type, shape_of, tensor_type
 from descant.passes.analysis.constants import constant_value
+from descant.passes.fixed_point.machines import FixedPointMachine
 from descant.passes.registry import register_pass
 
 __all__ = [
@@ -28,6 +29,7 @@ __all__ = [
     "Decomposable",
     "Differentiable",
     "Evaluable",
+    "FixedPointMachine",
     "Origin",
     "PureOp",
     "QuantizableOp",

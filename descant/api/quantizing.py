@@ -15,6 +15,7 @@ from descant.api.model import Inputs, Model, OpenModel, as_names, expect_model
 from descant.ir.context import new_context
 from descant.ir.evaluate import Evaluator
 from descant.ir.origin import Origin, describe
+from descant.passes.fixed_point.machines import machine_named
 from descant.passes.quantization.convert_graph_to_quant import Quantizer, profiled
 from descant.passes.quantization.convert_to_fp16 import ConvertToFp16
 from descant.passes.quantization.preparation import expect_graph
@@ -43,6 +44,7 @@ def quantize(
     tables: Tables = "uniform",
     skip: Sequence[str] = (),
     epochs: int = 1,
+    machine: str = "tabla",
 ) -> Model:
     """A model that computes in integers, with scales from sample `batches` or from a `profile`.
 
@@ -50,7 +52,8 @@ def quantize(
     batches, how much each layer lost. `docs/quantization.md` explains the options.
 
     The precision "fixed" is for whole programs, such as a step of training, and is what a program
-    in index notation always gets. Its ranges come from running so many `epochs` in floats.
+    in index notation always gets. Its ranges come from running so many `epochs` in floats,
+    and its formats suit the `machine`, which is "tabla" or "fpga".
     """
     expect_model(model)
     narrow = "int8" if precision == "fixed" else precision
@@ -59,10 +62,12 @@ def quantize(
     )
     if precision == "fixed" or (profile is None and _is_index_notation(model)):
         if settings != Settings() or profile is not None:
-            raise DescantError("fixed point takes data and epochs, and no other option")
-        return quantize_program(model, [*profiling.as_batches(batches)], epochs)
-    if epochs != 1:
-        raise DescantError('epochs are for the precision "fixed"')
+            raise DescantError("fixed point takes data, epochs and a machine, and no other option")
+        return quantize_program(
+            model, [*profiling.as_batches(batches)], epochs, machine_named(machine)
+        )
+    if (epochs, machine) != (1, "tabla"):
+        raise DescantError('epochs and a machine are for the precision "fixed"')
     if not isinstance(profile, Profile | str | os.PathLike | None):  # pyright: ignore[reportUnnecessaryIsInstance]
         raise DescantError(f"expected a profile or its path, not {type(profile).__name__}")
     every = profiling.as_batches(batches)

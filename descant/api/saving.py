@@ -32,6 +32,7 @@ def save(
     max_nodes: int = MAX_NODES,
     optimize: int = 1,
     divider: bool = False,
+    backend: BackendLike | None = None,
 ) -> None:
     """Write what the suffix says: a TABLA graph (`.json`), IR (`.mlir`), `.onnx` or `.srdfg`.
 
@@ -39,8 +40,15 @@ def save(
     the level of any lowering. In JSON, `inputs` are embedded with the value of every node, and
     `dialect` may be "legacy". `max_nodes` limits a graph of scalars. A model with symbolic sizes
     is written for the shapes of `inputs`. `divider` lets a quantized TABLA graph divide.
+    A `backend` writes what it makes of the model instead.
     """
     expect_model(model)
+    if backend is not None:
+        if stage is not None:
+            raise DescantError("a back end has a pipeline of its own, so it takes no stage")
+        options = {"max_nodes": max_nodes, "optimize": optimize, "divider": divider}
+        write_artefact(model, path, backend, inputs, dialect, **options)
+        return
     write_model(model, path, stage, inputs, dialect, max_nodes, optimize, divider)
 
 
@@ -113,6 +121,10 @@ def write_artefact(
         if not has_option(chosen, "dialect"):
             raise DescantError(f"the back end {chosen.name!r} has no dialect to choose")
         chosen = resolve(chosen, dialect=dialect)
+    if chosen.fixed_point is not None:
+        from descant.api.fixed_point import for_machine
+
+        model, inputs = for_machine(model, inputs, 1, chosen.fixed_point), None
     model, inputs = _specialized(model, inputs, needs_flat=not chosen.runs_any_model)
     if len(members(chosen)) == 1:
         # The inputs of a partition are not the model's.

@@ -8,6 +8,9 @@ from typing import Any
 
 from descant.api.fixed_point import for_one_sample, streams_of
 from descant.api.model import Inputs, Model, expect_model
+from descant.backends.streaming import (
+    warn_of_overflows,
+)
 from descant.backends.tabla.driver import lower_to_table
 from descant.backends.tabla.graph.json_reader import read_nodes
 from descant.backends.tabla.hardware.config import LEAST_BUILT_PES, Config
@@ -19,9 +22,8 @@ from descant.backends.tabla.hardware.program_files import write_program
 from descant.backends.tabla.schedule.capacity import check_capacity
 from descant.backends.tabla.schedule.from_graphs import dfg_of_file, dfg_of_table
 from descant.backends.tabla.schedule.scheduler import Schedule
-from descant.backends.tabla.simulate.overflows import warn_of_overflows
 from descant.backends.tabla.simulate.simulator import Run, Simulator
-from descant.backends.tabla.simulate.streaming import Streamer
+from descant.backends.tabla.simulate.streaming import TablaStreamer
 from descant.ir.signature import main_function
 from descant.ir.streams import Stream
 from descant.passes.pipelines import STAGES
@@ -75,7 +77,7 @@ class Scheduled:
         """NW after the last sample, and the words of all samples. It warns of any overflow."""
         if any(not x.args and x.value is None for x in self.program.dfg.nodes.values()):
             return self.run.nw, None
-        streamer, stream = Streamer(self.run), self.stream or Stream({}, {}, 1)
+        streamer, stream = TablaStreamer(self.simulator), self.stream or Stream({}, {}, 1)
         streamer.run(stream)
         warn_of_overflows(streamer.overflows)
         return streamer.nw, streamer.port_words(stream) if stream.count > 1 else None

@@ -17,12 +17,14 @@ from xdsl.utils.arg_spec import ArgSpecConvertible
 from descant.backends.executable import Compiled, Kernel
 from descant.backends.guarding import guarded, guarded_kernel
 from descant.backends.single_ops import alone, first_cause, kind_of_op
+from descant.backends.streaming import Streamer
 from descant.ir.context import new_context
 from descant.ir.evaluate import Evaluator
 from descant.ir.origin import describe
 from descant.ir.signature import Signature, main_function
 from descant.ir.verification import verify_module
 from descant.passes.checking import Passes, pass_instances
+from descant.passes.fixed_point.machines import FixedPointMachine
 from descant.passes.partitioning.by_support import DeviceKind, needs_no_support
 from descant.passes.partitioning.plan import backend_of
 from descant.passes.partitioning.units import computing_ops
@@ -48,6 +50,8 @@ class Backend(ArgSpecConvertible):
     """Of what it writes for a partition, such as `.json`."""
     runs_any_model: ClassVar[bool] = False
     """Whether it takes open sizes, branches and loops. If not, it gets the model for each input."""
+    fixed_point: ClassVar[FixedPointMachine | None] = None
+    """With this, a float model that it writes or trains is first converted, on the user's data."""
 
     def preparation(self) -> Passes:
         """Passes for the whole model, before `supports` is asked. They must keep its ports."""
@@ -83,6 +87,10 @@ class Backend(ArgSpecConvertible):
         raise DescantError(f"the back end {self.name!r} runs models, and has nothing to write")
 
     # The rest is how Descant drives a back end.
+
+    def streamer(self, lowered: ModuleOp) -> Streamer:
+        """For training in fixed point: a machine that keeps its states from sample to sample."""
+        raise DescantError(f"the back end {self.name!r} cannot train in fixed point")
 
     @property
     def writes(self) -> bool:

@@ -12,6 +12,7 @@ _BackendT = TypeVar("_BackendT", bound=type[Backend])
 _BUILT_IN = {
     "interpreter": ("descant.backends.interpreter", "InterpreterBackend"),
     "cpu": ("descant.backends.cpu.backend", "CpuBackend"),
+    "fpga": ("descant.backends.fpga.backend", "FpgaBackend"),
     "tabla": ("descant.backends.tabla.backend", "TablaBackend"),
 }
 """Each is imported when it is first asked for."""

@@ -1,4 +1,4 @@
-"""The dialects `graph`, `quant`, `dataflow`, `cpu`, `tabla`, `flow` and `size`."""
+"""The dialects `graph`, `quant`, `dataflow`, `cpu`, `simd`, `tabla`, `flow` and `size`."""
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation

@@ -26,6 +26,7 @@ DIALECTS: dict[str, DialectFactory] = {
     "size": _lazily("descant.dialects.size", "Size"),
     "flow": _lazily("descant.dialects.flow", "Flow"),
     "cpu": _lazily("descant.dialects.cpu", "Cpu"),
+    "simd": _lazily("descant.dialects.simd", "Simd"),
     "tabla": _lazily("descant.dialects.tabla", "Tabla"),
 }
 _FROM_XDSL = {

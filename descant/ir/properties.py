@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
+from typing import Any
 
 from xdsl.dialects.builtin import (
     I64,
     BoolAttr,
     DenseArrayBase,
+    DictionaryAttr,
     FloatAttr,
     IntegerAttr,
     StringAttr,
     f64,
+    i1,
     i64,
 )
 from xdsl.ir import Attribute
@@ -56,3 +59,23 @@ def _integer(number: int) -> Attribute:
 @lru_cache(maxsize=1024)
 def _integers(numbers: tuple[int, ...]) -> Attribute:
     return DenseArrayBase.from_list(i64, numbers)
+
+
+def to_entries(values: Mapping[str, Property]) -> DictionaryAttr:
+    attributes = {key: to_attribute(value) for key, value in values.items()}
+    return DictionaryAttr({key: each for key, each in attributes.items() if each is not None})
+
+
+def from_entries(entries: DictionaryAttr) -> dict[str, Any]:
+    """Booleans, integers, strings, lists of integers and such entries. Others stay attributes."""
+
+    def value(attribute: Attribute) -> Any:
+        if isinstance(attribute, IntegerAttr):
+            return bool(attribute.value.data) if attribute.type == i1 else attribute.value.data
+        if isinstance(attribute, DenseArrayBase):
+            return tuple(attribute.get_values())
+        if isinstance(attribute, DictionaryAttr):
+            return from_entries(attribute)
+        return attribute.data if isinstance(attribute, StringAttr) else attribute
+
+    return {key: value(each) for key, each in entries.data.items()}

@@ -18,6 +18,12 @@ def check_epochs(epochs: object) -> None:
         raise DescantError(f"epochs must be a positive integer, not {epochs!r}")
 
 
+def without_labels(ports: Sequence[Port], data: Mapping[str, ArrayLike]) -> dict[str, ArrayLike]:
+    """A data set for training serves for inference too, where nothing reads its `target`."""
+    is_read = any(port.name == "target" for port in ports)
+    return {name: x for name, x in data.items() if name != "target" or is_read}
+
+
 def _numbers(name: str, given: ArrayLike) -> Array:
     try:
         array = widen(np.asarray(given))
@@ -61,6 +67,7 @@ class Stream:
     @staticmethod
     def of(ports: Sequence[Port], data: Mapping[str, ArrayLike]) -> Stream:
         by_name, samples, settings, batch = {port.name: port for port in ports}, {}, {}, None
+        data = without_labels(ports, data)
         if unknown := data.keys() - by_name.keys():
             raise DescantError(
                 f"the model has no input {listing(sorted(unknown))}; "

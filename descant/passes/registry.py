@@ -16,6 +16,7 @@ _FOLDERS = {
         "convert-graph-to-dataflow",
         "convert-dataflow-to-tabla",
         "convert-graph-to-cpu",
+        "convert-dataflow-to-simd",
     ),
     "quantization": (
         "convert-graph-to-quant",
@@ -45,9 +46,18 @@ _FOLDERS = {
         "cpu-polyphase",
         "cpu-winograd",
     ),
+    "simd": (
+        "simd-choose-lanes",
+        "simd-choose-memories",
+        "simd-copy-results",
+        "simd-fuse",
+        "simd-insert-moves",
+        "simd-place-buffers",
+        "simd-schedule",
+    ),
     "specialization": ("sink-constants", "specialize-shapes", "unroll-loops"),
     "autodiff": ("differentiate", "drop-monitors"),
-    "pipelines": ("lower-to-cpu", "lower-to-dataflow", "lower-to-tabla"),
+    "pipelines": ("lower-to-cpu", "lower-to-dataflow", "lower-to-simd", "lower-to-tabla"),
     "partitioning": ("inline-partitions", "partition", "saturate-host", "split-tables"),
 }
 

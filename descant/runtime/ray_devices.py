@@ -20,7 +20,6 @@ from ray.exceptions import GetTimeoutError, RayActorError, RayError
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.printer import Printer
 
-from descant.backends.cpu.jit import cache_folder
 from descant.backends.timing import Span
 from descant.ir.array_attr import ArrayData
 from descant.ir.constants import ConstantBase
@@ -28,6 +27,7 @@ from descant.ir.context import new_context
 from descant.ir.parser import new_parser
 from descant.runtime.devices import Device, Key, LocalExecutor
 from descant.support.arrays import Array
+from descant.support.cache import cache_folder
 from descant.support.errors import DescantError, PlugInFailed
 
 _START_SECONDS = 120

@@ -6,6 +6,7 @@ from collections.abc import Callable
 import click
 
 from descant.api.model import Model
+from descant.api.plug_ins import resolve
 from descant.api.saving import write_artefact, write_model
 from descant.backends.tabla.graph.json_writer import DIALECTS, JsonDialect
 from descant.backends.tabla.graph.table import FIRST_ID, NodeTable
@@ -17,10 +18,12 @@ from descant.tools.options import (
     BACKEND_HELP,
     divider_option,
     inputs_option,
+    lanes_option,
     max_nodes_option,
     model_argument,
     optimize_option,
     stage_option,
+    with_lanes,
 )
 from descant.tools.training_options import LOSS_CHOICE, Training, training_options
 
@@ -36,10 +39,14 @@ from descant.tools.training_options import LOSS_CHOICE, Training, training_optio
     help="A .json, .mlir, .onnx or .srdfg file, or what the back end writes.",
 )
 @click.option("--backend", metavar="NAME", help=f"Have it write OUT. {BACKEND_HELP}")
+@lanes_option
 @stage_option
 @click.option("--train", "loss", type=LOSS_CHOICE, help="Write one step of training on this loss.")
 @training_options
-@inputs_option("Embed these example values, and the value of every node.")
+@inputs_option("Example values to embed with every node's; for fpga, the data for its formats.")
+@click.option(
+    "--epochs", type=click.IntRange(min=1), default=1, help="For fpga: choose formats for so many."
+)
 @click.option(
     "--dialect",
     type=click.Choice(DIALECTS),
@@ -53,10 +60,12 @@ def command(
     load: Callable[..., Model],
     output: str,
     backend: str | None,
+    lanes: int | None,
     stage: Stage | None,
     loss: str | None,
     training: Training,
     inputs: tuple[str, ...],
+    epochs: int,
     dialect: JsonDialect,
     max_nodes: int,
     optimize: int,
@@ -70,6 +79,7 @@ def command(
     Example:
       descant compile linear.onnx -o linear.json
       descant compile model.onnx --backend tabla,cpu -o parts
+      descant compile model.onnx --backend fpga --lanes 64 --inputs data.npz -o accelerator
       descant compile program.py --size m=784 -O2 -o program.json
       descant compile forward.onnx --train regression -O2 -o step.json
     """
@@ -77,7 +87,18 @@ def command(
         raise click.UsageError("a back end has a pipeline of its own, so it takes no --stage")
     values = read_tensors(inputs) if inputs else None
     model = load(examples=values, max_nodes=max_nodes)
-    if loss is not None:
+    chosen = None if backend is None else resolve(with_lanes(backend, lanes))
+    if (chosen is None or chosen.fixed_point is None) and (epochs > 1 or (lanes and not chosen)):
+        raise click.UsageError("--lanes and --epochs are for --backend fpga")
+    if loss is None and training.is_given:
+        raise click.UsageError("the options of training need --train LOSS")
+    if chosen is not None and chosen.fixed_point is not None and values is not None:
+        from descant.api.training.train import fixed_for
+
+        recipe = None if loss is None else training.recipe(loss)
+        model, values = fixed_for(chosen, model, values, recipe, epochs), None
+        click.echo(model.report or "", nl=model.report is not None)
+    elif loss is not None:
         from descant.api.differentiating import differentiate
 
         model = differentiate(
@@ -88,13 +109,9 @@ def command(
             freeze=training.freeze,
             output=training.output,
         )
-    elif training.is_given:
-        raise click.UsageError("the options of training need --train LOSS")
-    if backend is not None:
+    if chosen is not None:
         options = {"max_nodes": max_nodes, "optimize": optimize, "divider": divider}
-        click.echo(
-            f"{output}: {write_artefact(model, output, backend, values, dialect, **options)}"
-        )
+        click.echo(f"{output}: {write_artefact(model, output, chosen, values, dialect, **options)}")
         return
     written = write_model(model, output, stage, values, dialect, max_nodes, optimize, divider)
     summary = _table_summary(written) if isinstance(written, NodeTable) else _ir_summary(written)

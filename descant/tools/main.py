@@ -18,6 +18,8 @@ _COMMANDS = (
     "debug",
     "schedule",
     "simulate",
+    "synthesize",
+    "explore",
     "partition",
     "bench",
     "view",

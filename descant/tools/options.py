@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial, wraps
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -13,6 +13,9 @@ from descant.passes.pipelines import STAGES
 from descant.support.tensor_files import BatchFiles
 from descant.tools import paths
 from descant.tools.bindings import parse_shapes, parse_sizes
+
+if TYPE_CHECKING:
+    from descant.api.plug_ins import BackendLike
 
 
 def model_argument(command: Callable[..., None]) -> Callable[..., None]:
@@ -81,7 +84,7 @@ def batches_option(command: Callable[..., None]) -> Callable[..., None]:
 
 
 BACKEND_HELP = (
-    "It is interpreter, cpu, tabla, a plug-in, an onnx.backend module, or a .py file. With "
+    "It is interpreter, cpu, tabla, fpga, a plug-in, an onnx.backend module or a .py file. With "
     "several, as in tabla,cpu, each op goes to the first that supports it."
 )
 
@@ -128,3 +131,18 @@ max_nodes_option = click.option(
     metavar="N",
     help=f"Refuse a TABLA graph of more nodes than this (default: {MAX_NODES:,}).",
 )
+
+
+lanes_option = click.option(
+    "--lanes", type=click.IntRange(min=2), help="For fpga: its multipliers, a power of two; 16."
+)
+
+
+def with_lanes(backend: str, lanes: int | None) -> "BackendLike":
+    if lanes is None:
+        return backend
+    from descant.api.plug_ins import has_option, resolve
+
+    if not has_option(chosen := resolve(backend, lanes=lanes), "lanes"):
+        raise click.UsageError(f"the back end {backend!r} has no lanes")
+    return chosen

@@ -51,7 +51,7 @@ def _is_same(first: Path, second: Path) -> bool:
 
 INPUT = _Named(writes=False)
 TENSORS = _Tensors(writes=False)
-PROGRAM = _Named(writes=False, inside=("program.json", "memory.json", "dfg.json"))
+PROGRAM = _Named(writes=False, inside=("program.json", "memory.json", "dfg.json", "design.json"))
 MODEL = _Named(writes=False, is_model=True)
 OUTPUT = _Named(writes=True)
 NEW_MODEL = _Named(writes=True, is_model=True)

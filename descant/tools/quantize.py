@@ -9,6 +9,7 @@ from descant.api.model import Model
 from descant.api.profiling import pieces
 from descant.api.quantizing import quantize
 from descant.api.saving import save
+from descant.passes.fixed_point.machines import MACHINES
 from descant.passes.quantization.settings import Calibration, Precision, Schema, Settings, Tables
 from descant.support.arrays import show_shape
 from descant.support.errors import listing, warn
@@ -40,6 +41,9 @@ def _choice(name: str, choices: object, help: str) -> Callable[[Callable[..., No
     "precision",
     Literal[Precision, "fixed"],
     "The type of what is kept between layers; `fixed` is for a whole program with its states.",
+)
+@click.option(
+    "--machine", type=click.Choice(MACHINES), default="tabla", help="For fixed: the accelerator."
 )
 @click.option(
     "--epochs", type=click.IntRange(min=1), default=1, help="For fixed: passes over the data."

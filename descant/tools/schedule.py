@@ -6,6 +6,7 @@ from dataclasses import replace
 import click
 
 from descant.api.model import Model
+from descant.api.plug_ins import resolve
 from descant.api.scheduling import MAX_NODES, schedule
 from descant.backends.tabla.hardware.config import Config
 from descant.support.errors import blaming, counted
@@ -68,11 +69,12 @@ def command(
     elif values is None:
         raise click.UsageError("--train needs --inputs, from which it chooses the formats")
     else:
-        from descant.api.training.on_tabla import TablaTrainer
+        from descant.api.training.on_machine import MachineTrainer
         from descant.api.training.train import prepared
 
         model = load(examples=None)
-        trainer = TablaTrainer(model, *prepared(model, [values], training.recipe(loss), "tabla"))
+        samples, recipe = prepared(model, [values], training.recipe(loss), "tabla")
+        trainer = MachineTrainer(model, samples, recipe, resolve("tabla"))
         done = trainer.scheduled(trainer.steps_in(epochs or 1), config, holds_data=True)
         click.echo(trainer.fixed and trainer.fixed.report)
     done.save(output)

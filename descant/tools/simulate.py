@@ -6,13 +6,16 @@ from pathlib import Path
 import click
 import orjson
 
-from descant.api.simulating import Simulation, stream_through
+from descant.api.simulating import simulate, stream_through
+from descant.backends.fpga.design_files import is_design
+from descant.backends.streaming import Simulation
 from descant.backends.tabla.hardware import transfers
 from descant.backends.tabla.hardware.ports import named_results
 from descant.backends.tabla.hardware.program_files import read_program
 from descant.backends.tabla.hardware.timing import PHASES
 from descant.backends.tabla.simulate.reports import trace_of, utilisation
 from descant.backends.tabla.simulate.simulator import Run, Simulator
+from descant.backends.tabla.simulate.streaming import TablaStreamer
 from descant.support.errors import DescantError, blaming
 from descant.support.files import writing
 from descant.support.tensor_files import read_tensors, write_tensors
@@ -25,6 +28,7 @@ from descant.tools.options import inputs_option
 @click.argument("folder", type=paths.PROGRAM, metavar="DIR")
 @inputs_option("Samples along the first axis, to stream in order; by default, the program's own.")
 @click.option("--epochs", type=click.IntRange(min=1), default=1, help="Passes over them; 1.")
+@click.option("--rtl", is_flag=True, help="Run a generated accelerator's Verilog, under Verilator.")
 @click.option(
     "--phase",
     type=click.IntRange(0, PHASES - 1),
@@ -53,18 +57,45 @@ def command(
     folder: str,
     inputs: tuple[str, ...],
     epochs: int,
+    rtl: bool,
     phase: int | None,
     output: str | None,
     trace: str | None,
     report: str | None,
 ) -> None:
-    """Run the TABLA program in DIR, with the arithmetic and the timing of the Verilog.
+    """Run the TABLA program or the accelerator in DIR, exactly in its bits and cycles.
 
     \b
     Example:
       descant simulate program --trace trace.json
       descant simulate program --inputs data.npz --epochs 3 -o weights.npz
     """
+    if not (rtl or is_design(folder)):
+        _simulate_tabla(folder, inputs, epochs, phase, output, trace, report)
+        return
+    if phase is not None or trace is not None:
+        raise click.UsageError("--phase and --trace are for TABLA programs")
+    done = simulate(folder, read_tensors(inputs), epochs, rtl=rtl)
+    if output is not None:
+        write_tensors(output, done.results)
+    if report is not None:
+        keys = "cycles", "cycles_per_sample", "samples", "overflows"
+        _write_json(report, {key: getattr(done, key) for key in keys})
+    show_arrays(done.results)
+    click.echo(f"\n{done}")
+    if done.overflows:
+        sys.exit(DIFFERENCE)
+
+
+def _simulate_tabla(
+    folder: str,
+    inputs: tuple[str, ...],
+    epochs: int,
+    phase: int | None,
+    output: str | None,
+    trace: str | None,
+    report: str | None,
+) -> None:
     program, data = read_program(Path(folder)), read_tensors(inputs)
     lacks_values = any(not x.args and x.value is None for x in program.dfg.nodes.values())
     is_stream = bool(inputs) or epochs > 1
@@ -74,7 +105,9 @@ def command(
         simulator = Simulator(program)
         run = simulator.worst_run() if phase is None else simulator.run(phase)
         can_check = program.leaves is not None and not lacks_values
-        streamed = stream_through(simulator, data, epochs, run) if is_stream or can_check else None
+        streamed = None
+        if is_stream or can_check:
+            streamed = stream_through(TablaStreamer(simulator, phase), data, epochs)
         results = {} if lacks_values else named_results(program.dfg, run.outputs)
         results = streamed.results if streamed and is_stream else results
     if output is not None:
@@ -94,7 +127,6 @@ def command(
 
 def _write_report(path: str, run: Run, streamed: Simulation | None, is_stream: bool) -> None:
     figures: dict[str, object] = {
-        "version": 1,
         "cycles": streamed.cycles if streamed and is_stream else run.cycles,
         "cycles_per_sample": run.cycles,
         "load_cycles": transfers.load_cycles(run.program),
@@ -105,5 +137,9 @@ def _write_report(path: str, run: Run, streamed: Simulation | None, is_stream: b
         **({} if is_stream else {"outputs": run.outputs}),
         "issue": run.issue,
     }
+    _write_json(path, figures)
+
+
+def _write_json(path: str, figures: dict[str, object]) -> None:
     with writing(path) as stream:
-        stream.write(orjson.dumps(figures) + b"\n")
+        stream.write(orjson.dumps({"version": 1, **figures}) + b"\n")

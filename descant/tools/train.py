@@ -8,11 +8,17 @@ import click
 
 from descant.api.model import Model
 from descant.api.training.loop import Trainer
-from descant.api.training.train import prepared
+from descant.api.training.train import accelerator, prepared
 from descant.support.errors import DescantError, blaming, listing
 from descant.support.tensor_files import BatchFiles
 from descant.tools import paths
-from descant.tools.options import backend_options, batches_option, model_argument
+from descant.tools.options import (
+    backend_options,
+    batches_option,
+    lanes_option,
+    model_argument,
+    with_lanes,
+)
 from descant.tools.training_options import LOSS_CHOICE, Training, training_options
 
 _COUNT = click.IntRange(min=1)
@@ -45,6 +51,7 @@ _COUNT = click.IntRange(min=1)
 )
 @click.option("--resume", is_flag=True, help="Go on from the checkpoint, if there is one.")
 @backend_options("interpreter")
+@lanes_option
 def command(
     load: Callable[..., Model],
     batches: BatchFiles,
@@ -61,6 +68,7 @@ def command(
     resume: bool,
     backend: str,
     threads: int,
+    lanes: int | None,
 ) -> None:
     """Train MODEL on samples of its inputs and of `target`.
 
@@ -69,20 +77,21 @@ def command(
       descant train cnn.onnx --inputs digits.npz --loss softmax_cross_entropy \\
         --optimizer adam --epochs 10 --shuffle -o trained.onnx
     """
+    chosen = with_lanes(backend, lanes)
     checkpoint = None if checkpoint_file is None else Path(checkpoint_file)
     if epochs and steps:
         raise click.UsageError("give --epochs or --steps, not both")
     if checkpoint is None and (resume or output is None):
         raise click.UsageError("give --checkpoint" + ("" if resume else " or -o, to keep the work"))
-    if backend == "tabla" and checkpoint is not None:
-        raise click.UsageError("tabla's formats are for a whole run, so it keeps no checkpoint")
+    if (machine := accelerator(chosen)) and checkpoint is not None:
+        raise click.UsageError("fixed-point formats are for a whole run, so it keeps no checkpoint")
     _check_paths(None if output is None else Path(output), checkpoint, resume)
     model = load(examples=None, dropout=dropout)
-    samples, recipe = prepared(model, batches, training.recipe(loss, shuffle, seed), backend)
-    if backend == "tabla":
-        from descant.api.training.on_tabla import TablaTrainer
+    samples, recipe = prepared(model, batches, training.recipe(loss, shuffle, seed), chosen)
+    if machine is not None:
+        from descant.api.training.on_machine import MachineTrainer
 
-        trainer = TablaTrainer(model, samples, recipe)
+        trainer = MachineTrainer(model, samples, recipe, machine)
         done = trainer.simulate(steps or trainer.steps_in(epochs or 1), _show_loss)
         click.echo(f"{trainer.fixed and trainer.fixed.report}\n{done}")
     else:

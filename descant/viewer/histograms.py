@@ -39,7 +39,7 @@ class Bars:
 def fitted_profile(profile: Profile, model: Model, layers: Layers) -> Profile:
     """Check a profile of the model as it was given, and name its tensors as the layers do."""
     given = model.module
-    if {op.dialect_name() for op in given.walk()} & {"dataflow", "tabla"}:
+    if {op.dialect_name() for op in given.walk()} & {"dataflow", "tabla", "simd"}:
         raise DescantError("a profile is of graph IR, and this model is already lowered")
     # Quantizing changed the weights, so only the names can tell whether such a model fits.
     if not (quantized := is_quantized(given)):

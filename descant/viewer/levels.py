@@ -20,8 +20,9 @@ from descant.ir.constants import ConstantBase
 from descant.ir.context import new_context
 from descant.ir.origin import NAME_ATTRIBUTES, Origin
 from descant.ir.signature import main_function
-from descant.ir.types import size_of
-from descant.passes.pipelines import STAGES, lower
+from descant.ir.types import holds_floats, size_of
+from descant.passes.pipelines import STAGES, after_passes, lower
+from descant.passes.pipelines.steps import named
 from descant.passes.quantization.convert_graph_to_quant import ConvertGraphToQuant
 from descant.passes.quantization.profile import Profile
 from descant.support.errors import DescantError, DescantWarning
@@ -108,7 +109,7 @@ def levels_of(
 ) -> tuple[dict[str, Level], ModuleOp | None]:
     """Also the model in int8, if the profile made it so. The lower two levels are then of that."""
     dialects = {op.dialect_name() for op in module.walk()}
-    start = next((stage for stage in reversed(STAGES) if stage in dialects), "graph")
+    start = next((stage for stage in ("simd", *STAGES[::-1]) if stage in dialects), "graph")
 
     def as_graph() -> ModuleOp:
         if start != "graph":
@@ -128,4 +129,9 @@ def levels_of(
     source = module if in_int8 is None else in_int8
     levels["dataflow"] = _level(lambda: lower(source, "dataflow"))
     levels["tabla"] = _level(lambda: lower(source, "tabla"))
+    if start in ("dataflow", "simd") and not any(map(holds_floats, main_function(module).args)):
+        is_lowered = start == "simd"
+        levels["simd"] = _level(
+            lambda: module if is_lowered else after_passes(module, named("lower-to-simd"))
+        )
     return levels, in_int8

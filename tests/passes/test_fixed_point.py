@@ -16,7 +16,7 @@ import descant
 import descant.dsl as pm
 from descant import DescantError, DescantWarning, models
 from descant.api.fixed_point import streams_of, to_fixed_point
-from descant.passes.fixed_point.machines import Machine
+from descant.passes.fixed_point.machines import FixedPointMachine
 from descant.passes.pipelines import after_passes
 from descant.passes.pipelines.steps import named
 
@@ -128,7 +128,7 @@ def test_a_machine_with_cheap_shifts_rescales_more_and_loses_less():
     task = learning.logistic()
     streams = streams_of(task.step, [{name: x[:60] for name, x in task.data.items()}])
     stock = to_fixed_point(task.step, streams).report
-    shifting = to_fixed_point(task.step, streams, Machine(16, 32, 0, 0, 0)).report
+    shifting = to_fixed_point(task.step, streams, FixedPointMachine(16, 32, 32, 0, 0, 0)).report
     rescales = [sum(len(x.rescaled_to) for x in each.tensors) for each in (stock, shifting)]
     assert rescales[0] < rescales[1] and stock.results[0].snr < shifting.results[0].snr
 

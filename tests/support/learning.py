@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 import onnx
@@ -120,3 +121,69 @@ def mlp(hidden=32):
         5,
         lambda s: np.mean((np.maximum(unseen @ s["w"] + s["b"], 0) @ s["v"]).argmax(1) == truth),
     )
+
+
+def network(*sizes, activation="Relu", seed=0):
+    """Dense layers with biases, untrained."""
+    rng, weights, lines = np.random.default_rng(seed), {}, []
+    for n, (inputs, outputs) in enumerate(pairwise(sizes)):
+        weights |= {
+            f"w{n}": rng.normal(0, inputs**-0.5, (inputs, outputs)),
+            f"b{n}": np.zeros(outputs),
+        }
+        source, result = f"h{n}" if n else "x", "y" if n == len(sizes) - 2 else f"z{n}"
+        lines.append(f"[fc{n}] {result} = Gemm({source}, w{n}, b{n})")
+        lines += [f"[act{n}] h{n + 1} = {activation}(z{n})"] * (result != "y")
+    return forward(sizes[0], sizes[-1], " ".join(lines), "n", **weights)
+
+
+def lenet():
+    """LeNet-5 for flat images of 28 x 28, untrained."""
+    rng = np.random.default_rng(0)
+    shapes = {
+        "k1": (6, 1, 5, 5),
+        "k2": (16, 6, 5, 5),
+        "w1": (120, 400),
+        "w2": (84, 120),
+        "w3": (10, 84),
+    }
+    weights = {name: rng.normal(0, np.prod(x[1:]) ** -0.5, x) for name, x in shapes.items()}
+    weights |= {f"{name}b": rng.normal(0, 0.1, x[0]) for name, x in shapes.items()}
+    body = """
+        image = Constant<value = int64[4] {-1, 1, 28, 28}>()  i = Reshape(x, image)
+        [conv1] a = Conv<pads=[2,2,2,2]>(i, k1, k1b)  b = Relu(a)
+        [pool1] c = MaxPool<kernel_shape=[2,2], strides=[2,2]>(b)
+        [conv2] d = Conv(c, k2, k2b)  e = Relu(d)
+        [pool2] f = MaxPool<kernel_shape=[2,2], strides=[2,2]>(e)  g = Flatten(f)
+        [fc1] h = Gemm<transB=1>(g, w1, w1b)  j = Relu(h)
+        [fc2] k = Gemm<transB=1>(j, w2, w2b)  l = Relu(k)
+        [fc3] m = Gemm<transB=1>(l, w3, w3b)  y = Softmax(m)
+    """
+    return forward(784, 10, body, "n", **weights)
+
+
+def small_cnn(pool="MaxPool"):
+    """Two convolutions for images of 8 x 8, untrained."""
+    rng = np.random.default_rng(0)
+    shapes = {"k1": (4, 1, 3, 3), "k2": (8, 4, 3, 3), "w": (10, 32)}
+    weights = {name: rng.normal(0, (2 / np.prod(x[1:])) ** 0.5, x) for name, x in shapes.items()}
+    body = f"""
+        image = Constant<value = int64[4] {{-1, 1, 8, 8}}>()  i = Reshape(x, image)
+        [conv1] a = Conv(i, k1)  b = Relu(a)  [conv2] c = Conv(b, k2)  d = Relu(c)
+        [pool] e = {pool}<kernel_shape=[2,2], strides=[2,2]>(d)  f = Flatten(e)
+        [fc] y = Gemm<transB=1>(f, w)
+    """
+    return forward(64, 10, body, "n", **weights)
+
+
+def accuracies(load, epochs=5, backend="fpga"):
+    """Of an MLP with 32 hidden units, trained in floats and on a machine, on held-out data."""
+    x, unseen, y, truth = split(load, 16 if load is datasets.load_digits else None)
+    model, found = descant.load(network(x.shape[1], 32, y.max() + 1)), []
+    options = {"optimizer": descant.SGD(0.02), "epochs": epochs, "batch_size": 1}
+    for each in ("cpu", backend):
+        trained = descant.train(
+            model, {"x": x, "target": y}, "softmax_cross_entropy", backend=each, **options
+        )
+        found.append(np.mean(descant.compile(trained)({"x": unseen})["y"].argmax(1) == truth))
+    return found

@@ -4,31 +4,52 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from descant.api.differentiating import replace_weights
+from descant.api.fixed_point import for_machine
 from descant.api.model import Inputs, Model, as_names, expect_model
+from descant.api.plug_ins import BackendLike, resolve
 from descant.api.profiling import as_batches
 from descant.api.training.loop import Trainer
+from descant.api.training.on_machine import MachineTrainer
 from descant.api.training.recipe import Recipe
 from descant.api.training.samples import USUAL_BATCH, Samples
+from descant.backends.backend import Backend
 from descant.backends.binding import as_array
 from descant.ir.streams import check_epochs
 from descant.passes.autodiff.optimizers import SGD, Optimizer
+from descant.passes.fixed_point.machines import MACHINES
 from descant.support.arrays import Array
 from descant.support.errors import DescantError, blaming
 
 
+def accelerator(backend: BackendLike) -> Backend | None:
+    """The back end, if it trains in fixed point."""
+    chosen = resolve(backend)
+    return chosen if chosen.fixed_point is not None or chosen.name == "tabla" else None
+
+
 def prepared(
-    model: Model, files: Iterable[Mapping[str, Array]], wish: Recipe, backend: object
+    model: Model, files: Iterable[Mapping[str, Array]], wish: Recipe, backend: BackendLike
 ) -> tuple[Samples, Recipe]:
     """A batch of 0 in the wish is the model's own, or else the usual one for the back end."""
     with blaming(model.source):
         samples = Samples(files, model.declared, wish.shuffle, wish.wrt or ())
-        batch = wish.batch or samples.fixed_batch or (1 if backend == "tabla" else USUAL_BATCH)
+        batch = wish.batch or samples.fixed_batch or (1 if accelerator(backend) else USUAL_BATCH)
         if samples.fixed_batch not in (None, batch):
             raise DescantError(
                 f"its batch is fixed at {samples.fixed_batch}, so it cannot be {batch}"
             )
     optimizer = wish.optimizer if samples.fixed_batch else replace(wish.optimizer, batch_size=batch)
     return samples, replace(wish, optimizer=optimizer, batch=batch)
+
+
+def fixed_for(
+    backend: Backend, model: Model, data: Mapping[str, Array], wish: Recipe | None, epochs: int
+) -> Model:
+    """The model, or a step that trains it, in the formats that suit the back end and the data."""
+    if wish is None:
+        return for_machine(model, data, epochs, backend.fixed_point or MACHINES["tabla"])
+    trainer = MachineTrainer(model, *prepared(model, [data], wish, backend), backend)
+    return trainer.converted(trainer.steps_in(epochs))
 
 
 def train(
@@ -48,8 +69,8 @@ def train(
 ) -> Model:
     """The model with weights that are trained on samples of its inputs and of `target`.
 
-    The options are those of the command. On "tabla" it trains in the machine's integers, and the
-    new model's `report` gives their formats.
+    The options are those of the command. On "tabla" or "fpga" it trains in that machine's
+    integers, and the new model's `report` gives their formats.
     """
     expect_model(model)
     check_epochs(epochs)
@@ -66,13 +87,11 @@ def train(
     )
     arrays = ({name: as_array(name, x) for name, x in each.items()} for each in files)
     samples, recipe = prepared(model, arrays, wish, backend)
-    if backend != "tabla":
+    if (machine := accelerator(backend)) is None:
         trainer = Trainer(model, samples, recipe, backend, 1)
         trainer.train(trainer.steps_in(epochs), None, 1)
         return replace_weights(model, trainer.weights, is_strict=False)
-    from descant.api.training.on_tabla import TablaTrainer
-
-    trainer = TablaTrainer(model, samples, recipe)
+    trainer = MachineTrainer(model, samples, recipe, machine)
     trainer.simulate(trainer.steps_in(epochs), None)
     trained = replace_weights(model, trainer.weights, is_strict=False)
     trained.report = trainer.fixed and trainer.fixed.report

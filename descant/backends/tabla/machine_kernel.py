@@ -5,14 +5,14 @@ from itertools import islice
 import numpy as np
 
 from descant.backends.executable import Kernel
+from descant.backends.streaming import (
+    MOST_OVERFLOWS,
+    warn_of_overflows,
+)
 from descant.backends.tabla.graph.table import NodeTable
 from descant.backends.tabla.hardware.fitting import fitted
 from descant.backends.tabla.schedule.from_graphs import structure_of
-from descant.backends.tabla.simulate.overflows import (
-    MOST_OVERFLOWS,
-    GraphChecker,
-    warn_of_overflows,
-)
+from descant.backends.tabla.simulate.overflows import GraphChecker
 from descant.dialects.tabla.alu import WORD_BITS, WORDS, as_word
 from descant.dialects.tabla.opcodes import Opcode
 from descant.support.arrays import INT32, Array

@@ -22,7 +22,7 @@ from descant.ir.subscripts import Read, indices
 from descant.ir.tensor import Tensor
 from descant.ir.types import dtype_of, holds_floats, shape_of, tensor_type
 from descant.passes.fixed_point.formats import choose_formats
-from descant.passes.fixed_point.machines import MACHINES, Machine
+from descant.passes.fixed_point.machines import FixedPointMachine, machine_named
 from descant.passes.fixed_point.numbers import Numbers
 from descant.passes.fixed_point.ranges import RANGE
 from descant.passes.fixed_point.steps import Function, Number, Product, Step
@@ -30,7 +30,7 @@ from descant.passes.partitioning.merging import merged_main
 from descant.passes.rewriting.patterns import check_legal
 from descant.passes.rewriting.rebuild import Rebuilder
 from descant.support.arrays import BOOL, FLOAT64, INT32, Array, DType
-from descant.support.errors import DescantError, listing
+from descant.support.errors import DescantError
 
 
 def _integers(array: ArrayLike, format: int = 0) -> Array:
@@ -45,7 +45,7 @@ def _held_as(dtype: DType) -> DType:
 
 
 class Conversion(Rebuilder):
-    def __init__(self, function: FuncOp, machine: Machine):
+    def __init__(self, function: FuncOp, machine: FixedPointMachine):
         require_static(ports := Signature.of(function).arguments)
         self.machine, self.numbers = machine, Numbers(function, machine)
         self.formats = choose_formats(self.numbers)
@@ -189,12 +189,6 @@ class Conversion(Rebuilder):
             for x in read.subscripts
         ]
         return replace(read, tensor=tensor, subscripts=(*subscripts,))
-
-
-def machine_named(name: str) -> Machine:
-    if name not in MACHINES:
-        raise DescantError(f"there is no machine {name!r}; there are {listing(MACHINES)}")
-    return MACHINES[name]
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from descant.ir.constants import ConstantBase
 from descant.ir.origin import describe
 from descant.ir.signature import Signature, body_ops, returned_values
 from descant.ir.types import holds_floats
-from descant.passes.fixed_point.machines import Machine
+from descant.passes.fixed_point.machines import FixedPointMachine
 from descant.passes.fixed_point.ranges import RANGE, Range
 from descant.passes.fixed_point.steps import (
     STATE_HEADROOM,
@@ -31,7 +31,7 @@ comparison does, since the next samples make up for it."""
 
 
 class Numbers:
-    def __init__(self, function: FuncOp, machine: Machine):
+    def __init__(self, function: FuncOp, machine: FixedPointMachine):
         self.machine = machine
         self.steps: list[Step] = []
         """Each after those that make its operands."""
@@ -68,7 +68,7 @@ class Numbers:
         return step
 
     def _leaf(self, value: SSAValue, seen: Range, *, is_word: bool) -> Number:
-        leaf = self._append(Leaf(None, [], self.machine.word_bits))
+        leaf = self._append(Leaf(None, [], self.machine))
         leaf.result = number = self.of_value[value] = Number(value, seen, leaf)
         if isinstance(value.owner, ConstantBase):
             number.headroom = 1
@@ -88,7 +88,7 @@ class Numbers:
     def _add(self, op: Operation) -> None:
         if isinstance(op, ConstantBase):
             return
-        step = self.of_op[op] = self._append(step_for(op, self._number, self.machine.word_bits))
+        step = self.of_op[op] = self._append(step_for(op, self._number, self.machine))
         if not holds_floats(value := op.results[0]):
             loudest = max((x.range.rms for x in step.operands), default=0)
             for operand in step.operands:
@@ -104,10 +104,7 @@ class Numbers:
         step.result = self.of_value[value] = Number(value, seen, step)
 
     def _result(self, number: Number, state: Number | None) -> Step:
-        step, bits = (
-            self._append(Step(None, [number], self.machine.word_bits)),
-            self.machine.word_bits,
-        )
+        step, bits = self._append(Step(None, [number], self.machine)), self.machine.word_bits
         if state is None:
             step.allowed = up_to(number.limit(bits))
             number.sensitivity += _OUTPUT_WEIGHT / (number.range.rms or 1) ** 2

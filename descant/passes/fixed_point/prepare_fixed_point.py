@@ -6,8 +6,9 @@ from descant.dialects.dataflow import ConstantOp, MapOp, ReduceOp
 from descant.ir.builder import Builder, Replacement
 from descant.ir.constants import known_value
 from descant.ir.subscripts import Read, narrow
-from descant.ir.types import holds_floats
+from descant.ir.types import dtype_of, holds_floats, shape_of
 from descant.passes.rewriting.patterns import make_pass, pattern
+from descant.support.arrays import BOOL
 
 
 @pattern
@@ -39,4 +40,18 @@ def compute_terms_apart(op: ReduceOp, builder: Builder) -> Replacement:
     return ReduceOp(op.shape, op.combiner.data, op.over, None, [Read.whole(terms)])
 
 
-PrepareFixedPoint = make_pass("prepare-fixed-point", multiply_instead, compute_terms_apart)
+@pattern
+def compare_as_finite(op: MapOp, builder: Builder) -> Replacement:
+    """Every number in fixed point is finite, so a comparison with an infinity is decided."""
+    known = [known_value(each) for each in op.operands]
+    if op.dtype != BOOL or not any(x is not None and np.isinf(x).all() for x in known):
+        return None
+    zeros = (np.zeros(shape_of(each), dtype_of(each)) for each in op.operands)
+    return ConstantOp(
+        op.run(*(zero if x is None else x for x, zero in zip(known, zeros, strict=True)))
+    )
+
+
+PrepareFixedPoint = make_pass(
+    "prepare-fixed-point", multiply_instead, compute_terms_apart, compare_as_finite
+)

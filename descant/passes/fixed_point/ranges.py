@@ -18,6 +18,14 @@ RANGE = "fixed.range"
 _MOST_EXACT_BITS = 24
 
 
+def _exact_bits(x: Array) -> int | None:
+    scaled = x * 2.0**_MOST_EXACT_BITS
+    if not ((np.abs(scaled) < 2.0**62).all() and (scaled == np.rint(scaled)).all()):
+        return None
+    bits = int(np.bitwise_or.reduce(scaled.astype(np.int64))) | 1 << _MOST_EXACT_BITS
+    return _MOST_EXACT_BITS + 1 - (bits & -bits).bit_length()
+
+
 @dataclass(frozen=True)
 class Range:
     low: float
@@ -37,11 +45,9 @@ class Range:
     def of(values: Array) -> Range:
         x = values.astype(FLOAT64).reshape(-1) if values.size else np.zeros(1)
         with np.errstate(all="ignore"):
-            rms, scaled = float(np.sqrt(np.square(x).mean())), x * 2.0**_MOST_EXACT_BITS
-        exact = None
-        if (np.abs(scaled) < 2.0**62).all() and (scaled == np.rint(scaled)).all():
-            bits = int(np.bitwise_or.reduce(scaled.astype(np.int64))) | 1 << _MOST_EXACT_BITS
-            exact = _MOST_EXACT_BITS + 1 - (bits & -bits).bit_length()
+            rms = float(np.sqrt(x @ x / len(x)))
+            # A few numbers are nearly always enough to show that it is not exact.
+            exact = None if _exact_bits(x[::997]) is None else _exact_bits(x)
         return Range(float(x.min()), float(x.max()), rms, None, exact)
 
     def joined(self, other: Range, share: float) -> Range:

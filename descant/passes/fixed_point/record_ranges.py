@@ -25,6 +25,8 @@ from descant.support.tensor_files import read_tensors
 
 _SAMPLES_AT_ONCE = 128
 """Small arrays are gathered before they are measured, which saves most of the time."""
+_MOST_PENDING_BYTES = 1 << 24
+_LAST_STEPS = 32
 _LATE_BIAS = 4
 """Late steps count for more in a mean square: errors shrink, and the end decides the result."""
 
@@ -33,10 +35,12 @@ class _Recorder:
     def __init__(self) -> None:
         self.ranges: dict[Hashable, Range] = {}
         self._pending: dict[Hashable, list[Array]] = defaultdict(list)
+        self.pending_bytes = 0
         self._counts: dict[Hashable, int] = defaultdict(int)
 
     def note(self, key: Hashable, array: Array) -> None:
         self._pending[key].append(array)
+        self.pending_bytes += array.nbytes
 
     def observe(self, value: SSAValue, array: Array) -> None:
         if holds_floats(value) and not isinstance(value.owner, ConstantBase):
@@ -56,6 +60,7 @@ class _Recorder:
             share = 1 - (1 - len(arrays) / self._counts[key]) ** _LATE_BIAS
             self.ranges[key] = self.ranges.get(key, found).joined(found, share)
         self._pending.clear()
+        self.pending_bytes = 0
 
 
 def _arguments(ports: Sequence[Port], given: dict[str, Array]) -> list[Array]:
@@ -71,7 +76,7 @@ def _arguments(ports: Sequence[Port], given: dict[str, Array]) -> list[Array]:
 def record_ranges(function: FuncOp, epochs: Iterable[Stream]) -> list[list[Array]]:
     """Returns the arguments of the last few steps."""
     signature, run, recorder = Signature.of(function), Evaluator.of(function), _Recorder()
-    ports, last = signature.arguments, deque[list[Array]](maxlen=_SAMPLES_AT_ONCE)
+    ports, last = signature.arguments, deque[list[Array]](maxlen=_LAST_STEPS)
     defaults = {port.name: port.default for port in ports if port.default is not None}
     updated, steps = dict[str, Array](), 0
     for stream in epochs:
@@ -87,7 +92,8 @@ def record_ranges(function: FuncOp, epochs: Iterable[Stream]) -> list[list[Array
                         recorder.note(port.updates, new - given[port.updates].astype(port.dtype))
                 if port.updates is not None:
                     updated[port.updates] = new
-            if (steps := steps + 1) % _SAMPLES_AT_ONCE == 0:
+            steps += 1
+            if steps % _SAMPLES_AT_ONCE == 0 or recorder.pending_bytes > _MOST_PENDING_BYTES:
                 recorder.flush()
                 progress.report("Finding ranges", steps, None, f"after {steps:,} samples")
     recorder.flush()

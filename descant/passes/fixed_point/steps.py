@@ -18,6 +18,7 @@ from descant.dialects.dataflow import MapOp, ReduceOp, ReshapeOp, WriteOp
 from descant.dialects.dataflow.functions import function_named
 from descant.ir.constants import known_value
 from descant.ir.types import holds_floats, size_of
+from descant.passes.fixed_point.machines import FixedPointMachine
 from descant.passes.fixed_point.ranges import Range
 from descant.passes.fixed_point.tables import Segments, sampled
 from descant.passes.rewriting.patterns import Refusal
@@ -94,7 +95,7 @@ class Step:
 
     op: Operation | None
     operands: Sequence[Number]
-    word_bits: int
+    machine: FixedPointMachine
     result: Number | None = None
     allowed: Array | float = 0
     """A table of what the format itself costs."""
@@ -103,6 +104,9 @@ class Step:
     def terms(self) -> int:
         is_sum = isinstance(self.op, ReduceOp) and self.op.combiner.data == "sum"
         return prod(self.op.over) if is_sum else 1  # pyright: ignore[reportAttributeAccessIssue, reportOptionalMemberAccess]
+
+    def as_factor(self, table: Array, operand: Number) -> Array:
+        return table + up_to(operand.limit(self.machine.factor_bits))
 
     def gains(self) -> list[float]:
         """By how much the variance of noise grows from each operand to the result."""
@@ -129,7 +133,8 @@ class Product(Step):
 
     def _choices(self, tables: Sequence[Array]) -> Array:
         """One of the factors has to fit in a word."""
-        (a, b), (first, second) = tables, (up_to(x.limit(self.word_bits)) for x in self.operands)
+        a, b = map(self.as_factor, tables, self.operands)
+        first, second = (up_to(x.limit(self.machine.word_bits)) for x in self.operands)
         return np.minimum(_pairs(a + first, b), _pairs(a, b + second))
 
     def costs(self, tables: Sequence[Array]) -> Array:
@@ -159,18 +164,23 @@ class Function(Step):
     @cached_property
     def _slope_costs(self) -> Array:
         assert self.result is not None
-        bends = up_to(most_fraction_bits(2 * self.segments.steepest, self.word_bits))
+        bends = up_to(most_fraction_bits(2 * self.segments.steepest, self.machine.word_bits))
         return self.result.sensitivity * self.segments.rounding_noise(FORMATS) + bends
+
+    def _choices(self, tables: Sequence[Array]) -> Array:
+        return _pairs(self.as_factor(tables[0], self.operands[0]), self._slope_costs)
 
     def costs(self, tables: Sequence[Array]) -> Array:
         assert self.result is not None
-        return _pairs(tables[0], self._slope_costs).min(1) + self.result.noise + self.allowed
+        return self._choices(tables).min(1) + self.result.noise + self.allowed
 
     def operand_formats(self, tables: Sequence[Array], format: int) -> list[int]:
-        return [int(FORMATS[_pairs(tables[0], self._slope_costs)[format - FORMATS[0]].argmin()])]
+        return [int(FORMATS[self._choices(tables)[format - FORMATS[0]].argmin()])]
 
 
-def step_for(op: Operation, number: Callable[[SSAValue], Number], word_bits: int) -> Step:
+def step_for(
+    op: Operation, number: Callable[[SSAValue], Number], machine: FixedPointMachine
+) -> Step:
     floats = [x for x in op.operands if holds_floats(x)]
     if not isinstance(op, MapOp | ReduceOp | WriteOp | ReshapeOp):
         raise Refusal(f"{op.name} has no form in fixed point; lower the model to dataflow first")
@@ -179,11 +189,11 @@ def step_for(op: Operation, number: Callable[[SSAValue], Number], word_bits: int
     if floats and (combiner == "prod" or function in _JUMPING):
         raise Refusal(f"{function or combiner} has no form in fixed point")
     if function == "mul" and floats:
-        return Product(op, [*map(number, floats)], word_bits)
+        return Product(op, [*map(number, floats)], machine)
     if floats and function not in _KEEP_FORMAT | _COMPARISONS:
         assert function is not None
-        return _function(op, function, number, word_bits)
-    step = Step(op, [*map(number, floats)], word_bits)
+        return _function(op, function, number, machine)
+    step = Step(op, [*map(number, floats)], machine)
     if function == "cast" and holds_floats(op.result) != bool(floats) and op.dtype != BOOL:
         if floats and step.operands[0].range.exact != 0:
             raise Refusal("it cuts off a fraction, and fixed point only rounds")
@@ -192,7 +202,7 @@ def step_for(op: Operation, number: Callable[[SSAValue], Number], word_bits: int
 
 
 def _function(
-    op: Operation, name: str, number: Callable[[SSAValue], Number], word_bits: int
+    op: Operation, name: str, number: Callable[[SSAValue], Number], machine: FixedPointMachine
 ) -> Function:
     known = (known_value(x) for x in op.operands)
     fixed = [None if array is None else splat_value(array) for array in known]
@@ -207,4 +217,4 @@ def _function(
     source = number(varying[0])
     if name == "div" and source.range.low <= 0 <= source.range.high:
         raise Refusal("it divides by numbers on both sides of 0, or by 0")
-    return Function(op, [source], word_bits, points=sampled(function, source.range))
+    return Function(op, [source], machine, points=sampled(function, source.range))

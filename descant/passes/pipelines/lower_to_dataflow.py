@@ -25,7 +25,7 @@ class LowerToDataflow(Pipeline):
     optimize: int = 1
 
     def steps(self, module: ModuleOp) -> list[ModulePass]:
-        refuse_lower_dialects(module, "dataflow", ["tabla"])
+        refuse_lower_dialects(module, "dataflow", ["tabla", "simd"])
         check_level(self.optimize)
         steps = inlining(module)
         if is_quantized(module):

@@ -15,7 +15,7 @@ from descant.support.errors import DescantError
 
 
 def _is_graph_level(op: Operation) -> bool:
-    return op.dialect_name() not in ("dataflow", "tabla", "cpu")
+    return op.dialect_name() not in ("dataflow", "tabla", "cpu", "simd")
 
 
 def _goes_by_parts(op: Operation) -> bool:

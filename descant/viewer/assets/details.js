@@ -1,6 +1,6 @@
 // The panel beside the graph: the whole model, or one box at every level.
 
-const LEVELS = { graph: "Graph", quantized: "Quantized", dataflow: "Dataflow", tabla: "TABLA" };
+const LEVELS = { graph: "Graph", quantized: "Quantized", dataflow: "Dataflow", tabla: "TABLA", simd: "SIMD" };
 const MOST_RANKED = 15;
 const MOST_LINKS = 40;
 

@@ -55,7 +55,7 @@ class Graph {
     const type = shortened(box.type, SMALL_FONT, room, keepStart);
     // The operator goes beside the name or the type, whichever leaves it more room.
     const beside = [room - widthOf(box.name, NAME_FONT), room - widthOf(type, SMALL_FONT)];
-    const plain = box.operator.replace(/^(graph|dataflow|tabla|quant)\./, "");
+    const plain = box.operator.replace(/^(graph|dataflow|tabla|simd|quant)\./, "");
     const operatorRow = beside[0] - 8 >= Math.min(widthOf(plain, SMALL_FONT), beside[1] - 8) ? 0 : 1;
     const operator = shortened(plain, SMALL_FONT, beside[operatorRow] - 8, keepStart);
     const rows = box.scale ? [18, 33, 47] : [25, 43];

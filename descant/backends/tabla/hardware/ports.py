@@ -9,12 +9,8 @@ from descant.backends.tabla.graph.interface import Interface, Placed, find_inter
 from descant.backends.tabla.graph.node_list import NodeList
 from descant.backends.tabla.graph.table import SINK, SOURCE
 from descant.backends.tabla.hardware.dfg import Dfg
-from descant.dialects.tabla.alu import WORD_BITS, WORDS
-from descant.ir.signature import Role
-from descant.support.arrays import FLOAT64, INT32, Array
-from descant.support.errors import DescantError, warn
-
-_MOST_PARAMETER_ERROR = 0.1
+from descant.support.arrays import INT32, Array
+from descant.support.errors import DescantError
 
 
 def interface_of(dfg: Dfg) -> Interface:
@@ -38,35 +34,6 @@ def interface_of(dfg: Dfg) -> Interface:
         for id, (op, type, args, value) in dfg.nodes.items()
     )
     return find_interface(nodes)
-
-
-def words_of(operand: Placed, arrays: Array) -> Array:
-    """From an array for each sample, to a row for each sample with a word for each leaf."""
-    port, scale = operand.port, operand.port.quantized
-    numbers = arrays.astype(FLOAT64)
-    if scale is not None:
-        # A narrower type saturates by design, as it does on every back end.
-        rank = len(port.shape)
-        numbers = np.rint(numbers.astype(np.float32) / scale.scale(rank)) + scale.zero_point(rank)
-        numbers = (
-            numbers.clip(scale.lowest, scale.highest) if scale.storage.itemsize < 2 else numbers
-        )
-        if port.role is Role.PARAM and port.size == 1:
-            given, held = arrays.item(), scale.dequantize(numbers[0]).item()
-            if abs(held - given) > _MOST_PARAMETER_ERROR * abs(given):
-                warn(f"{port.name!r} is {given:.3g}, which its format holds as {held:.3g}")
-    words = numbers.reshape(len(arrays), -1)[:, operand.elements]
-    if (is_bad := (words != np.rint(words)) | (words < WORDS.start) | (words >= WORDS.stop)).any():
-        sample, leaf = np.argwhere(is_bad)[0]
-        value = arrays[sample].flat[operand.elements[leaf]]
-        where = f"sample {sample:,} of {port.name!r}" if len(arrays) > 1 else repr(port.name)
-        raise DescantError(
-            f"{where} holds {value:.7g}, and the machine holds only integers of {WORD_BITS} bits; "
-            "scale it, or quantize the model"
-            if scale is None
-            else f"{where} holds {value:.7g}, far beyond the data that its format was chosen for"
-        )
-    return words.astype(INT32)
 
 
 def arrays_of(

@@ -1,33 +1,17 @@
 """Finds where the ALU's arithmetic leaves that of the graph, for the samples that it spoils."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from descant.backends.streaming import Overflow
 from descant.backends.tabla.hardware.dfg import Dfg, opcode_of
 from descant.backends.tabla.hardware.fitting import unproved
 from descant.backends.tabla.simulate.circuit import Circuit, Group
 from descant.dialects.tabla.alu import ON_ARRAYS, WORDS, as_word
 from descant.dialects.tabla.opcodes import Opcode
 from descant.support.arrays import FLOAT64, INT32, Array
-from descant.support.errors import DescantError, warn
-
-MOST_OVERFLOWS = 1000
-"""After so many, no more are looked for."""
-_MOST_WARNINGS = 5
-
-
-@dataclass(frozen=True)
-class Overflow:
-    sample: int
-    """Counted from 0, through all the epochs."""
-    node: int
-    name: str
-    cause: str
-
-    def __str__(self) -> str:
-        return f"sample {self.sample:,}: {self.name}: {self.cause}"
+from descant.support.errors import DescantError
 
 
 def _cause(opcode: Opcode, a: float, b: float, exact: float, found: int) -> str:
@@ -115,11 +99,3 @@ class GraphChecker:
 
     def _overflow(self, sample: int, id: int, cause: str) -> Overflow:
         return Overflow(sample, id, self.dfg.describe(id), cause)
-
-
-def warn_of_overflows(overflows: Sequence[Overflow]) -> None:
-    for each in overflows[:_MOST_WARNINGS]:
-        warn(f"on the machine, {each}")
-    if len(overflows) > _MOST_WARNINGS:
-        more = "at least " * (len(overflows) == MOST_OVERFLOWS) + f"{len(overflows):,}"
-        warn(f"there are {more} such faults; `descant simulate --report` lists them")

@@ -6,11 +6,19 @@ from itertools import chain, islice
 
 import numpy as np
 
+from descant.backends.streaming import (
+    MOST_OVERFLOWS,
+    Overflow,
+    Simulation,
+    words_of,
+)
+from descant.backends.tabla.hardware import transfers
 from descant.backends.tabla.hardware.instructions import Kind
-from descant.backends.tabla.hardware.ports import arrays_of, interface_of, words_of
+from descant.backends.tabla.hardware.ports import arrays_of, interface_of
 from descant.backends.tabla.hardware.program import NO_NODE, Images
-from descant.backends.tabla.simulate.overflows import MOST_OVERFLOWS, GraphChecker, Overflow
-from descant.backends.tabla.simulate.simulator import Run
+from descant.backends.tabla.simulate.overflows import GraphChecker
+from descant.backends.tabla.simulate.simulator import Simulator
+from descant.dialects.tabla.alu import WORD_BITS
 from descant.ir.signature import Port, Role
 from descant.ir.streams import Stream
 from descant.support import progress
@@ -36,8 +44,10 @@ class _Words:
         return self.wires[held], order[np.searchsorted(ids[order], self.nodes[held])]
 
 
-class Streamer:
-    def __init__(self, run: Run):
+class TablaStreamer:
+    def __init__(self, simulator: Simulator, phase: int | None = None):
+        self._simulator = simulator
+        run = simulator.worst_run() if phase is None else simulator.run(phase)
         program, wiring = run.program, run.wiring
         if (leaves := program.leaves) is None:
             raise DescantError("it does not say which word holds which input; schedule it again")
@@ -84,7 +94,9 @@ class Streamer:
     def sample_words(self, stream: Stream) -> tuple[Array, Array]:
         """The leaves of the inputs, and a row of their words for each sample."""
         given = [x for x in self.interface.operands if x.port.name in stream.samples]
-        words = [words_of(x, stream.samples[x.port.name]) for x in given]
+        words = [
+            words_of(x.port, stream.samples[x.port.name], WORD_BITS, x.elements) for x in given
+        ]
         return _flat(x.ids for x in given), np.hstack([np.empty((stream.count, 0), INT32), *words])
 
     def port_words(self, stream: Stream) -> list[Array]:
@@ -108,7 +120,8 @@ class Streamer:
         for each in self.interface.operands:
             if (name := each.port.name) in stream.settings and name not in self._settings:
                 wires, places = self._words.of(each.ids)
-                self._values[wires] = words_of(each, stream.settings[name][None])[0, places]
+                words = words_of(each.port, stream.settings[name][None], WORD_BITS, each.elements)
+                self._values[wires] = words[0, places]
                 self._settings[name] = stream.settings[name]
         ids, words = self.sample_words(stream)
         wires, places = self._words.of(ids)
@@ -138,14 +151,16 @@ class Streamer:
         self.samples += len(samples)
         return np.array(results)
 
-    @property
-    def state(self) -> dict[str, Array]:
-        """Each state that the program updates, by its own name, after the last sample."""
+    def so_far(self) -> Simulation:
         updates = replace(
             self.interface, results=[x for x in self.interface.results if x.port.updates]
         )
         found = arrays_of(self.program.dfg, updates, self._last[-1:], self._settings)
-        return {str(each.port.updates): array[0, ...] for each, array in found}
+        states = {str(each.port.updates): array[0, ...] for each, array in found}
+        ends = transfers.load_cycles(self.program), transfers.write_back_cycles(self.program)
+        cycles = self._simulator.stream_cycles(self.samples, self.first_run.phase) + sum(ends)
+        figures = self.samples, cycles, self.first_run.cycles, *ends
+        return Simulation(states, (*self.overflows,), *figures)
 
     @property
     def nw(self) -> Images:

@@ -1,4 +1,4 @@
-"""Training in TABLA's own arithmetic: the step is converted, scheduled once, and simulated."""
+"""Training in an accelerator's arithmetic: the step is converted, compiled once, and simulated."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -6,28 +6,31 @@ from statistics import fmean
 
 import numpy as np
 
-from descant.api.fixed_point import streams_of, to_fixed_point
+from descant.api.fixed_point import streams_of, to_fixed_point, with_settings
 from descant.api.model import Model
 from descant.api.scheduling import Scheduled, schedule
-from descant.api.simulating import Simulation, summary
 from descant.api.training.loop import Trainer
 from descant.api.training.recipe import Recipe
 from descant.api.training.samples import Samples
+from descant.backends.backend import Backend
+from descant.backends.streaming import Simulation, Streamer
 from descant.backends.tabla.hardware.config import Config
 from descant.backends.tabla.schedule.capacity import check_capacity
-from descant.backends.tabla.simulate.streaming import Streamer
+from descant.backends.tabla.simulate.streaming import TablaStreamer
 from descant.ir.signature import main_function
 from descant.ir.streams import Stream
+from descant.passes.fixed_point.machines import MACHINES
 from descant.support.errors import DescantError, blaming
 
 _JUDGED_BATCHES = 256
 """The machine computes no loss, so the host does, on the first so many."""
 
 
-class TablaTrainer(Trainer):
-    def __init__(self, model: Model, samples: Samples, recipe: Recipe):
+class MachineTrainer(Trainer):
+    def __init__(self, model: Model, samples: Samples, recipe: Recipe, backend: Backend):
         super().__init__(model, samples, recipe, "interpreter", 1)
         self._flat = self._step_model.specialize(self.example).whole()
+        self.backend = backend
         self.fixed: Model | None = None
         """The step in fixed point."""
 
@@ -38,13 +41,26 @@ class TablaTrainer(Trainer):
             stacked = {name: np.stack([each[name] for each in batches]) for name in batches[0]}
             yield from streams_of(self._flat, [{**self.samples.settings, **self.state, **stacked}])
 
+    def converted(self, until: int) -> Model:
+        """With formats for so many steps, and with the weights that it starts from."""
+        machine = self.backend.fixed_point or MACHINES["tabla"]
+        with blaming(self.model.source):
+            step = to_fixed_point(self._flat, self._epochs(until), machine)
+            self.fixed = with_settings(step, next(self._epochs(1)).settings)
+        return self.fixed
+
+    def _streamer(self, until: int) -> Streamer:
+        if self.backend.fixed_point is None:
+            return TablaStreamer(self.scheduled(until, Config(), holds_data=False).simulator)
+        with blaming(self.model.source):
+            return self.backend.streamer(self.backend.lower(self.converted(until).module))
+
     def scheduled(self, until: int, config: Config, *, holds_data: bool) -> Scheduled:
-        """With formats for so many steps. It may hold the first epoch, for the hardware's files."""
+        """For TABLA. It may hold the first epoch, for the hardware's files."""
         with blaming(self.model.source):
             check_capacity(main_function(self._flat.module), config)
-            self.fixed = to_fixed_point(self._flat, self._epochs(until))
             first = next(self._epochs(until if holds_data else 1))
-        return schedule(self.fixed, {**first.settings, **first.samples}, config)
+        return schedule(self.converted(until), {**first.settings, **first.samples}, config)
 
     def _loss(self) -> float:
         """For each sample."""
@@ -56,17 +72,16 @@ class TablaTrainer(Trainer):
 
     def simulate(self, until: int, on_epoch: Callable[[int, float], None] | None) -> Simulation:
         """`on_epoch` is given the step and the loss, first before any training."""
-        scheduled = self.scheduled(until, Config(), holds_data=False)
-        streamer = Streamer(scheduled.run)
+        streamer, done = self._streamer(until), None
         if on_epoch is not None:
             on_epoch(0, self._loss())
         for stream in self._epochs(until):
             with blaming(self.model.source):
                 streamer.run(replace(stream, settings={}))
-                if streamer.overflows:
-                    raise DescantError(f"on the machine, {streamer.overflows[0]}")
-            state = {name: x.astype(self.state[name].dtype) for name, x in streamer.state.items()}
-            self.step, self.state = streamer.samples, self.state | state
+                if (done := streamer.so_far()).overflows:
+                    raise DescantError(f"on the machine, {done.overflows[0]}")
+            state = {name: x.astype(self.state[name].dtype) for name, x in done.results.items()}
+            self.step, self.state = done.samples, self.state | state
             if on_epoch is not None:
                 on_epoch(self.step, self._loss())
-        return summary(scheduled.simulator, streamer, {})
+        return done or streamer.so_far()

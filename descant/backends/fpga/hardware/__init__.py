@@ -1,0 +1,1 @@
+"""The machine as Amaranth components. Importing these needs the extra `fpga`."""
