@@ -53,11 +53,12 @@ bench: install
 	$(BIN)/python benchmarks/tabla_json.py
 	$(BIN)/python benchmarks/language.py
 	$(BIN)/python benchmarks/onnx_models.py
-	$(BIN)/python benchmarks/quantization.py
 	$(BIN)/python benchmarks/cpu.py
 	$(BIN)/python benchmarks/fpga_synthesis.py
 	$(BIN)/python benchmarks/torch_exports.py build/serving
 	$(BIN)/python benchmarks/serving.py build/serving
+	$(BIN)/python benchmarks/quantization.py build/serving
+	$(BIN)/python benchmarks/int4.py build/serving
 	$(BIN)/python benchmarks/recsys.py
 	$(BIN)/python benchmarks/schedules.py
 	$(BIN)/python benchmarks/tabla_training.py

@@ -23,6 +23,11 @@ def session_for(model: Path, threads: int = 1):
     return onnxruntime.InferenceSession(model, options)
 
 
+def memory(key: str = "VmRSS") -> float:
+    """Of this process, in MB."""
+    return int(Path("/proc/self/status").read_text().split(f"{key}:")[1].split()[0]) / 1024
+
+
 def best_times(
     rounds: int, *contenders: Callable[[], object], calls: int = 1, pause: float = 0
 ) -> list[float]:

@@ -1,13 +1,18 @@
-"""The signal-to-noise ratio of quantized models, beside onnxruntime's `quantize_static`."""
+"""The noise and speed of int8 models, beside onnxruntime's quantizers.
 
+The argument is the folder that `torch_exports.py` wrote.
+"""
+
+import json
 import logging
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import onnx
-import onnxruntime
+from measure import best_times, report_at_least, session_for
 from onnxruntime import quantization
 from sklearn.datasets import load_sample_images
 
@@ -19,14 +24,12 @@ from support import digits, real_models
 
 Batch = dict[str, np.ndarray]
 
-PEER_SETTINGS = {
-    "default": {},
-    "per channel": {"per_channel": True},
-    "per channel, products only": {
-        "per_channel": True,
-        "op_types_to_quantize": ["Conv", "Gemm", "MatMul", "Gather"],
-    },
+EXACT = {
+    "per_channel": True,
+    "activation_type": quantization.QuantType.QUInt8,
+    "weight_type": quantization.QuantType.QUInt8,
 }
+"""The peer's setting that cannot saturate on any x86."""
 
 
 class Reader(quantization.CalibrationDataReader):
@@ -37,40 +40,67 @@ class Reader(quantization.CalibrationDataReader):
         return next(self.rest, None)
 
 
-def photographs(count: int) -> list[Batch]:
+def photographs(count: int) -> list[np.ndarray]:
     """Random crops of scikit-learn's two photographs, normalised as for ImageNet."""
     rng, photos = np.random.default_rng(0), load_sample_images().images
-    (name,) = real_models.images()
     crops = []
     for n in range(count):
         top, left = rng.integers([200, 400])
         crop = photos[n % 2][top : top + 224, left : left + 224] / 255
         crop = (crop - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
-        crops.append({name: crop.transpose(2, 0, 1)[None].astype(np.float32)})
+        crops.append(crop.transpose(2, 0, 1)[None].astype(np.float32))
     return crops
 
 
-def by_onnxruntime(path: Path, batches: list[Batch]) -> np.ndarray:
-    session = onnxruntime.InferenceSession(path)
-    return np.stack([session.run(None, batch)[0] for batch in batches])
-
-
-def compare(name: str, path: Path, batches: list[Batch], scratch: Path) -> None:
+def convolutions(name: str, path: Path, scratch: Path) -> None:
+    key = onnx.load(path).graph.input[0].name
+    batches = [{key: x} for x in photographs(24)]
     calibration, held_out = batches[:16], batches[16:]
-    expected = by_onnxruntime(path, held_out)
-    run = descant.compile(descant.quantize(descant.load(path), calibration))
-    ours = np.stack([next(iter(run(batch).values())) for batch in held_out])
-    print(f"{name}: Descant {signal_to_noise(expected, ours):.1f} dB")
-    prepared, small = scratch / "prepared.onnx", scratch / "small.onnx"
-    # A scale for each channel needs opset 13.
-    model = onnx.load(path)
-    if model.opset_import[0].version < 13:
-        model = onnx.version_converter.convert_version(model, 13)
-    quantization.quant_pre_process(model, prepared, skip_symbolic_shape=True)
-    for label, settings in PEER_SETTINGS.items():
-        quantization.quantize_static(prepared, small, Reader(calibration), **settings)
-        theirs = signal_to_noise(expected, by_onnxruntime(small, held_out))
-        print(f"  onnxruntime, {label}: {theirs:.1f} dB")
+    small = descant.quantize(descant.load(path), calibration)
+    ours, prepared, theirs = (scratch / f"{each}.onnx" for each in ("ours", "prepared", "theirs"))
+    descant.save(small, ours)
+    quantization.quant_pre_process(path, prepared, skip_symbolic_shape=True)
+    quantization.quantize_static(prepared, theirs, Reader(calibration), **EXACT)
+
+    sessions, run = [*map(session_for, (path, ours, theirs))], descant.compile(small, "cpu")
+    expected, *others = (np.stack([x.run(None, batch)[0] for batch in held_out]) for x in sessions)
+    own = np.stack([next(iter(run(batch).values())) for batch in held_out])
+    own, ours, theirs = (signal_to_noise(expected, each) for each in (own, *others))
+    detail = f"{ours:.1f} dB / {theirs:.1f} dB; {own:.1f} dB in Descant itself"
+    report_at_least(f"{name} in onnxruntime, dB above its own quantizer", ours - theirs, 0, detail)
+    floats, ours, theirs = best_times(
+        30, *(partial(x.run, None, batches[0]) for x in sessions), calls=3
+    )
+    detail = f"{ours * 1e3:.2f} ms / {theirs * 1e3:.2f} ms; floats take {floats * 1e3:.2f}"
+    report_at_least("  times as fast", theirs / ours, 1, detail)
+
+
+def sentences(folder: Path, scratch: Path) -> None:
+    """Half of the sentences calibrate, and the others judge."""
+    tokens = json.loads((folder / "tokens.json").read_text())["sentences"]
+    batches = [
+        {"input_ids": x, "attention_mask": np.ones_like(x), "token_type_ids": np.zeros_like(x)}
+        for x in (np.array([each]) for each in tokens)
+    ]
+    path = real_models.minilm()
+    run = descant.compile(descant.quantize(descant.load(path), batches[::2]), "cpu")
+    quantization.quantize_dynamic(
+        path, scratch / "dynamic.onnx", per_channel=True, reduce_range=True
+    )
+    floats, dynamic = session_for(path), session_for(scratch / "dynamic.onnx")
+
+    def cosines(batch: Batch) -> list[float]:
+        results = (
+            floats.run(None, batch)[0],
+            next(iter(run(batch).values())),
+            dynamic.run(None, batch)[0],
+        )
+        expected, *others = (x / np.linalg.norm(x) for x in (each[0].mean(0) for each in results))
+        return [expected @ each for each in others]
+
+    ours, theirs = np.min([*map(cosines, batches[1::2])], 0)
+    detail = f"{ours:.4f}, and {theirs:.4f} with onnxruntime's dynamic quantizer"
+    report_at_least("MiniLM, the worst cosine to the float embedding", ours, 0.98, detail)
 
 
 def digit_accuracy() -> None:
@@ -91,6 +121,6 @@ if __name__ == "__main__":
     digit_accuracy()
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
-        compare("ResNet-18", Path(real_models.resnet18(scratch)), photographs(24), scratch)
-        tokens = [real_models.tokens(seed=seed) for seed in range(24)]
-        compare("MiniLM", Path(real_models.minilm()), tokens, scratch)
+        convolutions("ResNet-18", real_models.resnet18(scratch), scratch)
+        convolutions("MobileNetV2", Path(sys.argv[1], "mobilenet.onnx"), scratch)
+        sentences(Path(sys.argv[1]), scratch)

@@ -15,7 +15,7 @@ from pathlib import Path
 from statistics import median
 
 import numpy as np
-from measure import best_times, report, report_at_least, session_for
+from measure import best_times, memory, report, report_at_least, session_for
 
 if __name__ == "__main__":
     # The processes whose memory is measured go without these.
@@ -27,11 +27,6 @@ os.environ["DESCANT_CACHE"] = ""
 NEW_TOKENS = 64
 FOLDER = Path(sys.argv[1])
 TOKENS = json.loads((FOLDER / "tokens.json").read_text())
-
-
-def memory(key: str = "VmRSS") -> float:
-    """In MB."""
-    return int(Path("/proc/self/status").read_text().split(f"{key}:")[1].split()[0]) / 1024
 
 
 def compiled(path: Path, **options):

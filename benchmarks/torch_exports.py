@@ -1,4 +1,4 @@
-"""Writes the models and inputs of `serving.py` into a folder. It needs PyTorch.
+"""Writes the models and inputs of the other benchmarks into a folder. It needs PyTorch.
 
 pip install torch==2.13.0 transformers onnxscript
 python benchmarks/torch_exports.py build/serving
@@ -65,15 +65,17 @@ def export(model, example, path, open_axes=None):
 
 
 def tokens():
-    """Sentences from Python's reference manual, and a question."""
+    """Sentences from Python's reference manual, a question, and that manual's running text."""
     text = " ".join(topics["objects"].split() + topics["types"].split())
     sentences = [each for each in re.split(r"(?<=\.) ", text) if len(each.split()) > 3][:60]
     embedder = AutoTokenizer.from_pretrained("sentence-transformers/all-MiniLM-L6-v2")
     chat = [{"role": "user", "content": "Explain how a compiler works, step by step."}]
-    prompt = AutoTokenizer.from_pretrained(GENERATOR).apply_chat_template(
-        chat, add_generation_prompt=True
-    )
-    return {"sentences": embedder(sentences)["input_ids"], "prompt": prompt["input_ids"]}
+    writer = AutoTokenizer.from_pretrained(GENERATOR)
+    return {
+        "sentences": embedder(sentences)["input_ids"],
+        "prompt": writer.apply_chat_template(chat, add_generation_prompt=True)["input_ids"],
+        "text": writer(text)["input_ids"][:3072],
+    }
 
 
 if __name__ == "__main__":

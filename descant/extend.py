@@ -12,9 +12,10 @@ from descant.ir.op import PureOp, TensorOp
 from descant.ir.origin import Origin, describe
 from descant.ir.quantizable import QuantizableOp, Scaling
 from descant.ir.quantized import Uniform
+from descant.ir.quantized_types import quantized_type
 from descant.ir.signature import main_function
 from descant.ir.tensor import Tensor
-from descant.ir.types import dtype_of, quantization_of, quantized_type, shape_of, tensor_type
+from descant.ir.types import dtype_of, quantization_of, shape_of, tensor_type
 from descant.passes.analysis.constants import constant_value
 from descant.passes.fixed_point.machines import FixedPointMachine
 from descant.passes.registry import register_pass

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property, lru_cache
 from threading import RLock
@@ -137,7 +137,10 @@ class Model:
         model.fixed_inputs = self.fixed_inputs
         return model
 
-    def transformed(self, transform: Callable[[ModuleOp], ModuleOp]) -> Model:
+    def transformed(
+        self, transform: Callable[[ModuleOp], ModuleOp], without: Container[str] = ()
+    ) -> Model:
+        """`without` has the inputs that the transformation removes."""
         with blaming(self.source):
             return self.with_module(transform(in_one_piece(self.module)))
 
@@ -269,7 +272,9 @@ class OpenModel(Model):
                 flat()
         return OpenModel(general, flat, declared, specialize, self.source)
 
-    def transformed(self, transform: Callable[[ModuleOp], ModuleOp]) -> Model:
+    def transformed(
+        self, transform: Callable[[ModuleOp], ModuleOp], without: Container[str] = ()
+    ) -> Model:
         @lru_cache(CACHED_SPECIALISATIONS)
         def attempt(model: Model) -> Attempt:
             return Attempt(lambda: model.transformed(transform))
@@ -277,7 +282,9 @@ class OpenModel(Model):
         def once(model: Model) -> Model:
             return attempt(model)()
 
-        return self.derived(once, self._declared, lambda *given: once(self._specialize(*given)))
+        kept = tuple(port for port in self.declared if port.name not in without)
+        declared = Signature(kept, self._declared.results)
+        return self.derived(once, declared, lambda *given: once(self._specialize(*given)))
 
     def __str__(self) -> str:
         model = self._general.optional() or self._flat.optional()

@@ -1,16 +1,16 @@
 """`descant.profile`."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
+from collections.abc import Callable, Container, Iterable, Sized
 from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache, partial
 from typing import TypeVar
 
-import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation
 
+from descant.api.calibration_data import as_batches, pieces
 from descant.api.fingerprints import fingerprint_of
 from descant.api.model import (
     CACHED_SPECIALISATIONS,
@@ -22,19 +22,17 @@ from descant.api.model import (
 from descant.backends.binding import bind_inputs
 from descant.dialects import depends_on_data, flow
 from descant.dialects.size import IotaOp
-from descant.ir.context import new_context
 from descant.ir.origin import Origin
-from descant.ir.signature import main_function
+from descant.ir.signature import Signature, main_function
 from descant.ir.sizes import NeedsFixedSizes, SizeMismatch, estimate
-from descant.passes.optimization.graph_fold_affine import GraphFoldAffine
 from descant.passes.partitioning.inline_partitions import in_one_piece
 from descant.passes.quantization.histogram import BINS
-from descant.passes.quantization.preparation import prepare
+from descant.passes.quantization.preparation import normalize, prepare
 from descant.passes.quantization.profile import Profile
 from descant.passes.quantization.profile_keys import TensorKeys
 from descant.passes.quantization.recorder import Recorder
 from descant.support import progress
-from descant.support.arrays import Array, Shape
+from descant.support.arrays import Array
 from descant.support.errors import DescantError, blaming
 
 _T = TypeVar("_T")
@@ -46,29 +44,11 @@ def graph_copy(module: ModuleOp) -> ModuleOp:
     return module
 
 
-def folded(module: ModuleOp) -> ModuleOp:
-    """The model as it is profiled and quantized."""
-    GraphFoldAffine().apply(new_context(), module := graph_copy(module))
+def folded(module: ModuleOp, given: Container[str] | None = None) -> ModuleOp:
+    """The model as it is profiled and quantized, for data that has the `given` inputs, or all."""
+    module = in_one_piece(module).clone()
+    normalize(module, "profile", lambda name: given is None or name in given)
     return module
-
-
-def pieces(model: Model, batch: Inputs) -> Iterator[Inputs]:
-    """Cut data that holds several batches along its first axis, for a model of a fixed size."""
-    if not isinstance(batch, Mapping):  # pyright: ignore[reportUnnecessaryIsInstance]
-        raise DescantError(f"a batch is a dict of arrays by name, not {type(batch).__name__}")
-    sizes: dict[str, int] = {}
-    for port in model.inputs:
-        shape: Shape = getattr(batch.get(port.name), "shape", port.shape)
-        is_fixed = len(shape) == len(port.shape) > 0 and type(port.shape[0]) is int
-        if is_fixed and 0 < port.shape[0] < shape[0] and shape[0] % port.shape[0] == 0:
-            sizes[port.name] = port.shape[0]
-    counts = {len(np.asarray(batch[name])) // size for name, size in sizes.items()}
-    if len(counts) != 1:
-        yield batch
-        return
-    for n in range(counts.pop()):
-        cut = {name: np.asarray(batch[name])[n * k : (n + 1) * k] for name, k in sizes.items()}
-        yield {**batch, **cut}
 
 
 def arrays_for(concrete: Model, batch: Inputs) -> list[Array]:
@@ -107,14 +87,6 @@ def _has_other_tensors_when_fixed(model: Model) -> bool:
     )
 
 
-def as_batches(given: object) -> Iterable[Inputs]:
-    if given is None or isinstance(given, Mapping):
-        return [] if given is None else [given]
-    if not isinstance(given, Iterable):
-        raise DescantError(f"the batches must be dicts of arrays, not {type(given).__name__}")
-    return given
-
-
 def profile(model: Model, batches: Iterable[Inputs] | Inputs, *, bins: int = BINS) -> Profile:
     """Run a model on sample data, and record the range and histogram of each tensor."""
     expect_model(model)
@@ -131,14 +103,16 @@ def record(
     """A profile without a fingerprint, and the last specialisation that ran, with its inputs."""
 
     @lru_cache(CACHED_SPECIALISATIONS)
-    def prepared(concrete: Model) -> tuple[FuncOp, TensorKeys]:
-        function = main_function(folded(concrete.module))
+    def prepared(concrete: Model, given: frozenset[str]) -> tuple[FuncOp, TensorKeys]:
+        function = main_function(folded(concrete.module, given))
         return function, TensorKeys(function)
 
     every, recorder, last = as_batches(batches), Recorder(bins), None
 
     def run(piece: Inputs, concrete: Model) -> Model:
-        recorder.record(*prepared(concrete), arrays_for(concrete, piece))
+        function, keys = prepared(concrete, frozenset(piece))
+        inputs = without_fixed_inputs(concrete, piece)
+        recorder.record(function, keys, bind_inputs(Signature.of(function).arguments, inputs))
         return concrete
 
     with blaming(model.source):

@@ -1,33 +1,54 @@
 """`descant.quantize` and `descant.to_fp16`."""
 
 import os
-from collections.abc import Iterable, Sequence
-from itertools import chain, islice
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from math import isfinite
+from numbers import Real
 from typing import Literal
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Operation, SSAValue
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Operation
 
 from descant.api import profiling
+from descant.api.calibration_data import as_batches, with_head
+from descant.api.converting import Method, convert
 from descant.api.fingerprints import checked
 from descant.api.fixed_point import quantize_program
 from descant.api.model import Inputs, Model, OpenModel, as_names, expect_model
+from descant.api.plug_ins import BackendLike, members, resolve_alone
 from descant.ir.context import new_context
-from descant.ir.evaluate import Evaluator
-from descant.ir.origin import Origin, describe
 from descant.passes.fixed_point.machines import machine_named
-from descant.passes.quantization.convert_graph_to_quant import Quantizer, profiled
+from descant.passes.quantization.conversion import Conversion, Objection
+from descant.passes.quantization.convert_graph_to_quant import profiled
 from descant.passes.quantization.convert_to_fp16 import ConvertToFp16
-from descant.passes.quantization.preparation import expect_graph
+from descant.passes.quantization.preparation import expect_graph, normalize
 from descant.passes.quantization.profile import Profile, read_profile
-from descant.passes.quantization.report import Layer, Report, signal_to_noise
-from descant.passes.quantization.settings import Calibration, Precision, Schema, Settings, Tables
+from descant.passes.quantization.profile_lookup import find_histograms
+from descant.passes.quantization.quantize_weights import (
+    BLOCK_SIZE,
+    Activations,
+    Packing,
+    QuantizeWeights,
+    WeightQuantizer,
+    Weights,
+)
+from descant.passes.quantization.quantizer import Quantizer
+from descant.passes.quantization.settings import (
+    BiasPrecision,
+    Calibration,
+    Precision,
+    Schema,
+    Settings,
+    Tables,
+)
 from descant.support import progress
-from descant.support.arrays import Array
-from descant.support.errors import DescantError, blaming, warn
+from descant.support.errors import DescantError, blaming
 from descant.support.files import PathLike
 
-_LEAST_SNR = 10
+_Steps = tuple[
+    Callable[[str], bool], Callable[[ModuleOp], FuncOp], Callable[[FuncOp, Objection], Conversion]
+]
 
 
 @progress.working("Quantizing")
@@ -43,6 +64,16 @@ def quantize(
     per_channel: bool = True,
     tables: Tables = "uniform",
     skip: Sequence[str] = (),
+    reduce_range: bool = False,
+    symmetric_weights: bool = True,
+    bias_precision: BiasPrecision = "int32",
+    calibrate_constants: bool = False,
+    backend: BackendLike | None = None,
+    min_snr: float | None = None,
+    require_all: bool = False,
+    weights: Weights | None = None,
+    block_size: int = BLOCK_SIZE,
+    activations: Activations | None = None,
     epochs: int = 1,
     machine: str = "tabla",
 ) -> Model:
@@ -51,90 +82,81 @@ def quantize(
     It takes and returns floats as before. Its `report` says what stayed float and why, and, given
     batches, how much each layer lost. `docs/quantization.md` explains the options.
 
+    With `weights`, only those are quantized, in blocks, and no data is needed.
+
     The precision "fixed" is for whole programs, such as a step of training, and is what a program
     in index notation always gets. Its ranges come from running so many `epochs` in floats,
     and its formats suit the `machine`, which is "tabla" or "fpga".
     """
     expect_model(model)
-    narrow = "int8" if precision == "fixed" else precision
+    narrow, skip = "int8" if precision == "fixed" else precision, as_names(skip)
+    of_weights = reduce_range, symmetric_weights, bias_precision, calibrate_constants
     settings = Settings(
-        narrow, schema, calibration, percentile, per_channel, tables, as_names(skip)
+        narrow, schema, calibration, percentile, per_channel, tables, (), False, *of_weights
     )
+    is_usual = settings == Settings() and profile is None and backend is None
+    if weights is None and (block_size, activations) != (BLOCK_SIZE, None):
+        raise DescantError("a block size and activations are for quantizing the weights alone")
     if precision == "fixed" or (profile is None and _is_index_notation(model)):
-        if settings != Settings() or profile is not None:
+        if not is_usual or skip or require_all or (min_snr, weights) != (None, None):
             raise DescantError("fixed point takes data, epochs and a machine, and no other option")
-        return quantize_program(
-            model, [*profiling.as_batches(batches)], epochs, machine_named(machine)
-        )
+        return quantize_program(model, [*as_batches(batches)], epochs, machine_named(machine))
     if (epochs, machine) != (1, "tabla"):
         raise DescantError('epochs and a machine are for the precision "fixed"')
-    if not isinstance(profile, Profile | str | os.PathLike | None):  # pyright: ignore[reportUnnecessaryIsInstance]
-        raise DescantError(f"expected a profile or its path, not {type(profile).__name__}")
-    every = profiling.as_batches(batches)
-    rest = iter(every)
-    first = list(islice(rest, 1))
-    if profile is None:
-        known, *_ = profiling.record(model, chain(first, rest) if rest is every else every)
+    if min_snr is not None and not (isinstance(min_snr, Real) and isfinite(min_snr)):
+        raise DescantError(f"the least SNR is a number of decibels, not {min_snr!r}")
+    head, every = with_head(as_batches(batches))
+    if weights is None:
+        steps = _by_profile(_profile_for(model, every, profile), settings, backend)
+    elif is_usual:
+        given = {name for batch in head if isinstance(batch, Mapping) for name in batch}  # pyright: ignore[reportUnnecessaryIsInstance]
+        steps = _by_blocks(Packing(weights, block_size, activations or "float"), given)
     else:
-        known = profile if isinstance(profile, Profile) else read_profile(profile)
-        with blaming(model.source):
-            if not isinstance(model, OpenModel):
-                expect_graph(model.module)
-            known = checked(known, model)
+        raise DescantError(
+            "weights alone take a block size, activations, a list to skip and a least SNR, "
+            "and no profile or option of calibration"
+        )
+    return convert(model, Method(*steps, skip, min_snr, require_all), head)
 
-    def transform(module: ModuleOp) -> ModuleOp:
-        (quantizer := profiled(module := module.clone(), known, settings)).run()
-        quantizer.warn_of_missing_ranges()
-        return module
 
-    result = model.transformed(transform)
+def _profile_for(model: Model, batches: Iterable[Inputs], given: object) -> Profile:
+    if given is None:
+        return profiling.record(model, batches)[0]
+    if not isinstance(given, Profile | str | os.PathLike):
+        raise DescantError(f"expected a profile or its path, not {type(given).__name__}")
+    profile = given if isinstance(given, Profile) else read_profile(given)
     with blaming(model.source):
-        sample = next(profiling.pieces(model, first[0])) if first else None
+        if not isinstance(model, OpenModel):
+            expect_graph(model.module)
+        return checked(profile, model)
 
-        def report(concrete: Model) -> Report:
-            arrays = None if sample is None else profiling.arrays_for(concrete, sample)
-            return _report(profiled(concrete.whole().module.clone(), known, settings), arrays)
 
-        if sample is not None or not isinstance(model, OpenModel):
-            result.report = found = (
-                report(model) if sample is None else profiling.in_best_form(model, sample, report)
-            )
-            for last in found.layers[-1:]:
-                if last.snr is not None and not last.snr >= _LEAST_SNR:
-                    warn(f"{last.name!r} keeps only {last.snr:.1f} dB; the report shows the losses")
-    return result
+def _by_profile(profile: Profile, settings: Settings, backend: BackendLike | None) -> _Steps:
+    device = None if backend is None else members(resolve_alone(backend))[0]
+
+    def unsupported(op: Operation) -> str | None:
+        reason = device and device.refusal(op)
+        return reason and device and f"{device.name} cannot take it in integers: {reason}"
+
+    def start(function: FuncOp, objection: Objection) -> Conversion:
+        return Quantizer(
+            function, find_histograms(function, profile), settings, objection, unsupported
+        )
+
+    return profile.has_input, lambda module: profiled(module, profile), start
+
+
+def _by_blocks(packing: Packing, given: Container[str]) -> _Steps:
+    return (
+        given.__contains__,
+        lambda module: normalize(module, QuantizeWeights.name, given.__contains__),
+        lambda function, objection: WeightQuantizer(function, packing, objection),
+    )
 
 
 def _is_index_notation(model: Model) -> bool:
     ops = model.module.walk() if model.is_flat or not isinstance(model, OpenModel) else ()
     return any(op.dialect_name() == "dataflow" for op in ops)
-
-
-def _report(quantizer: Quantizer, arrays: Sequence[Array] | None) -> Report:
-    quantizer.build()
-    nodes: dict[object, list[Operation]] = {}
-    for op in (op for op in quantizer.outcomes if op.results):
-        nodes.setdefault(Origin.of(op).node or op, []).append(op)
-    # What is inside a branch or a loop has no one value to compare.
-    lasts = (ops[-1] for ops in nodes.values())
-    old = [op.results[0] for op in lasts if op.parent_op() is quantizer.function]
-    ratios: dict[SSAValue, float | None] = {}
-    if arrays is not None:
-        new = [quantizer.as_it_was(value).value for value in old]
-        function, arguments = quantizer.function, [x.value for x in quantizer.arguments]
-        expected = Evaluator(function.args, list(function.body.ops)[:-1], old)(*arrays)
-        actual = Evaluator(arguments, quantizer.builder.ops, new)(*arrays)
-        pairs = zip(old, expected, actual, strict=True)
-        ratios = {x: signal_to_noise(a, b) for x, a, b in pairs if a.shape == b.shape and a.size}
-    layers: list[Layer] = []
-    for ops in nodes.values():
-        origin = Origin.of(ops[-1])
-        reason = next(filter(None, map(quantizer.outcomes.get, ops)), None)
-        name = origin.node or describe(ops[-1])
-        layers.append(
-            Layer(name, origin.operator or ops[-1].name, reason, ratios.get(ops[-1].results[0]))
-        )
-    return Report(tuple(layers))
 
 
 def to_fp16(

@@ -33,6 +33,7 @@ def save(
     optimize: int = 1,
     divider: bool = False,
     backend: BackendLike | None = None,
+    opset: int | None = None,
 ) -> None:
     """Write what the suffix says: a TABLA graph (`.json`), IR (`.mlir`), `.onnx` or `.srdfg`.
 
@@ -40,16 +41,19 @@ def save(
     the level of any lowering. In JSON, `inputs` are embedded with the value of every node, and
     `dialect` may be "legacy". `max_nodes` limits a graph of scalars. A model with symbolic sizes
     is written for the shapes of `inputs`. `divider` lets a quantized TABLA graph divide.
-    A `backend` writes what it makes of the model instead.
+    A `backend` writes what it makes of the model instead. ONNX is written in the oldest opset
+    that will do, unless `opset` names one.
     """
     expect_model(model)
     if backend is not None:
-        if stage is not None:
-            raise DescantError("a back end has a pipeline of its own, so it takes no stage")
+        if (stage, opset) != (None, None):
+            raise DescantError(
+                "a back end has a pipeline of its own, so it takes no stage or opset"
+            )
         options = {"max_nodes": max_nodes, "optimize": optimize, "divider": divider}
         write_artefact(model, path, backend, inputs, dialect, **options)
         return
-    write_model(model, path, stage, inputs, dialect, max_nodes, optimize, divider)
+    write_model(model, path, stage, inputs, dialect, max_nodes, optimize, divider, opset)
 
 
 @progress.working("Writing")
@@ -62,6 +66,7 @@ def write_model(
     max_nodes: int,
     optimize: int,
     divider: bool,
+    opset: int | None,
 ) -> NodeTable | Model:
     """Save, and return what was written."""
     suffix = Path(path).suffix.lower()
@@ -73,6 +78,8 @@ def write_model(
             raise DescantError("inputs and a dialect can be chosen only for a .json output")
         if suffix == ".json" and stage not in (None, "tabla"):
             raise DescantError(f"the stage {stage} can be written only as .mlir")
+        if suffix != ".onnx" and opset is not None:
+            raise DescantError("an opset can be chosen only for an .onnx output")
         if suffix == ".onnx" and stage not in (None, "graph"):
             raise DescantError("only the stage graph can be written as .onnx")
     needs_flat = suffix in (".json", ".srdfg") or stage == "tabla"
@@ -89,7 +96,7 @@ def write_model(
         if suffix == ".onnx":
             from descant.backends.onnx.exporter import write_onnx
 
-            write_onnx(model.module, Path(path))
+            write_onnx(model.module, Path(path), opset)
             return model
         if suffix == ".json":
             writer = json_writer(model.module, dialect, inputs, max_nodes, optimize)

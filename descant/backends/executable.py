@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from descant.backends.binding import bind_inputs, result_for, sizes_of_inputs
+from descant.ir.binding import ShapeBinder
 from descant.ir.signature import Growth, Port, Role, Signature
 from descant.ir.sizes import SizeMismatch, any_open, shape_at
 from descant.support.arrays import Array
@@ -39,8 +40,8 @@ class Compiled:
         return {n: name for n, name in updates if name is not None and name in initial}
 
     @cached_property
-    def _is_open(self) -> bool:
-        return any(port.is_open for port in self.signature.arguments)
+    def _check_sizes(self) -> ShapeBinder:
+        return ShapeBinder((f"the input {x.name!r}", x.shape) for x in self.signature.arguments)
 
     @cached_property
     def _growing(self) -> list[Growth]:
@@ -64,14 +65,13 @@ class Compiled:
             x = given.get(port.name)
             if (
                 type(x) is np.ndarray
-                and (x.shape == port.shape or port.is_open)
+                and (port.is_open or x.shape == port.shape)
                 and x.dtype == port.dtype
                 and port.quantized is None
             ):
                 arrays.append(x)
         if len(arrays) == len(ports) == len(given):
-            if self._is_open:
-                sizes_of_inputs(ports, given)
+            self._check_sizes(arrays)
             return arrays
         return bind_inputs(
             ports, {name: x for name, x in given.items() if name not in self.fixed_inputs}

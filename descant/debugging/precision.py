@@ -1,10 +1,8 @@
 """Which layers lose most in a lower precision, and which to keep out of it."""
 
 import warnings
-from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
 
 from descant.api.compiling import compile
 from descant.api.model import Model
@@ -14,6 +12,7 @@ from descant.debugging.trials import Arrays, Trials, feed_for
 from descant.support import progress
 from descant.support.arrays import kind_of
 from descant.support.errors import DescantError, DescantWarning
+from descant.support.searching import fewest
 
 
 @dataclass(frozen=True)
@@ -73,13 +72,12 @@ def rank(trials: Trials) -> list[Loss]:
 def keep_within(
     trials: Trials, ranking: Sequence[Loss], limit: float
 ) -> tuple[tuple[str, ...], Model]:
-    """The worst layers until it is enough, less each that turns out not to be needed."""
+    """The fewest of the worst layers that keep the error within the limit, and that model."""
 
     def keeping(names: Sequence[str]) -> Model:
         with warnings.catch_warnings(action="ignore", category=DescantWarning):
             return trials.side.keeping(names).lowered(trials.layers.model, [*trials.feeds.values()])
 
-    @cache
     def is_enough(names: tuple[str, ...]) -> bool:
         trials.compilations += 1
         progress.report("Choosing layers", trials.compilations, None)
@@ -89,8 +87,5 @@ def keep_within(
             for n, feed in trials.feeds.items()
         )
 
-    order = tuple(each.name for each in ranking)
-    kept = order[: bisect_left(range(len(order)), True, key=lambda count: is_enough(order[:count]))]
-    for name in reversed(kept):
-        kept = fewer if is_enough(fewer := tuple(each for each in kept if each != name)) else kept
+    kept = fewest([each.name for each in ranking], is_enough)
     return kept, keeping(kept)

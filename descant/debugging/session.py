@@ -6,9 +6,9 @@ from typing import Any, get_args
 
 import numpy as np
 
+from descant.api.calibration_data import as_batches
 from descant.api.model import Inputs, Model, expect_model
 from descant.api.plug_ins import BackendLike, name_of, resolve
-from descant.api.profiling import as_batches
 from descant.debugging import precision
 from descant.debugging.comparators import COMPARATORS, Comparator, Finding, Kind
 from descant.debugging.comparing import Tolerance

@@ -5,10 +5,15 @@ from xdsl.ir import Operation
 
 from descant.ir.binding import has_open_sizes
 from descant.ir.interfaces import Sizing
+from descant.ir.quantized import FusedRows, Uniform
+from descant.ir.types import quantization_of
 
 
 def is_quantized(module: ModuleOp) -> bool:
-    return any(op.dialect_name() == "quant" for op in module.walk())
+    """Whether it computes in integers. Weights that are only stored in blocks do not count."""
+    casts = (op for op in module.walk() if op.dialect_name() == "quant")
+    types = (quantization_of(x) for op in casts for x in op.results)
+    return any(isinstance(each, Uniform | FusedRows) for each in types)
 
 
 def is_flat(module: ModuleOp) -> bool:

@@ -1,15 +1,15 @@
 """Giving open sizes their values: reading those from arrays, and putting them into ops."""
 
-from collections.abc import Iterable, Iterator, MutableMapping
+from collections.abc import Iterable, Iterator, MutableMapping, Sequence
 
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.utils.exceptions import VerifyException
 
 from descant.ir.properties import size_list
 from descant.ir.size_attr import SizesAttr
-from descant.ir.sizes import Binding, SizeMismatch, is_open, shape_at, symbols_in
+from descant.ir.sizes import Binding, SizeMismatch, any_open, is_open, shape_at, symbols_in
 from descant.ir.types import has_open_type, shape_of, shaped, type_of
-from descant.support.arrays import Shape, show_shape
+from descant.support.arrays import Array, Shape, show_shape
 
 
 def sizes_of_op(op: Operation) -> Iterator[int]:
@@ -59,6 +59,26 @@ def bind_shapes(
                 raise SizeMismatch(
                     f"the size {size} is {expected} in {others}, but {number} in {what}"
                 )
+
+
+class ShapeBinder:
+    """`bind_shapes` for the arguments of many calls. Most have the shape of an earlier one."""
+
+    def __init__(self, arguments: Iterable[tuple[str, Shape]]):
+        self._open = {n: each for n, each in enumerate(arguments) if any_open(each[1])}
+        firsts: dict[Shape, int] = {}
+        self._firsts = [firsts.setdefault(shape, n) for n, (_, shape) in self._open.items()]
+        self._distinct = [*firsts.values()]
+
+    def __call__(self, arrays: Sequence[Array]) -> dict[str, int]:
+        binding: dict[str, int] = {}
+        if self._open:
+            are_alike = [arrays[n].shape for n in self._open] == [
+                arrays[n].shape for n in self._firsts
+            ]
+            checked = self._distinct if are_alike else self._open
+            bind_shapes(((*self._open[n], arrays[n].shape) for n in checked), binding)
+        return binding
 
 
 def type_at(value: SSAValue | Attribute, binding: Binding) -> Attribute:

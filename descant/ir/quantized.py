@@ -1,17 +1,14 @@
-"""The element types of the `quant` dialect. They live here because any tensor may hold them."""
+"""How integers stand for real numbers. These live here because any tensor may hold them."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
-from xdsl.ir import Data, TypeAttribute
-from xdsl.irdl import irdl_attr_definition
-from xdsl.parser import AttrParser
-from xdsl.printer import Printer
 
 from descant.support.arrays import FLOAT32, FLOAT64, INT64, Array, DType, Shape
 from descant.support.errors import DescantError, InvalidOp
@@ -22,6 +19,20 @@ _STORAGE_NAMES = {dtype: name for name, dtype in STORAGE.items()}
 NAN_IS_NOT_QUANTIZED = "NaN has no quantized value"
 _LARGEST = 2**61
 """Even 64-bit storage stops here, so that two values can be added."""
+
+
+def spell_pair(scale: float, zero_point: int) -> str:
+    text = np.format_float_scientific(np.float32(scale), trim="0")
+    return f"{text}:{zero_point}" if zero_point else text
+
+
+class Quantization(Protocol):
+    """What the element type of a quantized tensor holds."""
+
+    @property
+    def storage(self) -> DType: ...
+
+    def check_shape(self, shape: Shape) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -116,42 +127,9 @@ class Uniform:
         return np.asarray(steps.astype(FLOAT32) * self.scale(stored.ndim))
 
     def __str__(self) -> str:
-        pairs = ", ".join(
-            np.format_float_scientific(np.float32(scale), trim="0") + (f":{zero}" if zero else "")
-            for scale, zero in zip(self.scales, self.zero_points, strict=True)
-        )
+        pairs = ", ".join(map(spell_pair, self.scales, self.zero_points))
         head = f"{_STORAGE_NAMES[self.storage]}:f32"
         return f"{head}, {pairs}" if self.axis is None else f"{head}:{self.axis}, {{{pairs}}}"
-
-
-@irdl_attr_definition
-class UniformType(Data[Uniform], TypeAttribute):
-    """`!quant.uniform<i8:f32, 0.5:-3>`, or along axis 1 `!quant.uniform<i8:f32:1, {0.5, 2.0}>`."""
-
-    name = "quant.uniform"
-
-    @classmethod
-    def parse_parameter(cls, parser: AttrParser) -> Uniform:
-        def pair() -> tuple[float, int]:
-            scale = parser.parse_number()
-            return scale, parser.parse_integer() if parser.parse_optional_punctuation(":") else 0
-
-        start = parser.pos
-        with parser.in_angle_brackets():
-            storage = STORAGE[parser.parse_keyword_in(tuple(STORAGE))]
-            parser.parse_punctuation(":")
-            parser.parse_keyword("f32")
-            axis = parser.parse_integer() if parser.parse_optional_punctuation(":") else None
-            parser.parse_punctuation(",")
-            braces = parser.Delimiter.BRACES
-            pairs = [pair()] if axis is None else parser.parse_comma_separated_list(braces, pair)
-        try:
-            return Uniform.of(storage, [p[0] for p in pairs], [p[1] for p in pairs], axis)
-        except InvalidOp as error:
-            parser.raise_error(str(error), start)
-
-    def print_parameter(self, printer: Printer) -> None:
-        printer.print_string(f"<{self.data}>")
 
 
 @dataclass(frozen=True)
@@ -194,24 +172,3 @@ FUSED_KINDS = {
     for bits in (8, 4)
     for suffix, tail in (("", np.float32), ("fp16", np.float16))
 }
-
-
-@irdl_attr_definition
-class FusedRowsType(Data[FusedRows], TypeAttribute):
-    """`!quant.fused_rows<u4:f16>`. The tensor's last axis counts the bytes of a row."""
-
-    name = "quant.fused_rows"
-
-    @classmethod
-    def parse_parameter(cls, parser: AttrParser) -> FusedRows:
-        with parser.in_angle_brackets():
-            code = parser.parse_keyword_in(("u4", "u8"))
-            parser.parse_punctuation(":")
-            tail = parser.parse_keyword_in(("f16", "f32"))
-        return FusedRows(int(code[1:]), np.dtype(f"float{tail[1:]}"))
-
-    def print_parameter(self, printer: Printer) -> None:
-        printer.print_string(f"<u{self.data.bits}:f{self.data.tail.itemsize * 8}>")
-
-
-Quantization = Uniform | FusedRows

@@ -28,7 +28,8 @@ from xdsl.utils.hints import isa
 from descant.ir.array_attr import ArrayData
 from descant.ir.effects import erase_dead_ops
 from descant.ir.origin import describe, hint_name, text_of
-from descant.ir.quantized import Uniform, UniformType
+from descant.ir.quantized import Uniform
+from descant.ir.quantized_types import UniformType
 from descant.ir.sizes import NeedsFixedSizes, any_open, is_open
 from descant.ir.types import check_type, dtype_of, quantization_of, shape_of
 from descant.support.arrays import Array, DType, Shape, show_shape
@@ -137,15 +138,16 @@ class Port:
         shape, dtype = shape_of(type), dtype_of(type)
         if quantization_of(type) is not None:
             raise DescantError(f"{name!r} cannot have a quantized type; cast it inside the model")
-        scaled = entries.get("descant.quantized")
-        if scaled is not None and not isinstance(scaled, UniformType):
-            raise DescantError(f"descant.quantized of {name!r} must be a !quant.uniform")
+        uniform = getattr(entries.get("descant.quantized"), "quantization", None)
+        if "descant.quantized" in entries and not isinstance(uniform, Uniform):
+            raise DescantError(
+                f"descant.quantized of {name!r} must be a !quant.uniform for a tensor or an axis"
+            )
         labels = entries.get("descant.labels")
         if labels is not None and not isa(labels, ArrayAttr[StringAttr]):
             raise DescantError(f"descant.labels of {name!r} must be a list of strings")
         values = array("default"), array("example"), text("updates")
         texts = None if labels is None else tuple(label.data for label in labels)
-        uniform = None if scaled is None else scaled.data
         others = {key: x for key, x in entries.items() if not key.startswith("descant.")}
         is_monitor = "descant.monitor" in entries
         return Port(name, role, shape, dtype, *values, texts, uniform, is_monitor, others)

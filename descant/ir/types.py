@@ -12,7 +12,7 @@ from xdsl.dialects import builtin
 from xdsl.dialects.builtin import DYNAMIC_INDEX, IntegerType, Signedness, TensorType
 from xdsl.ir import Attribute, SSAValue
 
-from descant.ir.quantized import FusedRowsType, Quantization, Uniform, UniformType
+from descant.ir.quantized import Quantization, Uniform
 from descant.ir.size_attr import SizesAttr
 from descant.ir.sizes import any_open, below, is_open
 from descant.support.arrays import FLOAT32, DType, Shape, kind_of
@@ -41,7 +41,6 @@ _BY_NAME: dict[str, Attribute] = {
 }
 DTYPES: dict[str, DType] = {name: np.dtype(getattr(ml_dtypes, name, name)) for name in _BY_NAME}
 _ELEMENT_TYPES = {DTYPES[name]: element for name, element in _BY_NAME.items()}
-_QUANTIZED = (UniformType, FusedRowsType)
 _DTYPES = {element: dtype for dtype, element in _ELEMENT_TYPES.items()}
 
 
@@ -110,25 +109,17 @@ def size_of(value: SSAValue | Attribute) -> int:
 def dtype_of(value: SSAValue | Attribute) -> DType:
     """For quantized numbers, the float type that they stand for."""
     element = type_of(value).element_type
-    return FLOAT32 if type(element) in _QUANTIZED else _DTYPES[element]
+    return FLOAT32 if hasattr(element, "quantization") else _DTYPES[element]
 
 
 def quantization_of(value: SSAValue | Attribute) -> Quantization | None:
-    element: Any = getattr(type_of(value), "element_type", None)
-    return element.data if type(element) in _QUANTIZED else None
+    return getattr(getattr(type_of(value), "element_type", None), "quantization", None)
 
 
 def uniform_of(value: SSAValue | Attribute) -> Uniform:
     if not isinstance(found := quantization_of(value), Uniform):
-        raise InvalidOp(f"expected a tensor of !quant.uniform, not {type_of(value)}")
+        raise InvalidOp(f"expected !quant.uniform for a tensor or an axis, not {type_of(value)}")
     return found
-
-
-def quantized_type(shape: Shape, quantization: Quantization) -> TensorType:
-    quantization.check_shape(shape)
-    if isinstance(quantization, Uniform):
-        return shaped(UniformType(quantization), shape)
-    return shaped(FusedRowsType(quantization), shape)
 
 
 def storage_of(value: SSAValue | Attribute) -> DType:

@@ -24,6 +24,8 @@ _FOLDERS = {
         "convert-quant-to-machine",
         "convert-quant-to-qdq",
         "convert-to-fp16",
+        "prepare-quant-for-onnx",
+        "quantize-weights",
     ),
     "fixed_point": ("convert-to-fixed-point", "prepare-fixed-point", "record-ranges"),
     "optimization": (
@@ -41,9 +43,11 @@ _FOLDERS = {
         "cpu-form-kernels",
         "cpu-fuse",
         "cpu-grow-in-place",
+        "cpu-multiply-blocks",
         "cpu-pack-weights",
         "cpu-plan-buffers",
         "cpu-polyphase",
+        "cpu-share-keys",
         "cpu-winograd",
     ),
     "simd": (

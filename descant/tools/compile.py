@@ -21,6 +21,7 @@ from descant.tools.options import (
     lanes_option,
     max_nodes_option,
     model_argument,
+    opset_option,
     optimize_option,
     stage_option,
     with_lanes,
@@ -56,6 +57,7 @@ from descant.tools.training_options import LOSS_CHOICE, Training, training_optio
 @max_nodes_option
 @optimize_option
 @divider_option
+@opset_option
 def command(
     load: Callable[..., Model],
     output: str,
@@ -70,6 +72,7 @@ def command(
     max_nodes: int,
     optimize: int,
     divider: bool,
+    opset: int | None,
 ) -> None:
     """Write MODEL as a TABLA graph (.json), as IR (.mlir), as .onnx or as .srdfg.
 
@@ -83,8 +86,10 @@ def command(
       descant compile program.py --size m=784 -O2 -o program.json
       descant compile forward.onnx --train regression -O2 -o step.json
     """
-    if backend is not None and stage is not None:
-        raise click.UsageError("a back end has a pipeline of its own, so it takes no --stage")
+    if backend is not None and (stage, opset) != (None, None):
+        raise click.UsageError(
+            "a back end has a pipeline of its own, so it takes no --stage or --opset"
+        )
     values = read_tensors(inputs) if inputs else None
     model = load(examples=values, max_nodes=max_nodes)
     chosen = None if backend is None else resolve(with_lanes(backend, lanes))
@@ -113,7 +118,9 @@ def command(
         options = {"max_nodes": max_nodes, "optimize": optimize, "divider": divider}
         click.echo(f"{output}: {write_artefact(model, output, chosen, values, dialect, **options)}")
         return
-    written = write_model(model, output, stage, values, dialect, max_nodes, optimize, divider)
+    written = write_model(
+        model, output, stage, values, dialect, max_nodes, optimize, divider, opset
+    )
     summary = _table_summary(written) if isinstance(written, NodeTable) else _ir_summary(written)
     click.echo(f"{output}: {summary}")
 

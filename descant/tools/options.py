@@ -110,6 +110,13 @@ divider_option = click.option(
     "--divider", is_flag=True, help="The machine has a divider, which a quantized graph may use."
 )
 
+opset_option = click.option(
+    "--opset",
+    type=int,
+    metavar="N",
+    help="For .onnx: the opset; by default the oldest that will do.",
+)
+
 stage_option = click.option(
     "--stage", type=click.Choice(STAGES), help="Lower the IR to this dialect first."
 )

@@ -252,7 +252,9 @@ def test_the_layers_to_keep_in_float(cli, precision, limit):
     )
     report = json.loads(Path("r.json").read_text())
     assert result.exit_code == 0 and report["passed"]
-    assert {each["name"] for each in report["ranking"][:2]} == {"up", "down"}
+    # The quantizer leaves the logarithm in float by itself.
+    worst = {"up", "down" if precision == "--fp16" else "soft"}
+    assert {each["name"] for each in report["ranking"][:2]} == worst
     assert 0 < len(report["kept"]) <= 2
     found, expected = (oracles.run_onnxruntime(m, X)["y"] for m in ("out.onnx", source))
     assert 0 < np.abs(found - expected).max() <= limit

@@ -28,9 +28,10 @@ SOURCE = digits.with_weights(
 OPTIONS = {
     "partition": "{memory=4096,4096 min-devices=2}",
     "saturate-host": "{memory=4096,4096,4096,4096}",
+    "quantize-weights": "{weights=int8}",
     "convert-graph-to-quant": '{profile="p.json"}',
 }
-CHANGE_PRECISION = {"convert-graph-to-quant", "convert-to-fp16"}
+CHANGE_PRECISION = {"convert-graph-to-quant", "convert-to-fp16", "quantize-weights"}
 
 
 def spelt(name):

@@ -158,7 +158,7 @@ def test_a_quantized_model_shows_its_own_scales(view, cli, name):
     page = view(name, *MLP[1:], "--profile", "p.json")
     assert page["absences"]["quantized"] is None
     assert "only names were compared" in page["warnings"][0]
-    assert any((box["scale"] or "").startswith("int8") for box in page["boxes"])
+    assert any("int8" in (box["scale"] or "") for box in page["boxes"])
 
 
 def test_an_absent_level_says_why(view, cli):

@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
+from descant.api.calibration_data import as_batches
 from descant.api.differentiating import replace_weights
 from descant.api.fixed_point import for_machine
 from descant.api.model import Inputs, Model, as_names, expect_model
 from descant.api.plug_ins import BackendLike, resolve
-from descant.api.profiling import as_batches
 from descant.api.training.loop import Trainer
 from descant.api.training.on_machine import MachineTrainer
 from descant.api.training.recipe import Recipe

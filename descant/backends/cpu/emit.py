@@ -7,6 +7,7 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block, Operation, SSAValue
 
 from descant.backends.cpu import driver, kernel
+from descant.backends.cpu.block_products import BlockProduct, emit_unpack
 from descant.backends.cpu.control_flow import ControlFlow
 from descant.backends.cpu.expression import Expression, Product, element_strides, literal_of
 from descant.backends.cpu.kernel import Kernel, SizeNumbers
@@ -16,8 +17,9 @@ from descant.backends.cpu.products import Tiles
 from descant.backends.cpu.sequential import SparseSums, emit_cumulative
 from descant.backends.cpu.size_checks import check_sizes
 from descant.backends.cpu.top_k import TopK
-from descant.dialects import flow, graph, size
+from descant.dialects import flow, graph, quant, size
 from descant.dialects.cpu import schedule
+from descant.dialects.cpu.block_product import BlockProductOp
 from descant.dialects.cpu.contract import ContractOp
 from descant.dialects.cpu.kernel import KernelOp, scheduled_blocks
 from descant.dialects.cpu.targets import Target
@@ -52,6 +54,10 @@ def _emit_own(k: Kernel, op: Operation) -> None:
         SparseSums(k, op).emit()
     elif isinstance(op, graph.TopKOp):
         TopK(k, op).emit()
+    elif isinstance(op, BlockProductOp):
+        BlockProduct(k, op).emit()
+    elif isinstance(op, quant.UnpackOp):
+        emit_unpack(k, op)
     elif isinstance(op, size.IotaOp):
         k.loop(0, op.shape[0], lambda n: k.store(k.pointer(op.result), index(n), n))
     elif isinstance(op, size.ValuesOp):
@@ -80,7 +86,7 @@ def _values_of(op: KernelOp) -> list[SSAValue]:
 
 def _form_of(op: KernelOp) -> Hashable:
     """All that the code for a loop nest depends on. Any other kernel has a form of its own."""
-    if not isinstance(op.root, IndexedOp):
+    if not isinstance(op.root, IndexedOp | BlockProductOp):
         return op
     numbers = {value: n for n, value in enumerate(_values_of(op))}
     members = (

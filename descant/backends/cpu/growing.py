@@ -1,12 +1,13 @@
 """Running a model whose states grow in place, as the caches of a text generator do."""
 
 from collections.abc import Sequence
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
 
 from descant.backends.cpu.program import Program
-from descant.ir.binding import bind_shapes
+from descant.ir.binding import ShapeBinder
 from descant.ir.signature import Growth, Signature
 from descant.ir.sizes import size_at
 from descant.support.arrays import BOOL, Array
@@ -40,19 +41,19 @@ class GrowingProgram:
             length = signature.arguments[each.argument].shape[each.axis]
             self._groups.setdefault(length, []).append(each)
         self._held: dict[int, _Held] = {}
+        self._bind = ShapeBinder((port.name, port.shape) for port in signature.arguments)
 
     def __call__(self, *arrays: Array) -> list[Array]:
-        ports, updates = self._signature.arguments, self._signature.results
-        shapes = ((x.name, x.shape, array.shape) for x, array in zip(ports, arrays, strict=True))
-        bind_shapes(shapes, binding := dict[str, int]())
+        binding, updates = self._bind(arrays), self._signature.results
         arguments, ends = [*arrays], dict[int, list[int]]()
         for length, group in self._groups.items():
-            ends[length] = [size_at(updates[x.result].shape[x.axis], binding) for x in group]
+            end_of = cache(partial(size_at, binding=binding))
+            ends[length] = [end_of(updates[x.result].shape[x.axis]) for x in group]
             buffers = self._buffers(length, arrays, max(ends[length]))
             for each, buffer in zip(group, buffers, strict=True):
                 arguments[each.argument] = buffer
             arguments.append(np.empty((size_at(length, binding), 0), BOOL))
-        lent = [each.argument for group in self._groups.values() for each in group]
+        lent = {each.argument for group in self._groups.values() for each in group}
         results = self._program(*arguments, lent=lent)
         for length, group in self._groups.items():
             held = _Held([arguments[each.argument] for each in group], [])

@@ -9,14 +9,17 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from math import prod
 
+from descant.backends.cpu.dots import dot_product
 from descant.backends.cpu.expression import Access, Expression, Product
 from descant.backends.cpu.kernel import Kernel
 from descant.backends.cpu.llvm import CACHE_LINE, Index, Value, constant, index
 from descant.backends.cpu.loops import MOST_SINGLE_TERMS, Loops, Place
 from descant.backends.cpu.numbers import in_register
+from descant.backends.cpu.transposes import transpose
 from descant.ir.sizes import at_most, estimate, is_open
 from descant.ir.subscripts import linear_form
 from descant.ir.types import size_of
+from descant.support.arrays import FLOAT32
 
 _UNROLL = 4
 _BLOCK_BYTES = 256 << 10
@@ -201,7 +204,12 @@ class Tiles:
         packed, start = k.scratch(self.depth * self.panel * self.size), self._start(rhs, place)
         padded = -(-place.lanes // self.lanes) * self.lanes
 
-        stride = rhs.strides.get(self.column, 0)
+        stride, (count, _, step_size) = rhs.strides.get(self.column, 0), self.summed[-1]
+        is_transposed = len(self.summed) == step_size == 1 and count % 4 == 0 and stride != 1
+        if is_transposed and rhs.dtype == FLOAT32:
+            source = k.offset(k.pointer(rhs.tensor), "float", start)
+            transpose(k, source, stride, packed, self.panel, width, count)
+            return packed
 
         def step(row: tuple[Index, int], offset: tuple[Index, int], count: int) -> None:
             line = k.linear(row[1] * self.panel * self.group, (row[0], self.panel * self.group))
@@ -410,11 +418,3 @@ class Tiles:
             k.loop(0, left, lambda row: k.loop(0, width, lambda column: finish(row, column, 1)))
         else:
             k.loop(0, left, lambda row: finish(row, 0, width))
-
-
-def dot_product(k: Kernel, total: Value, lhs: Value, rhs: Value) -> Value:
-    """Dot products of four bytes or two words in each lane, which LLVM needs intrinsics for."""
-    if k.target.name == "avx2":
-        return k.add(total, k.call("llvm.x86.avx2.pmadd.wd", [lhs, rhs], *total[1:]))
-    name = "vpdpbusd" if lhs.element == "i8" else "vpdpwssd"
-    return k.call(f"llvm.x86.avx512.{name}.512", [total, lhs, rhs], *total[1:])

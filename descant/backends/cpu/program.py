@@ -19,13 +19,13 @@ from descant.backends.cpu.plan import Plan
 from descant.backends.timing import Span, labels_of
 from descant.dialects.cpu.contract import ContractOp
 from descant.dialects.cpu.targets import Target
-from descant.ir.binding import bind_shapes
+from descant.ir.binding import ShapeBinder
 from descant.ir.evaluate import Evaluator
 from descant.ir.interfaces import Sizing
 from descant.ir.origin import describe
 from descant.ir.signature import main_function, returned_values
 from descant.ir.sizes import Binding
-from descant.ir.types import has_open_type, shape_of
+from descant.ir.types import shape_of
 from descant.support.arrays import Array
 from descant.support.errors import counted
 
@@ -49,7 +49,7 @@ class Program:
         self._fixed = {TABLES: plan.tables, **self._buffers.constants}
         self._launcher = Launcher(emitter, self.code, plan)
         self._layout = lru_cache(_CACHED_LAYOUTS)(lambda *sizes: Layout(plan, dict(sizes)))
-        self._open = {n: shape_of(x) for n, x in enumerate(function.args) if has_open_type(x)}
+        self._bind = ShapeBinder((f"argument {x.index}", shape_of(x)) for x in function.args)
         self._interpreted = {
             n: Evaluator(step.op.operands, step.op.members, step.op.root.results)
             for n, step in enumerate(self.steps)
@@ -96,11 +96,7 @@ class Program:
 
         The arguments whose positions are `lent` may be written to.
         """
-        binding: dict[str, int] = {}
-        if self._open:
-            bind_shapes(
-                ((f"argument {n}", x, arguments[n].shape) for n, x in self._open.items()), binding
-            )
+        binding = self._bind(arguments)
         try:
             space = self._idle.pop()
         except IndexError:

@@ -10,11 +10,13 @@ from xdsl.dialects.builtin import ArrayAttr, ModuleOp
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block, Operation, SSAValue
 
+from descant.backends.onnx import fusable
 from descant.backends.onnx.files import write_proto
 from descant.backends.onnx.ops import export_op, needs_decomposing, runtime_type
-from descant.backends.onnx.writer import Writer
-from descant.dialects import flow, graph
+from descant.backends.onnx.writer import OLDEST_OPSET, NeedsNewerOpset, Writer
+from descant.dialects import flow, graph, is_quantized
 from descant.dialects.size import IotaOp
+from descant.frontends.onnx.metadata import restore_metadata
 from descant.ir.builder import Builder, Replacement
 from descant.ir.context import new_context
 from descant.ir.effects import erase_dead_ops
@@ -27,6 +29,7 @@ from descant.ir.tensor import Tensor
 from descant.ir.types import dtype_of, shape_of, size_of, storage_of
 from descant.passes.partitioning.inline_partitions import InlinePartitions
 from descant.passes.quantization.convert_quant_to_qdq import ConvertQuantToQdq
+from descant.passes.quantization.prepare_quant_for_onnx import PrepareQuantForOnnx
 from descant.passes.rewriting.patterns import apply_patterns, pattern
 from descant.support.arrays import BOOL, FLOAT32, INT64, Array, kind_of, without_repeats
 from descant.support.errors import DescantError
@@ -92,7 +95,7 @@ def _export(op: Operation, w: Writer, names: Mapping[SSAValue, str]) -> list[str
     operands = [names[operand] for operand in op.operands]
     if isinstance(op, flow.FlowOp):
         return _export_flow(op, w, operands)
-    if takes_or_gives_quantized(op):
+    if takes_or_gives_quantized(op) or isinstance(op, fusable.NodeOp):
         return as_list(export_op(op, w, *operands))
     dtypes = [dtype_of(operand) for operand in op.operands]
     wide = [runtime_type(op, dtype) for dtype in dtypes]
@@ -132,7 +135,8 @@ def _export_ops(
         try:
             made = _export(op, w, names)
         except DescantError as error:
-            raise DescantError(f"{describe(op)}: {error}") from None
+            error.args = (f"{describe(op)}: {error}",)
+            raise
         for result, name in zip(op.results, made, strict=True):
             tensor = tensor_name(result)
             own = wanted.get(result) or (w.fresh(tensor) if tensor else name)
@@ -231,19 +235,39 @@ def _drop_random_state(function: FuncOp) -> None:
     )
 
 
-def to_onnx(module: ModuleOp) -> tuple[onnx.ModelProto, dict[str, Array]]:
-    """The model without its initialisers, and their arrays."""
+def to_onnx(module: ModuleOp, opset: int | None = None) -> tuple[onnx.ModelProto, dict[str, Array]]:
+    """The model without its initialisers, and their arrays. By default its opset is the oldest."""
+    newest = onnx.defs.onnx_opset_version()
+    if opset is not None and (
+        opset not in range(OLDEST_OPSET, newest + 1) or isinstance(opset, float)
+    ):
+        raise DescantError(f"the opset is from {OLDEST_OPSET} to {newest}, not {opset!r}")
     module = module.clone()
-    InlinePartitions().apply(new_context(), module)
-    ConvertQuantToQdq().apply(new_context(), module)
+    for each in InlinePartitions(), PrepareQuantForOnnx(), ConvertQuantToQdq():
+        each.apply(new_context(), module)
+    for each in fusable.FUSING if is_quantized(module) else ():
+        apply_patterns(module, each)
     apply_patterns(module, [_decompose, _convolve_by_products, _reduce_nothing, _make_nothing])
-    function = main_function(module)
-    _drop_random_state(function)
+    _drop_random_state(function := main_function(module))
+    tried = int(opset or OLDEST_OPSET)
+    while True:
+        try:
+            model, arrays = _in_opset(function, tried)
+        except NeedsNewerOpset as error:
+            if opset is not None:
+                raise
+            tried = error.opset
+        else:
+            restore_metadata(module, model)
+            return model, arrays
+
+
+def _in_opset(function: FuncOp, opset: int) -> tuple[onnx.ModelProto, dict[str, Array]]:
     signature, returned = Signature.of(function), returned_values(function)
     names: dict[SSAValue, str] = {
         a: p.name for a, p in zip(function.args, signature.arguments, strict=True)
     }
-    w = Writer({port.name for port in (*signature.arguments, *signature.results)})
+    w = Writer({port.name for port in (*signature.arguments, *signature.results)}, opset)
     w.arrays |= {
         port.name: port.default for port in signature.arguments if port.default is not None
     }
@@ -292,5 +316,5 @@ def to_whole_proto(module: ModuleOp) -> onnx.ModelProto:
     return model
 
 
-def write_onnx(module: ModuleOp, path: Path) -> None:
-    write_proto(*to_onnx(module), path)
+def write_onnx(module: ModuleOp, path: Path, opset: int | None = None) -> None:
+    write_proto(*to_onnx(module, opset), path)

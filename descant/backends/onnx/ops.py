@@ -15,12 +15,12 @@ from descant.ir.op import TensorOp
 from descant.ir.sizes import any_open, is_open, larger, symbol
 from descant.ir.types import dtype_of, shape_of, uniform_of
 from descant.ir.window import Window
-from descant.support.arrays import BOOL, FLOAT32, INT32, INT64, DType, kind_of
+from descant.support.arrays import BOOL, FLOAT32, INT32, INT64, DType, convert, kind_of
 from descant.support.errors import DescantError
 
 _OPERATORS = {"lt": "Less", "le": "LessOrEqual", "gt": "Greater", "ge": "GreaterOrEqual"}
 _OPERATORS |= {"eq": "Equal", "select": "Where"}
-_REDUCTIONS = {"sum": "add", "prod": "mul", "max": "max", "min": "min", None: "none"}
+_REDUCTIONS = {"sum": "add", "prod": "mul", "max": "max", "min": "min"}
 
 
 def runtime_type(op: Operation, dtype: DType) -> DType:
@@ -73,7 +73,7 @@ def _(op: graph.ElementwiseOp, w: Writer, *inputs: str) -> str:
         case "and" | "or" | "xor" | "not":
             return w.node(("" if dtype == BOOL else "Bitwise") + name.title(), *inputs)
         case "shl" | "shr":
-            w.opset = max(w.opset, 28 if kind_of(dtype) == "i" else 0)
+            w.needs(28 if kind_of(dtype) == "i" else 0, "a shift of signed integers")
             return w.node("BitShift", *inputs, direction="LEFT" if name == "shl" else "RIGHT")
         case "expm1":
             # Its own operator is too new for runtimes. This keeps the digits near 0.
@@ -83,7 +83,7 @@ def _(op: graph.ElementwiseOp, w: Writer, *inputs: str) -> str:
         case "log1p":
             return _log1p(w, inputs[0], runtime_type(op, dtype))
         case "mod" if kind_of(dtype) == "f":
-            w.opset = max(w.opset, 28)
+            w.needs(28, "Mod of floats")
             return w.node("Mod", *inputs)
         case "mod" | "rem":
             return w.node("Mod", *inputs, fmod=int(name == "rem"))
@@ -124,7 +124,11 @@ def _(op: graph.ReductionOp, w: Writer, x: str) -> str:
     axes, shape = op.axes.get_values(), shape_of(op.input)
     if not isinstance(op, graph.PositionOp):
         operator = f"Reduce{op.combiner_name().title()}"
-        return w.node(operator, x, w.literal(axes), keepdims=0, noop_with_empty_axes=1)
+        if not axes:
+            return x
+        if operator == "ReduceSum" or w.opset >= 18:
+            return w.node(operator, x, w.literal(axes), keepdims=0)
+        return w.node(operator, x, axes=axes, keepdims=0)
     if len(axes) != 1:
         order = [axis for axis in range(len(shape)) if axis not in axes] + [*axes]
         x = w.reshape(w.node("Transpose", x, perm=order) if order else x, [*op.shape, op.terms()])
@@ -186,9 +190,8 @@ def _(op: graph.PadOp, w: Writer, x: str, filler: str) -> str:
     for axis, gap in enumerate(op.between.get_values()):
         if gap and shape[axis]:
             # Give each element a row of its own, pad the rows, and cut the last gap off.
-            amounts = w.literal([0, gap])
-            rows = w.node("Unsqueeze", x, w.literal([axis + 1]))
-            rows = w.node("Pad", rows, amounts, filler, w.literal([axis + 1]))
+            amounts = w.literal([gap * (n == rank + axis + 2) for n in range(2 * rank + 2)])
+            rows = w.node("Pad", w.node("Unsqueeze", x, w.literal([axis + 1])), amounts, filler)
             shape[axis] *= gap + 1
             x = w.reshape(rows, shape)
             shape[axis] = larger(shape[axis] - gap, 0)
@@ -197,7 +200,7 @@ def _(op: graph.PadOp, w: Writer, x: str, filler: str) -> str:
     return w.node("Pad", x, amounts, filler) if rank else x
 
 
-def _geometry(window: Window) -> dict[str, tuple[int, ...]]:
+def geometry(window: Window) -> dict[str, tuple[int, ...]]:
     lists = vars(window).copy()
     kernel = lists.pop("kernel")
     return lists if any_open(kernel) else {"kernel_shape": kernel, **lists}
@@ -226,18 +229,25 @@ def _(op: graph.ConvOp, w: Writer, x: str, filters: str) -> str:
     if any_open(window.pads):
         x = w.node("Pad", x, w.literal(window.before + window.after))
         window = replace(window, pads=(0,) * len(window.pads))
-    return w.node("Conv", x, filters, group=op.groups.value.data, **_geometry(window))
+    return w.node("Conv", x, filters, group=op.groups.value.data, **geometry(window))
 
 
 @export_op.register
 def _(op: graph.MaxPoolOp, w: Writer, x: str) -> str:
-    return w.node("MaxPool", x, **_geometry(op.window))
+    return w.node("MaxPool", x, **geometry(op.window))
 
 
 @export_op.register
 def _(op: quant.QuantizeOp | quant.DequantizeOp, w: Writer, x: str) -> str:
     is_quantize = isinstance(op, quant.QuantizeOp)
+    if blocks := op.blocks:
+        w.needs(21, "a scale for each block")
+        size, axis = max((size, axis) for axis, size in enumerate(blocks.block(op.shape)))
+        scales, zeros = blocks.scales.array, convert(blocks.zero_points.array, blocks.storage)
+        parameters = w.literal(scales, FLOAT32), w.literal(zeros, None)
+        return w.node("DequantizeLinear", x, *parameters, axis=axis, block_size=size)
     uniform = uniform_of(op.result if is_quantize else op.input)
+    w.needs(21 if uniform.storage.itemsize == 2 else 0, "quantizing to 16 bits")
     shape, axis = ((), {}) if uniform.axis is None else (-1, {"axis": uniform.axis})
     scale = w.literal(np.reshape(uniform.scales, shape), FLOAT32)
     zero = w.literal(np.reshape(uniform.zero_points, shape), uniform.storage)
@@ -259,6 +269,9 @@ def _(op: graph.GatherOp, w: Writer, x: str, indices: str) -> str:
 def _(op: graph.ScatterOp, w: Writer, x: str, indices: str, updates: str) -> str:
     rows = w.cast(indices, runtime_type(op, dtype_of(op.indices)), INT64)
     rows = w.node("Unsqueeze", rows, w.literal([-1]))
+    if op.combine is None:
+        return w.node("ScatterND", x, rows, updates)
+    w.needs(18 if op.combine in ("max", "min") else 16, f"ScatterND by {op.combine}")
     return w.node("ScatterND", x, rows, updates, reduction=_REDUCTIONS[op.combine])
 
 

@@ -22,6 +22,7 @@ from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.utils.hints import isa
 
 from descant.dialects import dataflow, flow, graph, quant, size
+from descant.dialects.cpu.block_product import BlockProductOp
 from descant.dialects.cpu.contract import ContractOp
 from descant.ir.constants import ConstantBase
 from descant.ir.indexed_op import IndexedOp
@@ -39,8 +40,14 @@ TARGET = "cpu.target"
 ALIGNMENT = 64
 """Of each buffer in the arena, in bytes."""
 
-WITH_OWN_KERNEL = graph.CumulativeOp, graph.SparseLengthsSumOp, graph.TopKOp
-"""The `graph` ops that are compiled whole, since index notation has no good form for them."""
+WITH_OWN_KERNEL = (
+    graph.CumulativeOp,
+    graph.SparseLengthsSumOp,
+    graph.TopKOp,
+    quant.UnpackOp,
+    BlockProductOp,
+)
+"""The ops that are compiled whole, since index notation has no good form for them."""
 
 
 def number_on(op: Operation, key: str) -> int | None:

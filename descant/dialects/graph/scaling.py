@@ -9,12 +9,12 @@ from xdsl.dialects.builtin import TensorType
 
 from descant.ir.quantizable import QuantizableOp, Scaling, real_operands
 from descant.ir.quantized import FusedRows, Uniform
+from descant.ir.quantized_types import quantized_type
 from descant.ir.sizes import NeedsFixedSizes, is_open
 from descant.ir.tensor import Tensor, check_sizes
 from descant.ir.types import (
     dtype_of,
     quantization_of,
-    quantized_type,
     shape_of,
     uniform_of,
 )
@@ -31,10 +31,9 @@ class Keeps(Scaling):
     def result_type(self, op: QuantizableOp, plain: TensorType) -> TensorType:
         first, *rest = map(quantization_of, real_operands(op))
         require(all(each == first for each in rest), "its operands must have one quantized type")
-        assert first is not None
         if isinstance(first, FusedRows):
             require(op.takes_whole_rows(), "fused rows can only be gathered whole")
-        elif first.axis is not None:
+        elif (first := uniform_of(real_operands(op)[0])).axis is not None:
             axis = op.moved_axis(first.axis)
             require(axis is not None, "it needs one scale for the whole tensor")
             first = first.along(axis)

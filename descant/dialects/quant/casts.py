@@ -2,6 +2,7 @@
 
 from abc import ABC
 from collections.abc import Callable
+from operator import sub
 from typing import ClassVar
 
 import numpy as np
@@ -11,21 +12,60 @@ from xdsl.irdl import irdl_op_definition, operand_def
 
 from descant.dialects.graph.base import GraphOp
 from descant.ir.builder import Builder, Replacement
-from descant.ir.quantized import Quantization, Uniform
-from descant.ir.tensor import Tensor
+from descant.ir.quantized import NAN_IS_NOT_QUANTIZED, Quantization, Uniform
+from descant.ir.quantized_types import quantized_type
+from descant.ir.sub_channel import SubChannel
+from descant.ir.tensor import Tensor, constant
 from descant.ir.types import (
     quantization_of,
-    quantized_type,
     shape_of,
     stored_type,
     tensor_type,
     type_of,
     uniform_of,
 )
-from descant.support.arrays import FLOAT32, FLOAT64, INT64, Array
-from descant.support.errors import require
+from descant.support.arrays import (
+    FLOAT32,
+    FLOAT64,
+    INT64,
+    Array,
+    Shape,
+    highest,
+    lowest,
+    working_type,
+)
+from descant.support.errors import DescantError, require
 
 _MANTISSA_BITS = 24
+
+
+def blockwise(
+    function: Callable[..., Tensor], x: Tensor, block: Shape, *each_block: Tensor
+) -> Tensor:
+    """A function of each element and of its block's numbers, which are not repeated in memory."""
+    counts, shape = each_block[0].shape, x.shape
+    pairs = [
+        (count, size if count == 1 else n)
+        for size, count, n in zip(shape, counts, block, strict=True)
+    ]
+    whole = tuple(count * n for count, n in pairs)
+    x = x if whole == shape else x.pad([0] * x.rank, [*map(sub, whole, shape)])
+    numbers = (y.reshape([n for count in counts for n in (count, 1)]) for y in each_block)
+    made = function(x.reshape([n for pair in pairs for n in pair]), *numbers).reshape(whole)
+    return made if whole == shape else made[tuple(map(slice, shape))]
+
+
+def decoded(codes: Tensor, scale: Tensor, zero: Tensor) -> Tensor:
+    return (codes.cast(FLOAT32) - zero.cast(FLOAT32)) * scale.cast(FLOAT32)
+
+
+def _by_blocks(function: Callable[..., Tensor], x: Tensor, blocks: SubChannel) -> Tensor:
+    arrays = (constant(x.builder, each.array) for each in (blocks.scales, blocks.zero_points))
+    return blockwise(function, x, blocks.block(x.shape), *arrays)
+
+
+def _steps(real: Tensor, scale: Tensor, zero: Tensor) -> Tensor:
+    return (real / scale.cast(FLOAT32)).round() + zero.cast(FLOAT32)
 
 
 class QuantOp(GraphOp, ABC):
@@ -45,6 +85,12 @@ class CastOp(QuantOp, ABC):
 
     input = operand_def(TensorType)
 
+    @property
+    def blocks(self) -> SubChannel | None:
+        """Its quantized type, if that has a scale for each block."""
+        found = quantization_of(self.input) or quantization_of(self.result)
+        return found if isinstance(found, SubChannel) else None
+
     def retyped(self) -> TensorType:
         require(shape_of(self.input) == self.shape, "a cast cannot change the shape")
         return type_of(self.result)
@@ -56,18 +102,25 @@ class QuantizeOp(CastOp):
 
     name = "quant.qcast"
 
-    def __init__(self, input: SSAValue, uniform: Uniform):
+    def __init__(self, input: SSAValue, uniform: Uniform | SubChannel):
         super().__init__([input], quantized_type(shape_of(input), uniform))
 
     def infer_type(self) -> TensorType:
         require(self.input.type == tensor_type(shape_of(self.input), FLOAT32), "it takes float32")
-        uniform_of(self.result)
+        _ = self.blocks or uniform_of(self.result)
         return self.retyped()
 
     def evaluate(self, *arrays: Array) -> Array:
-        return uniform_of(self.result).quantize(arrays[0])
+        if not self.blocks:
+            return uniform_of(self.result).quantize(arrays[0])
+        if np.isnan(arrays[0]).any():
+            raise DescantError(NAN_IS_NOT_QUANTIZED)
+        return self.integer_kernel()(*arrays)
 
     def on_integers(self, *stored: Tensor) -> Tensor:
+        if blocks := self.blocks:
+            steps = _by_blocks(_steps, stored[0], blocks)
+            return steps.clip(lowest(blocks.storage), highest(blocks.storage)).cast(blocks.storage)
         uniform = uniform_of(self.result)
         x = stored[0].cast(FLOAT64 if uniform.is_wide else FLOAT32)
         steps = (x / x.like(uniform.scale(x.rank))).round() + x.like(uniform.zero_point(x.rank))
@@ -76,7 +129,7 @@ class QuantizeOp(CastOp):
     def simplify(self) -> SSAValue | None:
         # A float32 cannot tell apart all the values of an accumulator.
         if isinstance(inner := self.input.owner, DequantizeOp):
-            return None if uniform_of(self.result).is_wide else inner.input
+            return None if self.blocks or uniform_of(self.result).is_wide else inner.input
         return None
 
 
@@ -90,13 +143,17 @@ class DequantizeOp(CastOp):
         super().__init__([input])
 
     def infer_type(self) -> TensorType:
-        uniform_of(self.input)
+        _ = self.blocks or uniform_of(self.input)
         return tensor_type(shape_of(self.input), FLOAT32)
 
     def evaluate(self, *arrays: Array) -> Array:
+        if self.blocks:
+            return self.integer_kernel()(*arrays)
         return uniform_of(self.input).dequantize(arrays[0])
 
     def on_integers(self, *stored: Tensor) -> Tensor:
+        if blocks := self.blocks:
+            return _by_blocks(decoded, stored[0].cast(working_type(blocks.storage)), blocks)
         uniform, x = uniform_of(self.input), stored[0].cast(INT64)
         steps = (x - x.like(uniform.zero_point(x.rank))).cast(FLOAT32)
         return steps * steps.like(uniform.scale(x.rank))

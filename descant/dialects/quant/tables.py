@@ -9,10 +9,10 @@ from descant.dialects.graph.elementwise import BitcastOp
 from descant.dialects.quant.casts import QuantOp
 from descant.ir.origin import describe
 from descant.ir.quantized import FusedRows
+from descant.ir.quantized_types import quantized_type
 from descant.ir.tensor import Tensor
 from descant.ir.types import (
     quantization_of,
-    quantized_type,
     shape_of,
     tensor_type,
     uniform_of,

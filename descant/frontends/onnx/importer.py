@@ -36,6 +36,7 @@ from descant.frontends.onnx.inputs import (
     with_symbols,
 )
 from descant.frontends.onnx.known_values import KnownValues
+from descant.frontends.onnx.metadata import metadata_of
 from descant.frontends.onnx.node import Labels, Node, Subgraph, Value
 from descant.frontends.onnx.operators import OPERATORS
 from descant.frontends.onnx.protos import attribute_value, to_array
@@ -87,7 +88,7 @@ class OnnxModel:
     def __init__(self, proto: onnx.ModelProto, folder: Path | None = None, drops: bool = False):
         self.opsets, self.drops = check_model(proto), drops
         self.folder, self.ir_version = folder, proto.ir_version
-        self.weights = _initialisers(proto.graph, folder)
+        self.weights, self.metadata = _initialisers(proto.graph, folder), metadata_of(proto)
         self.inputs = declared_inputs(proto, self.weights)
         self.resizable = resizable_defaults(proto, self.inputs)
         self.outputs = [declared_port(output, Role.OUTPUT) for output in proto.graph.output]
@@ -319,7 +320,9 @@ class _Importer:
             self.block.erase_arg(cast(BlockArgument, argument))
         self.block.add_ops(self.builder.ops)
         arguments = tuple(self.ports[argument] for argument in self.block.args)
-        return make_module(self.block, Signature(arguments, tuple(ports)), results)
+        module = make_module(self.block, Signature(arguments, tuple(ports)), results)
+        module.attributes |= self.model.metadata
+        return module
 
 
 def _resolved(proto: onnx.NodeProto, attributes: Mapping[str, Any]) -> onnx.NodeProto:

@@ -178,13 +178,14 @@ class Operator:
 class Operators(dict[str, Operator]):
     """The operators of one family, by their ONNX names. Several results are returned as a tuple."""
 
-    def __init__(self, domain: str = ""):
+    def __init__(self, *domains: str):
         super().__init__()
-        self.prefix = f"{domain}." if domain else ""
+        self.prefixes = [f"{domain}." for domain in domains] or [""]
 
     def define(self, *names: str, tensors_only: bool = True) -> Callable[[Converter], Converter]:
         def register(function: Converter) -> Converter:
-            self.update({self.prefix + name: Operator(function, tensors_only) for name in names})
+            operator = Operator(function, tensors_only)
+            self.update({prefix + name: operator for prefix in self.prefixes for name in names})
             return function
 
         return register

@@ -9,7 +9,7 @@ from descant.ir.movement import is_rearrangement
 from descant.ir.op import TensorOp
 from descant.support.arrays import Array
 
-_CASTS = quant.DequantizeOp, quant.QuantizeOp, quant.StorageCastOp
+_CASTS = quant.DequantizeOp, quant.QuantizeOp, quant.RescaleOp, quant.StorageCastOp
 
 
 def weight_name(value: SSAValue) -> str | None:

@@ -37,7 +37,7 @@ def _stored(builder: Builder, value: SSAValue) -> Tensor:
 @pattern
 def refuse_nan(op: quant.QuantizeOp, builder: Builder) -> Replacement:
     checked = Tensor(builder, op.input).apply(graph.RefuseNanOp)
-    return op.on_integers(checked).apply(quant.StorageCastOp, uniform_of(op.result))
+    return op.on_integers(checked).apply(quant.StorageCastOp, quantization_of(op.result))
 
 
 @pattern

@@ -12,6 +12,7 @@ from descant.dialects.graph.movement import ConcatOp, ReshapeOp, ViewOp
 from descant.dialects.graph.reduction import CumulativeOp, ReductionOp
 from descant.dialects.graph.sorting import ArgSortOp, TopKOp
 from descant.dialects.graph.windows import ConvOp, PadOp
+from descant.dialects.quant.casts import CastOp, DequantizeOp, QuantizeOp, StorageCastOp
 from descant.ir.builder import Builder, Replacement
 from descant.ir.constants import known_value
 from descant.ir.interfaces import Decomposable
@@ -21,14 +22,20 @@ from descant.ir.sizes import is_open, larger
 from descant.ir.subscripts import Read, indices, shifted
 from descant.ir.tensor import Tensor
 from descant.ir.types import dtype_of, shape_of
+from descant.passes.quantization.convert_quant_to_integer import through_integers
 from descant.passes.rewriting.patterns import Refusal, make_pass, pattern
 from descant.support.arrays import INT64, convert
 from descant.support.errors import DescantError
 
 
 @pattern
+def decode_blocks(op: QuantizeOp | DequantizeOp | StorageCastOp, builder: Builder) -> Replacement:
+    return through_integers(op, builder) if op.blocks else None
+
+
+@pattern
 def refuse_quantized(op: PureOp, builder: Builder) -> Replacement:
-    if op.is_quantized():
+    if op.is_quantized() and not (isinstance(op, CastOp) and op.blocks):
         raise DescantError(f"{describe(op)}: it is quantized; run convert-quant-to-integer first")
 
 
@@ -153,6 +160,7 @@ def lower_concat(op: ConcatOp, builder: Builder) -> Replacement:
 
 
 LOWERINGS = (
+    decode_blocks,
     refuse_quantized,
     expand_composite,
     lower_constant,

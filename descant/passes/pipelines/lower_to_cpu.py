@@ -10,6 +10,7 @@ from xdsl.passes import ModulePass
 from descant.dialects import is_quantized
 from descant.dialects.cpu.targets import TargetName
 from descant.dialects.graph.layers import BatchNormOp
+from descant.dialects.quant import UnpackOp
 from descant.ir.constants import ConstantBase
 from descant.ir.types import size_of
 from descant.passes.pipelines.steps import CSE, check_level, has_flow, inlining, named
@@ -30,11 +31,13 @@ class LowerToCpu(Pipeline):
         # These round the weights anew, which could move a quantized result by a step.
         regroups = self.optimize > 0 and not is_quantized(module)
         folds = regroups and any(isinstance(op, BatchNormOp) for op in module.walk())
+        has_blocks = any(isinstance(op, UnpackOp) for op in module.walk())
         return [
             *inlining(module),
             *([named("sink-constants")] if has_flow(module) else []),
             *([named("graph-fold-affine")] if folds else []),
-            *(map(named, ("cpu-polyphase", "cpu-winograd")) if regroups else []),
+            *(map(named, ("cpu-polyphase", "cpu-share-keys", "cpu-winograd")) if regroups else []),
+            *([named("cpu-multiply-blocks")] if has_blocks else []),
             named("convert-graph-to-cpu"),
             named("dataflow-fold-views"),
             CSE,

@@ -24,7 +24,8 @@ from descant.passes.rewriting.rebuild import Rebuilder
 def through_integers(op: Operation, builder: Builder) -> Replacement:
     """The op's integer form, between storage casts that cancel against its neighbours'."""
     if isinstance(op, quant.StorageCastOp):
-        return op.simplify()
+        same = op.simplify()
+        return same if same is not None and same.type == op.result.type else None
     if not (isinstance(op, QuantizableOp) and op.has_integer_form()):
         return op.expand(builder) if isinstance(op, Decomposable) else None
     operands = (Tensor(builder, operand) for operand in op.operands)
@@ -48,7 +49,8 @@ def integer_arguments(function: FuncOp) -> list[Port]:
     for argument, port in zip(function.args, signature.arguments, strict=True):
         users = [use.operation for use in argument.uses]
         types = {
-            uniform_of(op.result) if isinstance(op, quant.QuantizeOp) else None for op in users
+            uniform_of(op.result) if isinstance(op, quant.QuantizeOp) and not op.blocks else None
+            for op in users
         }
         if len(types) == 1 and (uniform := types.pop()) is not None and port.name not in updated:
             default = None if port.default is None else uniform.quantize(port.default)
@@ -72,7 +74,9 @@ def _move_casts_to_ports(function: FuncOp) -> None:
     ports: list[Port] = []
     for value, port in zip(returned_values(function), Signature.of(function).results, strict=True):
         result = values[value]
-        if isinstance(cast := value.owner, quant.DequantizeOp) and port.updates is None:
+        if isinstance(cast := value.owner, quant.DequantizeOp) and not (
+            port.updates or cast.blocks
+        ):
             result = values[cast.input].apply(quant.StorageCastOp)
             port = replace(port, dtype=result.dtype, quantized=uniform_of(cast.input))
         results.append(result)

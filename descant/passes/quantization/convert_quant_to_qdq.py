@@ -16,14 +16,19 @@ from descant.ir.quantizable import QuantizableOp
 from descant.ir.quantized import Uniform
 from descant.ir.tensor import Tensor
 from descant.ir.types import quantization_of, uniform_of
+from descant.passes.analysis.constants import constant_value, weight_name
 from descant.passes.quantization.convert_quant_to_integer import through_integers
 from descant.passes.rewriting.patterns import apply_patterns, check_legal, pattern
 from descant.support.arrays import INT64
 
 
+def _is_wide(value: SSAValue) -> bool:
+    return isinstance(found := quantization_of(value), Uniform) and found.is_wide
+
+
 def _unrounded(value: SSAValue) -> SSAValue | None:
     op = value.owner
-    return op.input if isinstance(op, quant.QuantizeOp) and uniform_of(value).is_wide else None
+    return op.input if isinstance(op, quant.QuantizeOp) and _is_wide(value) else None
 
 
 def _real(builder: Builder, value: SSAValue) -> Tensor:
@@ -49,6 +54,12 @@ def _in_floats(op: QuantizableOp, builder: Builder) -> Replacement:
 
 @pattern
 def _rescale(op: quant.RescaleOp, builder: Builder) -> Replacement:
+    if (
+        isinstance(op.input.owner, quant.StorageCastOp)
+        and (codes := constant_value(op.result)) is not None
+    ):
+        bias = graph.ConstantOp(codes, weight_name(op.input))
+        return quant.StorageCastOp(bias.result, uniform_of(op.result))
     return _like(op, _real(builder, op.input))
 
 
@@ -62,19 +73,24 @@ def _reinterpret(op: quant.StorageCastOp, builder: Builder) -> Replacement:
     inner, new = op.input.owner, quantization_of(op.result)
     if not (isinstance(inner, quant.StorageCastOp) and isinstance(new, Uniform)):
         return None
-    if _unrounded(inner.input) is None or any(
-        new.zero_points + uniform_of(inner.input).zero_points
-    ):
+    cast, old = inner.input.owner, quantization_of(inner.input)
+    if not (isinstance(cast, quant.QuantizeOp) and isinstance(old, Uniform)):
         return None
-    x, old = _real(builder, inner.input), uniform_of(inner.input)
+    # Between two single scales the integers can just be read anew. Runtimes are slow along an axis.
+    if not (old.is_wide or old.axis != new.axis) or len({*old.zero_points, *new.zero_points}) > 1:
+        return None
+    x = Tensor(builder, cast.input)
     return _like(op, x * x.like(np.divide(new.scale(x.rank), old.scale(x.rank))))
 
 
 @pattern
 def _what_onnx_lacks(op: QuantizableOp | Decomposable, builder: Builder) -> Replacement:
-    if isinstance(op, quant.QuantizeOp) and not uniform_of(op.result).is_wide:
+    if isinstance(op, quant.QuantizeOp) and not (op.blocks or _is_wide(op.result)):
         return None
-    if isinstance(op, quant.DequantizeOp):
+    if isinstance(op, quant.DequantizeOp) and op.blocks:
+        if sum(size > 1 for size in op.blocks.block(op.shape)) == 1:
+            return None
+    elif isinstance(op, quant.DequantizeOp):
         uniform = uniform_of(op.input)
         if uniform.storage != INT64 and not (uniform.is_wide and any(uniform.zero_points)):
             return None

@@ -19,6 +19,7 @@ from descant.ir.op import PureOp, TensorOp, takes_or_gives_quantized
 from descant.ir.origin import describe
 from descant.ir.quantized import FusedRows
 from descant.ir.signature import returned_values
+from descant.ir.sizes import at_most
 from descant.ir.tensor import Tensor, build_all, constant
 from descant.ir.types import DTYPES, dtype_of, holds_floats, quantization_of
 from descant.passes.analysis.constants import constant_value, weight_name
@@ -26,10 +27,22 @@ from descant.passes.quantization.preparation import check_graph_level, prepare
 from descant.passes.rewriting.bodies import as_function
 from descant.passes.rewriting.rebuild import Rebuilder
 from descant.passes.rewriting.selection import selector
-from descant.support.arrays import FLOAT32, Array, DType, without_repeats
+from descant.support.arrays import FLOAT32, Array, DType, kind_of, without_repeats
 from descant.support.errors import DescantError, InvalidOp, listing, warn
 
 FORMATS = {"fp16": DTYPES["float16"], "bfloat16": DTYPES["bfloat16"]}
+_MOST_TERMS = 256
+_MOST_OUTER_TERMS = 4
+_KEEPING_SIZE = (
+    graph.AddOp,
+    graph.SubOp,
+    graph.NegOp,
+    graph.MaxOp,
+    graph.MinOp,
+    graph.SelectOp,
+    graph.ReductionOp,
+    graph.CumSumOp,
+)
 
 
 @dataclass(frozen=True)
@@ -67,6 +80,40 @@ def _is_part_of_mean(op: Operation) -> bool:
     return isinstance(op, graph.DivOp) and isinstance(op.lhs.owner, graph.ReduceSumOp)
 
 
+def _is_long_sum(op: Operation) -> bool:
+    if isinstance(op, graph.CumSumOp):
+        return not at_most(op.shape[op.axis.value.data], _MOST_TERMS)
+    return isinstance(op, graph.ReduceSumOp) and not at_most(op.terms(), _MOST_TERMS)
+
+
+def _in_float32(function: FuncOp) -> set[Operation]:
+    """The long sums, and the ops that read those or numbers that came from wide integers.
+
+    A 16-bit float holds whole numbers only up to 2,048, or 256 as bfloat16. A value stays precise
+    until an op makes it small, or mixes it into ordinary ones by multiplying.
+    """
+    sums, counts, ops = set[SSAValue](), set[SSAValue](), set[Operation]()
+    fixed = set[SSAValue]()
+    for op in function.body.ops:
+        fixed.update(op.results if fixed.issuperset(op.operands) else ())
+        if isinstance(op, graph.CastOp) and kind_of(source := dtype_of(op.input)) in "iu":
+            counts.update(op.results if source.itemsize > 1 else ())
+        if not _is_long_sum(op) and sums.isdisjoint(op.operands) and counts.isdisjoint(op.operands):
+            continue
+        ops.add(op)
+        moves = isinstance(op, graph.GatherOp) or (isinstance(op, TensorOp) and op.only_moves())
+        keeps_size = moves or isinstance(op, _KEEPING_SIZE)
+        if _is_long_sum(op) or (keeps_size and not sums.isdisjoint(op.operands)):
+            sums.update(filter(holds_floats, op.results))
+        is_scaling = isinstance(op, graph.MulOp | graph.DivOp) or (
+            isinstance(op, graph.MatMulOp) and at_most(op.terms(), _MOST_OUTER_TERMS)
+        )
+        is_alone = all(x in counts or x in fixed for x in op.operands)
+        if not counts.isdisjoint(op.operands) and (keeps_size or (is_scaling and is_alone)):
+            counts.update(filter(holds_floats, op.results))
+    return ops
+
+
 class _Converter(Rebuilder):
     def __init__(self, function: FuncOp, options: ConvertToFp16, outer: "_Converter | None" = None):
         super().__init__(function)
@@ -83,6 +130,7 @@ class _Converter(Rebuilder):
         self.halves: dict[SSAValue, Tensor] = {}
         self.clipped: set[SSAValue] = set()
         self.from_weights: set[SSAValue] = set()
+        self.in_float32 = _in_float32(function)
 
     def run(self) -> None:
         for op in self.old_ops():
@@ -116,7 +164,7 @@ class _Converter(Rebuilder):
             any(holds_floats(x) and dtype_of(x) == FLOAT32 for x in op.operands)
             and not isinstance(op, graph.CastOp | graph.BitcastOp | RunsWithSizes)
             and not (self.options.skip_bias and _is_bias(op))
-            and not _is_part_of_mean(op)
+            and not (_is_part_of_mean(op) or op in self.in_float32)
             and not self.from_weights.issuperset(op.operands)
         )
 

@@ -16,6 +16,7 @@ from descant.passes.rewriting.patterns import Refusal
 from descant.support.arrays import FLOAT32, Array, convert, splat_value
 
 _LONGEST = 64
+_STEEP = 1 / 8
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,14 @@ class ElementwiseChain:
         )
         low, high = source.dequantize(np.array(ends) + source.lowest).tolist()
         return low, high
+
+    def is_steep(self, source: Uniform, seen: tuple[float, float]) -> bool:
+        """Whether one step of an input in that range moves the result by much of its own."""
+        first, last = source.quantize(np.array(seen)).astype(int) - source.lowest
+        table = self.table(source)[first : last + 1].astype(float)
+        if not np.isfinite(table).all():
+            return True
+        return np.abs(np.diff(table)).max(initial=0) > _STEEP * np.abs(table).max()
 
     def _at(self, points: Array) -> Array:
         values = {self.root: points}

@@ -1,12 +1,21 @@
 """The range and distribution of a tensor's values, in constant memory."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from descant.support.arrays import FLOAT64, Array
+from descant.ir.sizes import is_open
+from descant.support.arrays import FLOAT64, Array, Shape
 
 BINS = 2048
+_MOST_CHANNELS = 1 << 14
+
+
+def channel_axes(shape: Shape) -> list[int]:
+    """Convolutions have their channels on axis 1, and matrix multiplications on the last."""
+    axes = {1, len(shape) - 1} if len(shape) > 1 else set[int]()
+    return sorted(n for n in axes if not is_open(shape[n]) and 1 < shape[n] <= _MOST_CHANNELS)
 
 
 def round_away(x: Array | float) -> Array:
@@ -20,6 +29,8 @@ class Histogram:
     low: float
     high: float
     counts: Array
+    channels: Mapping[int, Array] = field(default_factory=dict[int, Array])
+    """For the axes that may hold channels, the largest magnitude at each place."""
 
     @staticmethod
     def of(values: Array, bins: int = BINS) -> "Histogram":
@@ -37,6 +48,24 @@ class Histogram:
     @property
     def centres(self) -> Array:
         return self.low + (np.arange(len(self.counts)) + 0.5) * self.width
+
+    @property
+    def magnitude(self) -> float:
+        return max(-self.low, self.high)
+
+    def spread(self, axis: int | None) -> float:
+        """The ratio of the largest channel to the smallest. Those that are 0 do not count."""
+        sizes = np.ones(1) if axis is None else self.channels.get(axis, np.ones(1))
+        return float(sizes.max()) / float(sizes[sizes > 0].min()) if sizes.any() else 1
+
+    def without_exact_zeros(self) -> "Histogram":
+        """Any scale keeps 0 exact, so a spike there, as after a ReLU, tells nothing."""
+        if not self.low <= 0 <= self.high or len(counts := self.counts.copy()) < 2:
+            return self
+        (zero,) = self._bins_of(np.zeros(1))
+        beside = max(counts[n] for n in (zero - 1, zero + 1) if 0 <= n < len(counts))
+        counts[zero] = beside if counts[zero] > 2 * beside + 8 else counts[zero]
+        return Histogram(self.low, self.high, counts)
 
     def mean(self) -> float:
         return float(np.average(self.centres, weights=self.counts))

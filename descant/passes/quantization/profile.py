@@ -11,6 +11,8 @@ import orjson
 from descant.passes.analysis.fingerprint import Fingerprint
 from descant.passes.quantization.glow_profile import from_yaml, to_yaml
 from descant.passes.quantization.histogram import Histogram
+from descant.passes.quantization.profile_keys import glow_name
+from descant.support.arrays import Array
 from descant.support.errors import DescantError, blaming, check_version, counted
 from descant.support.files import PathLike, reading_text, writing
 
@@ -27,6 +29,9 @@ class Profile:
     glow_keys: Mapping[str, str] = field(default_factory=dict[str, str])
     version: int = VERSION
     """Decides what its keys mean, so an old profile is saved in its own version again."""
+
+    def has_input(self, name: str) -> bool:
+        return name in self.tensors or f"{glow_name(name)}:0" in self.tensors
 
     def save(self, path: PathLike) -> None:
         """Write `.json`, or Glow's `.yaml`."""
@@ -68,6 +73,7 @@ def _as_json(profile: Profile) -> dict[str, Any]:
             "max": each.high,
             "glow_key": profile.glow_keys.get(name, name),
             "histogram": [int(n) if n.is_integer() else n for n in each.counts.tolist()],
+            "channels": {str(axis): x.tolist() for axis, x in each.channels.items()},
         }
         for name, each in profile.tensors.items()
     }
@@ -79,15 +85,21 @@ def _as_json(profile: Profile) -> dict[str, Any]:
 def _from_json(stored: Any) -> Profile:
     check_version(version := stored["descant_profile"], VERSION, "Descant's profile")
     entries = stored["tensors"].items()
-    tensors = {name: _histogram(name, e["min"], e["max"], e["histogram"]) for name, e in entries}
+    tensors = {name: _histogram(name, e) for name, e in entries}
     if (fingerprint := stored["fingerprint"]) is not None:
         fingerprint = str(fingerprint) if version == 1 else Fingerprint.from_json(fingerprint)
     return Profile(tensors, fingerprint, {name: str(e["glow_key"]) for name, e in entries}, version)
 
 
-def _histogram(name: object, low: Any, high: Any, counts: Any) -> Histogram:
+def _numbers(stored: Any) -> Array:
+    return np.array([float(each) for each in stored])
+
+
+def _histogram(name: object, entry: Any) -> Histogram:
+    low, high, counts = entry["min"], entry["max"], entry["histogram"]
     try:
-        found = Histogram(float(low), float(high), np.array([float(count) for count in counts]))
+        channels = {int(axis): _numbers(x) for axis, x in entry.get("channels", {}).items()}
+        found = Histogram(float(low), float(high), _numbers(counts), channels)
     except (TypeError, ValueError):
         raise DescantError(f"the entry for {name!r} holds something other than numbers") from None
     if not (isinstance(name, str) and isinstance(counts, list)):
@@ -96,4 +108,6 @@ def _histogram(name: object, low: Any, high: Any, counts: Any) -> Histogram:
         raise DescantError(f"the range of {name!r}, from {low} to {high}, is not a finite range")
     if not (np.isfinite(found.counts) & (found.counts >= 0)).all():
         raise DescantError(f"the histogram of {name!r} holds something other than counts")
+    if not all(((x >= 0) & (x <= found.magnitude)).all() for x in channels.values()):
+        raise DescantError(f"a channel of {name!r} lies outside that tensor's range")
     return found

@@ -38,6 +38,10 @@ class Keys:
     """Glow's, which is made from the node's name and is numbered likewise."""
 
 
+def glow_name(node: str) -> str:
+    return re.sub(r"^(?=\d|$)", "A", re.sub(r"[^A-Za-z0-9_]", "_", node))
+
+
 class TensorKeys(dict[SSAValue, Keys]):
     """The keys of each float32 input, and of each float32 result that is not a constant."""
 
@@ -58,7 +62,7 @@ class TensorKeys(dict[SSAValue, Keys]):
         }
         ours, theirs = Counter[str](), Counter[str]()
         for value, (name, node) in self._names.items():
-            node = re.sub(r"^(?=\d|$)", "A", re.sub(r"[^A-Za-z0-9_]", "_", node))
+            node = glow_name(node)
             index = value.index if isinstance(value, OpResult) else 0
             count = theirs[f"{node}:{index}"]
             self[value] = Keys(

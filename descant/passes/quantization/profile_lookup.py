@@ -1,5 +1,7 @@
 """Applying a profile to a model: checking that they belong together, and finding each histogram."""
 
+from dataclasses import replace
+
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import SSAValue
@@ -7,11 +9,11 @@ from xdsl.ir import SSAValue
 from descant.dialects.flow import FlowOp
 from descant.ir.movement import is_rearrangement
 from descant.ir.sizes import NeedsFixedSizes
-from descant.ir.types import size_of
+from descant.ir.types import shape_of, size_of
 from descant.passes.analysis.fingerprint import Fingerprint, Match, outline_of
 from descant.passes.partitioning.inline_partitions import in_one_piece
 from descant.passes.quantization.histogram import Histogram
-from descant.passes.quantization.preparation import prepare
+from descant.passes.quantization.preparation import normalize, prepare
 from descant.passes.quantization.profile import Profile
 from descant.passes.quantization.profile_keys import TensorKeys
 from descant.support.errors import DescantError, warn
@@ -39,6 +41,11 @@ def report_match(match: Match) -> None:
         )
 
 
+def as_profiled(module: ModuleOp, profile: Profile, pass_name: str) -> FuncOp:
+    """Put the module in the form that it had when the profile was made."""
+    return normalize(module, pass_name, profile.has_input, widens=profile.version > 1)
+
+
 def find_histograms(function: FuncOp, profile: Profile) -> dict[SSAValue, Histogram]:
     if profile.version == 1 and any(isinstance(op, FlowOp) for op in function.walk()):
         # By their numbers, the tensors of a body would get the ranges of its first turn alone.
@@ -56,7 +63,9 @@ def find_histograms(function: FuncOp, profile: Profile) -> dict[SSAValue, Histog
                 or tensors.get(keys.qualified(value))
             )
         if histogram is not None:
-            found[value] = histogram
+            lengths = dict(enumerate(shape_of(value)))
+            channels = {n: x for n, x in histogram.channels.items() if lengths.get(n) == len(x)}
+            found[value] = replace(histogram, channels=channels)
     if keys and not found:
         raise DescantError("the profile is of another model: it names none of this one's tensors")
     # A rearrangement has the same numbers on both sides, whichever of them was named.
@@ -65,5 +74,5 @@ def find_histograms(function: FuncOp, profile: Profile) -> dict[SSAValue, Histog
     backward = [(b, a) for a, b in reversed(forward) if size_of(a) == size_of(b)]
     for known, other in backward + forward:
         if known in found:
-            found.setdefault(other, found[known])
+            found.setdefault(other, replace(found[known], channels={}))
     return found

@@ -1,5 +1,6 @@
 """While a function is quantized, each of its values can be had as a float or in any scale."""
 
+from abc import ABC
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -11,28 +12,38 @@ from descant.ir.quantized import FusedRows, Quantization, Uniform
 from descant.ir.tensor import Tensor, constant
 from descant.ir.types import uniform_of
 from descant.passes.analysis.constants import constant_value, weight_name
+from descant.passes.quantization.conversion import Conversion, Objection
+from descant.passes.quantization.equalization import LEAST_SPREAD
+from descant.passes.quantization.hazards import UNEVEN
 from descant.passes.quantization.histogram import Histogram
 from descant.passes.quantization.settings import Settings
 from descant.passes.rewriting.patterns import Refusal
-from descant.passes.rewriting.rebuild import Rebuilder
 from descant.support.arrays import INT32, Array
 
 NOT_PROFILED = "the profile has no range for it"
+_USUAL_SPREAD = 64
+"""Of the sizes of a tensor's channels. With more, the smallest needs finer steps."""
 _LARGEST = 1e30
 """Numbers beyond this stand for infinity, as in an attention mask."""
 
 
-class Representations(Rebuilder):
+class Representations(Conversion, ABC):
     """Makes each representation once, when it is first asked for. `copies` has the old types."""
 
     def __init__(
-        self, function: FuncOp, histograms: Mapping[SSAValue, Histogram], settings: Settings
+        self,
+        function: FuncOp,
+        histograms: Mapping[SSAValue, Histogram],
+        settings: Settings,
+        objection: Objection,
     ):
-        super().__init__(function)
+        super().__init__(function, objection)
         self.histograms = histograms
         self.settings = settings
         self.exact: dict[SSAValue, Tensor] = {}
         """The floats that are now computed in integers, before they are rounded any further."""
+        self.against_rounding: str | None = None
+        """Why the op that is being converted must not round anything to a few bits."""
         self._narrow: dict[SSAValue, Tensor] = {}
         self._stored: dict[tuple[SSAValue, Quantization], Tensor] = {}
 
@@ -50,7 +61,7 @@ class Representations(Rebuilder):
         if (array := constant_value(value)) is not None:
             found = float(np.abs(array).max(initial=0))
         elif (histogram := self.histograms.get(value)) is not None:
-            found = max(-histogram.low, histogram.high)
+            found = histogram.magnitude
         else:
             uniform = uniform_of(self.any_form(value).value)
             found = uniform.reach * max(uniform.scales)
@@ -58,13 +69,23 @@ class Representations(Rebuilder):
             raise Refusal(f"an operand reaches {found:.3g}, which leaves no step for other numbers")
         return found
 
+    def _is_even(self, value: SSAValue) -> bool:
+        seen = self.histograms.get(value)
+        return seen is not None and all(seen.spread(n) < LEAST_SPREAD for n in seen.channels)
+
     def narrow_type(self, value: SSAValue) -> Uniform:
+        if self.against_rounding and not (self.against_rounding == UNEVEN and self._is_even(value)):
+            raise Refusal(self.against_rounding)
         if value in self.histograms:
             self.magnitude(value)
             return self.settings.for_activation(self.histograms[value])
         # A model that came quantized says so itself.
         for user in (use.operation for use in value.uses):
-            if isinstance(user, quant.QuantizeOp) and uniform_of(user.result).axis is None:
+            if (
+                isinstance(user, quant.QuantizeOp)
+                and not user.blocks
+                and uniform_of(user.result).axis is None
+            ):
                 return uniform_of(user.result)
         raise Refusal(NOT_PROFILED)
 
@@ -73,7 +94,7 @@ class Representations(Rebuilder):
         exact = self.exact.get(value)
         if exact is not None and not uniform_of(exact.value).is_wide:
             return exact
-        if value not in self._narrow:
+        if value not in self._narrow or self.against_rounding:
             op = quant.QuantizeOp if exact is None else quant.RescaleOp
             source = self.copies[value] if exact is None else exact
             self._narrow[value] = source.apply(op, self.narrow_type(value))
@@ -82,13 +103,13 @@ class Representations(Rebuilder):
     def any_form(self, value: SSAValue) -> Tensor:
         return self.exact[value] if value in self.exact else self.narrow(value)
 
-    def stored(self, array: Array, quantization: Quantization, name: str | None) -> Tensor:
+    def stored(self, array: Array, quantization: Uniform | FusedRows, name: str | None) -> Tensor:
         is_fused = isinstance(quantization, FusedRows)
         codes = quantization.encode(array) if is_fused else quantization.quantize(array)
         plain = constant(self.builder, codes) if name is None else self.weight(codes, f"{name}.q")
         return plain.apply(quant.StorageCastOp, quantization)
 
-    def converted(self, value: SSAValue, target: Quantization) -> Tensor:
+    def converted(self, value: SSAValue, target: Uniform | FusedRows) -> Tensor:
         if (value, target) not in self._stored:
             if (array := constant_value(value)) is not None:
                 made = self.stored(array, target, weight_name(value))
@@ -100,6 +121,8 @@ class Representations(Rebuilder):
     def common_wide_type(self, values: Sequence[SSAValue], *, is_sum: bool = False) -> Uniform:
         """A scale in which the values can be added, with seven bits of headroom."""
         variables = [value for value in values if constant_value(value) is None]
+        if not variables:
+            raise Refusal("it reads only constants")
         types = [uniform_of(self.any_form(value).value) for value in variables]
         unbounded = {
             value: max(uniform.scales)
@@ -119,4 +142,7 @@ class Representations(Rebuilder):
         if 0 < least < needed * 256 and not is_drowned:
             raise Refusal("one operand is so large that it leaves no step for the other")
         levels = 256 ** (np.dtype(self.settings.precision).itemsize + 1)
+        seen = (self.histograms[x] for x in variables if x in self.histograms)
+        spread = max((each.spread(axis) for each in seen for axis in each.channels), default=1)
+        levels *= max(spread / _USUAL_SPREAD, 1)
         return Uniform.of(INT32, needed if unbounded else max(needed, least / levels))

@@ -15,11 +15,14 @@ from descant.support.errors import DescantError, listing
 Schema = Literal["asymmetric", "symmetric", "symmetric_with_uint8", "symmetric_with_power2_scale"]
 Precision = Literal["int8", "uint8", "int16"]
 Calibration = Literal["minmax", "kl", "percentile", "mse"]
+BiasPrecision = Literal["int32", "int16", "int8"]
 Tables = Literal["uniform", "ui8fused", "ui8fusedfp16", "ui4fused", "ui4fusedfp16"]
 
 _FLOATS = np.finfo(FLOAT32)
-_CHANNEL_SPREAD = 256
-"""No channel's scale is finer than this part of the coarsest, so that biases fit in 32 bits."""
+_CHANNEL_SPREAD = 2**20
+"""No channel's scale is finer than this part of the coarsest."""
+_SPREAD_FOR_BIASES = 256
+"""A channel gives up precision so that its bias fits in the accumulator, but only so far."""
 
 
 def _levels(storage: DType) -> tuple[int, int]:
@@ -62,9 +65,13 @@ class Settings:
     tables: Tables = "uniform"
     skip: tuple[str, ...] = ()
     integer_softmax: bool = False
+    reduce_range: bool = False
+    symmetric_weights: bool = True
+    bias_precision: BiasPrecision = "int32"
+    calibrate_constants: bool = False
 
     def __post_init__(self) -> None:
-        for name in ("precision", "schema", "calibration", "tables"):
+        for name in ("precision", "schema", "calibration", "tables", "bias_precision"):
             if getattr(self, name) not in (choices := get_args(get_type_hints(Settings)[name])):
                 raise DescantError(
                     f"{name} is one of {listing(choices)}, not {getattr(self, name)!r}"
@@ -75,6 +82,10 @@ class Settings:
             raise DescantError(
                 f"a percentile needs the calibration 'percentile', not {self.calibration!r}"
             )
+        if self.calibrate_constants and self.calibration == "minmax":
+            raise DescantError("calibrating constants needs a calibration other than 'minmax'")
+        if self.reduce_range and (self.precision == "int16" or not self.symmetric_weights):
+            raise DescantError("reduce_range is for symmetric weights of 8 bits")
         if not 50 < self.percentile <= 100:
             raise DescantError(f"the percentile is over 50 and at most 100, not {self.percentile}")
 
@@ -82,9 +93,9 @@ class Settings:
         return choose(kept, np.dtype(self.precision), self.schema)
 
     def for_activation(self, histogram: Histogram) -> Uniform:
-        return self.for_range(self._calibrated(histogram))
+        return self.for_range(self.calibrated(histogram))
 
-    def _calibrated(self, histogram: Histogram) -> Range:
+    def calibrated(self, histogram: Histogram) -> Range:
         whole, storage = (histogram.low, histogram.high), np.dtype(self.precision)
         if self.calibration == "minmax" or histogram.low == histogram.high:
             return whole
@@ -94,7 +105,9 @@ class Settings:
             return calibration.by_percentile(histogram, self.percentile)
         if self.calibration == "mse":
             return calibration.by_squared_error(histogram, self._grid)
-        stretched = histogram.rebinned(*_stretched(whole, storage, self.schema))
+        stretched = histogram.without_exact_zeros().rebinned(
+            *_stretched(whole, storage, self.schema)
+        )
         symmetric = _is_symmetric(self.schema, histogram.low)
         return calibration.by_divergence(stretched, 256**storage.itemsize - 1, symmetric)
 
@@ -103,13 +116,30 @@ class Settings:
         (scale,), (zero,) = uniform.scales, uniform.zero_points
         return scale, (scale * (uniform.lowest - zero), scale * (uniform.highest - zero))
 
-    def for_weight(self, array: Array, axis: int | None) -> Uniform:
-        """Weights are signed and symmetric, so that no sum needs a correction for a zero point."""
+    def for_weight(self, array: Array, axis: int | None, least: Array | float = 0) -> Uniform:
+        """Weights are signed. `least` is the finest scale with which each channel's bias fits.
+
+        The channels share a zero point, since runtimes' convolutions take only one.
+        """
         storage = np.dtype(self.precision.removeprefix("u"))
+        top = np.iinfo(storage).max >> self.reduce_range
         axis = axis if self.per_channel and axis is not None and array.shape[axis] > 1 else None
         others = tuple(n for n in range(array.ndim) if n != axis)
-        scales = np.abs(array).max(others, initial=0).astype(FLOAT64) / np.iinfo(storage).max
-        scales = np.maximum(scales, max(scales.max() / _CHANNEL_SPREAD or 0.1, _FLOATS.tiny))
+        below, above = (
+            x.astype(FLOAT64) for x in (-array.min(others, initial=0), array.max(others, initial=0))
+        )
+        if self.calibrate_constants and array.size > 1:
+            low, high = self.calibrated(Histogram.of(array))
+            below, above = np.minimum(below, max(-low, 0)), np.minimum(above, max(high, 0))
+        zero = 0
+        if not self.symmetric_weights and (span := below.max() + above.max()):
+            zero = int(np.clip(round(2 * top * below.max() / span) - top, 1 - top, top - 1))
+        scales = np.maximum(below / (top + zero), above / (top - zero))
+        least = np.minimum(
+            np.max(least) if axis is None else least, scales.max() / _SPREAD_FOR_BIASES
+        )
+        finest = max(scales.max() / _CHANNEL_SPREAD or 0.1, _FLOATS.tiny)
+        scales = np.maximum(np.where(scales, scales, scales.max()), np.maximum(least, finest))
         if self.schema == "symmetric_with_power2_scale":
             scales = 2 ** np.ceil(np.log2(scales))
-        return Uniform.of(storage, scales, 0, axis)
+        return Uniform.of(storage, scales, zero, axis)

@@ -71,6 +71,18 @@ func.func @adds(%x: tensor<2xf32>, %z: tensor<2xf32>) -> tensor<2xf32> {
 // CHECK-NEXT: %[[TABLE:.*]] = quant.scast {{.*}} to tensor<256x!quant.uniform<i8:f32, 7.843138e-03>>
 // CHECK-NEXT: quant.lookup %[[X]], %[[TABLE]]
 func.func @table(%x: tensor<2xf32>) -> tensor<2xf32> {
+  %gain = graph.constant dense<0.0625> : tensor<f32>
+  %small = graph.mul %x, %gain : (tensor<2xf32>, tensor<f32>) -> tensor<2xf32>
+  %y = graph.tanh %small : (tensor<2xf32>) -> tensor<2xf32>
+  func.return %y : tensor<2xf32>
+}
+
+// -----
+
+// Here one step of x would move the result by nearly half.
+// CHECK-LABEL: @steep
+// CHECK-NEXT: %y = graph.tanh %x {quant.ranges =
+func.func @steep(%x: tensor<2xf32>) -> tensor<2xf32> {
   %y = graph.tanh %x : (tensor<2xf32>) -> tensor<2xf32>
   func.return %y : tensor<2xf32>
 }

@@ -12,6 +12,7 @@ from support import digits
 from support.digits import with_weights
 from support.levels import after, through_file
 from support.oracles import check_back_end_rules, read_nodes, run_onnxruntime
+from support.quantized import floats_left
 
 import descant
 from descant import DescantError
@@ -35,10 +36,6 @@ def run(model, inputs, **options):
 def snr(source, model, inputs, **options):
     expected, actual = run_onnxruntime(source, inputs), run(model, inputs, **options)
     return min(signal_to_noise(expected[name], actual[name]) for name in expected)
-
-
-def floats_left(model):
-    return {layer.name: layer.reason for layer in model.report.layers if layer.reason}
 
 
 @pytest.mark.parametrize("backend", ["interpreter", "tabla"])
@@ -84,8 +81,9 @@ def test_every_option_at_every_level(options, least, tmp_path):
     exported = onnx.load(tmp_path / "m.onnx")
     onnx.checker.check_model(exported, full_check=True)
     assert {"QuantizeLinear", "DequantizeLinear"} < {node.op_type for node in exported.graph.node}
-    assert signal_to_noise(expected, run_onnxruntime(exported, inputs)["y"]) > 50
-    assert signal_to_noise(expected, run(descant.load(exported), inputs)["y"]) > 50
+    theirs, floats = (run_onnxruntime(each, inputs)["y"] for each in (exported, source))
+    assert signal_to_noise(floats, theirs) > signal_to_noise(floats, expected) - 3
+    assert signal_to_noise(theirs, run(descant.load(exported), inputs)["y"]) > 50
 
 
 BODIES = [

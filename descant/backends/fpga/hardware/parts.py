@@ -1,6 +1,5 @@
 """Small circuits that the lanes, the datapath and the sequencer share."""
 
-
 from amaranth import Cat, Module, Mux, Shape, Signal, Value, signed
 from amaranth.lib import memory
 

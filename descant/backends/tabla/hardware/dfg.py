@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 from descant.dialects.tabla.alu import ARITHMETIC, as_word
 from descant.dialects.tabla.opcodes import Opcode
 from descant.ir.origin import Origin
+from descant.support.errors import DescantError
 
 
 class DfgNode(NamedTuple):
@@ -72,6 +73,8 @@ def in_order(nodes: Mapping[int, DfgNode]) -> dict[int, DfgNode]:
     order = sorted(nodes)
     if any(x >= id for id, node in nodes.items() for x in node.args):
         order = TopologicalSorter({id: nodes[id].args for id in order}).static_order()
+    if unknown := {x for node in nodes.values() for x in node.args} - nodes.keys():
+        raise DescantError(f"dfg.json uses {min(unknown)} without defining it")
     return {id: nodes[id] for id in order}
 
 

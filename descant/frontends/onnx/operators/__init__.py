@@ -5,6 +5,7 @@ An operator that is missing here is imported through its definition as an ONNX f
 
 from descant.frontends.onnx.operators import (
     activations,
+    attention,
     casts,
     control_flow,
     elementwise,
@@ -13,10 +14,12 @@ from descant.frontends.onnx.operators import (
     machine_learning,
     movement,
     normalization,
+    qonnx,
     quantization,
     recurrent,
     reduction,
     resampling,
+    runtime_quantization,
     sampling,
     signal,
     windows,
@@ -24,6 +27,7 @@ from descant.frontends.onnx.operators import (
 
 _FAMILIES = (
     activations,
+    attention,
     casts,
     control_flow,
     elementwise,
@@ -32,10 +36,12 @@ _FAMILIES = (
     machine_learning,
     movement,
     normalization,
+    qonnx,
     quantization,
     recurrent,
     reduction,
     resampling,
+    runtime_quantization,
     sampling,
     signal,
     windows,

@@ -5,6 +5,7 @@ from math import prod
 import numpy as np
 
 from descant.dialects.graph.sorting import ArgSortOp
+from descant.dialects.quant.blocks import PackedMatrix
 from descant.dialects.size import NonMaxSuppressionOp, NonZeroOp, UniqueOp
 from descant.frontends.onnx.node import Node, Operators
 from descant.ir.sizes import below, larger, may_equal
@@ -25,6 +26,8 @@ def _checked(node: Node, indices: Tensor, size: int) -> Tensor:
 
 @operators.define("Gather")
 def gather(node: Node, x: Tensor, indices: Tensor, *, axis: int = 0) -> Tensor:
+    if (matrix := PackedMatrix.behind(x.value)) is not None and check_axis(axis, 2) == 0:
+        return matrix.rows(indices).cast(x.dtype)
     return x.gather(indices, axis)
 
 

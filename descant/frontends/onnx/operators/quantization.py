@@ -7,7 +7,9 @@ import numpy as np
 from onnx import TensorProto
 
 from descant.dialects import quant
+from descant.dialects.graph.base import ConstantOp
 from descant.dialects.graph.layers import per_channel
+from descant.dialects.quant.blocks import PACKED_CODES, PackedMatrix, pack
 from descant.frontends.onnx.node import Node, Operators
 from descant.frontends.onnx.operators.casts import saturating_cast
 from descant.frontends.onnx.operators.windows import conv
@@ -16,7 +18,18 @@ from descant.ir.constants import known_value
 from descant.ir.quantized import Uniform
 from descant.ir.tensor import Tensor
 from descant.ir.types import check_axis, uniform_of
-from descant.support.arrays import FLOAT32, FLOAT64, INT32, DType, highest, kind_of, lowest
+from descant.support.arrays import (
+    FLOAT32,
+    FLOAT64,
+    INT32,
+    Array,
+    DType,
+    bit_width,
+    highest,
+    kind_of,
+    lowest,
+    widen,
+)
 from descant.support.errors import InvalidOp, require
 
 operators = Operators()
@@ -36,7 +49,7 @@ def _spread(parameter: Tensor, x: Tensor, axis: int, block_size: int) -> Tensor:
     return parameter.reshape([-1] + [1] * (x.rank - axis - 1))
 
 
-def _uniform(
+def known_uniform(
     x: Tensor, dtype: DType, scale: Tensor, zero: Tensor | None, axis: int
 ) -> Uniform | None:
     scales = known_value(scale.value)
@@ -52,7 +65,7 @@ def _uniform(
     return uniform
 
 
-def _scaled(x: Tensor, uniform: Uniform) -> Tensor:
+def as_quantized(x: Tensor, uniform: Uniform) -> Tensor:
     return x.apply(quant.StorageCastOp, uniform)
 
 
@@ -82,7 +95,11 @@ def quantize_linear(
 ) -> Tensor:
     dtype = zero.dtype if zero is not None else to_dtype(output_dtype or TensorProto.UINT8)
     exact = to_dtype(precision) if precision else scale.dtype
-    if x.dtype == exact and not block_size and (uniform := _uniform(x, dtype, scale, zero, axis)):
+    if (
+        x.dtype == exact
+        and not block_size
+        and (uniform := known_uniform(x, dtype, scale, zero, axis))
+    ):
         return x.apply(quant.QuantizeOp, uniform).apply(quant.StorageCastOp)
     exact = exact if kind_of(exact) == "f" and exact.itemsize > 1 else FLOAT32
     scaled = x.cast(exact) / _spread(scale, x, axis, block_size).cast(exact)
@@ -93,6 +110,43 @@ def quantize_linear(
 def _centred(x: Tensor, zero: Tensor | None) -> Tensor:
     wide = FLOAT32 if kind_of(x.dtype) == "f" else INT32
     return x.cast(wide) if zero is None else x.cast(wide) - zero.cast(wide)
+
+
+def packed_weight(
+    x: Tensor, scale: Tensor, zero: Tensor | None, axis: int, size: int
+) -> Tensor | None:
+    """The floats of a constant that has a scale for each block, which stays packed."""
+    codes, scales = known_value(x.value), known_value(scale.value)
+    zeros = np.zeros((), np.int8) if zero is None else known_value(zero.value)
+    if (
+        codes is None
+        or scales is None
+        or zeros is None
+        or not codes.size
+        or kind_of(x.dtype) == "f"
+    ):
+        return None
+    if (
+        (bits := bit_width(x.dtype)) not in PACKED_CODES
+        or scale.dtype.itemsize < 2
+        or scale.rank != x.rank
+    ):
+        return None
+    axis, shift = check_axis(axis, x.rank), np.uint8(-lowest(x.dtype))
+
+    def by_rows(array: Array) -> Array:
+        return np.moveaxis(array, axis, -1).reshape(-1, array.shape[axis])
+
+    codes, zeros = (
+        by_rows(widen(x).view(np.uint8) + shift)
+        for x in (codes, np.broadcast_to(zeros, scales.shape))
+    )
+    name = x.value.owner.weight if isinstance(x.value.owner, ConstantOp) else None
+    packed = Tensor(x.builder, x.builder.emit(ConstantOp(pack(codes, bits), name)))
+    real = PackedMatrix.of(packed, x.shape[axis], bits, size, by_rows(scales), zeros).floats(
+        x.builder
+    )
+    return real.reshape([*x.shape[:axis], *x.shape[axis + 1 :], x.shape[axis]]).move_axis(-1, axis)
 
 
 @operators.define("DequantizeLinear")
@@ -106,9 +160,11 @@ def dequantize_linear(
     block_size: int = 0,
     output_dtype: int = 0,
 ) -> Tensor:
-    if not block_size and (uniform := _uniform(x, x.dtype, scale, zero, axis)):
-        real = _scaled(x, uniform).apply(quant.DequantizeOp)
+    if not block_size and (uniform := known_uniform(x, x.dtype, scale, zero, axis)):
+        real = as_quantized(x, uniform).apply(quant.DequantizeOp)
         return real.cast(to_dtype(output_dtype) if output_dtype else FLOAT32)
+    if block_size and (real := packed_weight(x, scale, zero, axis, block_size)) is not None:
+        return real.cast(to_dtype(output_dtype) if output_dtype else scale.dtype)
     steps = _centred(x, None if zero is None else _spread(zero, x, axis, block_size))
     real = steps.cast(FLOAT32) * _spread(scale, x, axis, block_size).cast(FLOAT32)
     return real.cast(to_dtype(output_dtype) if output_dtype else scale.dtype)
@@ -118,10 +174,20 @@ def _per_row(parameter: Tensor) -> Tensor:
     return parameter.unsqueeze(1) if parameter.rank == 1 and parameter.size > 1 else parameter
 
 
+def _with_unit_scales(node: Node, a: Tensor, b: Tensor, *zeros: Tensor | None) -> list[Tensor]:
+    """As quantized tensors, so that scales that follow make a quantized product of them."""
+    one, pairs = node.constant(1, FLOAT32), zip((a, b), zeros, strict=True)
+    types = [(x, known_uniform(x, x.dtype, one, zero, 0)) for x, zero in pairs]
+    made = [as_quantized(x, uniform) for x, uniform in types if uniform is not None]
+    return made if len(made) == 2 and known_value(b.value) is not None else []
+
+
 @operators.define("MatMulInteger")
 def matmul_integer(
     node: Node, a: Tensor, b: Tensor, a_zero: Tensor | None = None, b_zero: Tensor | None = None
 ) -> Tensor:
+    if min(a.rank, b.rank) > 1 and (pair := _with_unit_scales(node, a, b, a_zero, b_zero)):
+        return (pair[0] @ pair[1]).apply(quant.StorageCastOp).cast(INT32)
     return _centred(a, None if a_zero is None else _per_row(a_zero)) @ _centred(b, b_zero)
 
 
@@ -134,6 +200,8 @@ def conv_integer(
     w_zero: Tensor | None = None,
     **geometry: Any,
 ) -> Tensor:
+    if pair := _with_unit_scales(node, x, w, x_zero, w_zero):
+        return conv(node, *pair, **geometry).apply(quant.StorageCastOp).cast(INT32)
     filter_zero = None if w_zero is None else per_channel(w_zero, w.rank + 1)
     return conv(node, _centred(x, x_zero), _centred(w, filter_zero), **geometry)
 
@@ -148,11 +216,11 @@ def _requantize(
 @operators.define("QLinearMatMul")
 def qlinear_matmul(node: Node, *inputs: Tensor) -> Tensor:
     a, a_scale, a_zero, b, b_scale, b_zero, scale, zero = inputs
-    left = _uniform(a, a.dtype, a_scale, a_zero, -2)
-    right = _uniform(b, b.dtype, b_scale, b_zero, -1)
-    target = _uniform(a, zero.dtype, scale, zero, a.rank)
+    left = known_uniform(a, a.dtype, a_scale, a_zero, -2)
+    right = known_uniform(b, b.dtype, b_scale, b_zero, -1)
+    target = known_uniform(a, zero.dtype, scale, zero, a.rank)
     if left and right and target and left.axis is None and b.rank > 1 and a.rank > 1:
-        product = _scaled(a, left) @ _scaled(b, right)
+        product = as_quantized(a, left) @ as_quantized(b, right)
         return product.apply(quant.RescaleOp, target).apply(quant.StorageCastOp)
     total = matmul_integer(node, a, b, a_zero, b_zero)
     return _requantize(total, _per_row(a_scale), b_scale, scale, zero)
@@ -161,13 +229,13 @@ def qlinear_matmul(node: Node, *inputs: Tensor) -> Tensor:
 @operators.define("QLinearConv")
 def qlinear_conv(node: Node, *inputs: Tensor, **geometry: Any) -> Tensor:
     x, x_scale, x_zero, w, w_scale, w_zero, scale, zero, *bias = inputs
-    left = _uniform(x, x.dtype, x_scale, x_zero, x.rank)
-    right = _uniform(w, w.dtype, w_scale, w_zero, 0)
-    if left and right and (target := _uniform(x, zero.dtype, scale, zero, x.rank)):
-        total = conv(node, _scaled(x, left), _scaled(w, right), **geometry)
+    left = known_uniform(x, x.dtype, x_scale, x_zero, x.rank)
+    right = known_uniform(w, w.dtype, w_scale, w_zero, 0)
+    if left and right and (target := known_uniform(x, zero.dtype, scale, zero, x.rank)):
+        total = conv(node, as_quantized(x, left), as_quantized(w, right), **geometry)
         if bias:
             uniform = uniform_of(total.value)
-            total += _scaled(
+            total += as_quantized(
                 per_channel(bias[0], x.rank).unsqueeze(0).cast(uniform.storage), uniform
             )
         return total.apply(quant.RescaleOp, target).apply(quant.StorageCastOp)
