@@ -50,12 +50,14 @@ lint: install
 
 bench: install
 	$(BIN)/pip install --quiet torch==2.13.0 transformers onnxscript
+	$(BIN)/pip install --quiet --no-deps openvino  # Its one other dependency is for telemetry.
 	$(BIN)/python benchmarks/tabla_json.py
 	$(BIN)/python benchmarks/language.py
 	$(BIN)/python benchmarks/onnx_models.py
 	$(BIN)/python benchmarks/cpu.py
-	$(BIN)/python benchmarks/fpga_synthesis.py
+	$(BIN)/python benchmarks/cpu_layers.py
 	$(BIN)/python benchmarks/torch_exports.py build/serving
+	$(BIN)/python benchmarks/cpu_models.py build/serving
 	$(BIN)/python benchmarks/serving.py build/serving
 	$(BIN)/python benchmarks/quantization.py build/serving
 	$(BIN)/python benchmarks/int4.py build/serving

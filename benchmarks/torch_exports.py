@@ -13,11 +13,14 @@ from pydoc_data.topics import topics
 
 import torch
 from torch import nn
-from transformers import AutoTokenizer
+from transformers import AutoModel, AutoModelForImageClassification, AutoTokenizer
 
 GENERATOR = "HuggingFaceTB/SmolLM2-135M-Instruct"
 # The expansion, channels, count and first stride of each run of MobileNetV2's blocks.
 STAGES = [(1, 16, 1, 1), (6, 24, 2, 2), (6, 32, 3, 2), (6, 64, 4, 2), (6, 96, 3, 1), (6, 160, 3, 2)]
+# The same for EfficientNet-B0, with the size of the filters before the stride.
+EFFICIENT_STAGES = [(1, 16, 1, 3, 1), (6, 24, 2, 3, 2), (6, 40, 2, 5, 2), (6, 80, 3, 3, 2)]
+EFFICIENT_STAGES += [(6, 112, 3, 5, 1), (6, 192, 4, 5, 2), (6, 320, 1, 3, 1)]
 
 
 def convolution(inputs, outputs, size, stride=1, groups=1, is_clipped=True):
@@ -39,6 +42,35 @@ class Bottleneck(nn.Sequential):
         return x + super().forward(x) if self.is_residual else super().forward(x)
 
 
+class Excited(nn.Module):
+    """EfficientNet's block, with its squeeze and excitation."""
+
+    def __init__(self, inputs, outputs, expansion, size, stride):
+        super().__init__()
+        wide, narrow = inputs * expansion, max(inputs // 4, 1)
+        widening = [*convolution(inputs, wide, 1, is_clipped=False), nn.SiLU()] * (expansion > 1)
+        depthwise = convolution(wide, wide, size, stride, wide, is_clipped=False)
+        self.first = nn.Sequential(*widening, *depthwise, nn.SiLU())
+        squeeze = nn.AdaptiveAvgPool2d(1), nn.Conv2d(wide, narrow, 1), nn.SiLU()
+        self.gate = nn.Sequential(*squeeze, nn.Conv2d(narrow, wide, 1), nn.Sigmoid())
+        self.last = nn.Sequential(*convolution(wide, outputs, 1, is_clipped=False))
+        self.is_residual = stride == 1 and inputs == outputs
+
+    def forward(self, x):
+        wide = self.first(x)
+        y = self.last(wide * self.gate(wide))
+        return x + y if self.is_residual else y
+
+
+class FirstOutput(nn.Module):
+    def __init__(self, model):
+        super().__init__()
+        self.model = model
+
+    def forward(self, x):
+        return self.model(x)[0]
+
+
 class Positive(nn.Module):
     def forward(self, x):
         return torch.nonzero(x > 0)
@@ -55,6 +87,30 @@ def mobilenet():
     model = nn.Sequential(*layers, nn.Linear(1280, 1000))
     model(torch.randn(4, 3, 224, 224))
     return model
+
+
+def efficientnet():
+    layers, channels = [*convolution(3, 32, 3, 2, is_clipped=False), nn.SiLU()], 32
+    for expansion, outputs, count, size, stride in EFFICIENT_STAGES:
+        for n in range(count):
+            layers.append(Excited(channels, outputs, expansion, size, 1 if n else stride))
+            channels = outputs
+    layers += [*convolution(channels, 1280, 1, is_clipped=False), nn.SiLU()]
+    model = nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(1280, 1000))
+    model(torch.randn(4, 3, 224, 224))
+    return model
+
+
+def pretrained(folder, image):
+    resnet = AutoModelForImageClassification.from_pretrained("microsoft/resnet-50")
+    export(FirstOutput(resnet), image, folder / "resnet50.onnx")
+    export(
+        FirstOutput(AutoModel.from_pretrained("facebook/dinov2-small")),
+        image,
+        folder / "dinov2.onnx",
+    )
+    encoder = AutoModel.from_pretrained("openai/whisper-tiny").encoder
+    export(FirstOutput(encoder), torch.randn(1, 80, 3000), folder / "whisper.onnx")
 
 
 def export(model, example, path, open_axes=None):
@@ -86,6 +142,8 @@ if __name__ == "__main__":
     export(network, image, folder / "mobilenet.onnx")
     export(network, image, folder / "mobilenet_open.onnx", {0: "batch", 2: "height", 3: "width"})
     export(nn.Sequential(network, Positive()), image, folder / "mobilenet_nonzero.onnx")
+    export(efficientnet(), image, folder / "efficientnet.onnx")
+    pretrained(folder, image)
     recurrent = nn.LSTM(256, 256, 2, bidirectional=True)
     export(recurrent, torch.randn(5, 1, 256), folder / "lstm.onnx", {0: "steps"})
     if not (path := folder / "generator.onnx").exists():

@@ -66,6 +66,8 @@ _HOMES = {
 
 def __getattr__(name: str) -> Any:
     # Every `xdsl-opt` run imports this package to find its plug-in, so load nothing until asked.
+    if name == "bundle":
+        return import_module("descant.bundle")
     if name in _HOMES:
         return getattr(import_module(f"descant.{_HOMES[name]}"), name)
     raise AttributeError(f"module 'descant' has no attribute {name!r}")

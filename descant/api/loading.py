@@ -105,6 +105,11 @@ def _kind_of(source: object) -> str:
     if isinstance(source, str | os.PathLike):
         if (suffix := Path(source).suffix.lower()) not in _SUFFIXES:
             with reading(source, most_bytes=None):
+                if suffix in (".so", ".o", ".weights"):
+                    raise DescantError(
+                        "a bundle is machine code, and is never loaded as a model; "
+                        "if you trust it, run it with descant.bundle.load"
+                    )
                 raise DescantError(f"a model's name must end in one of {', '.join(_SUFFIXES)}")
         return ".onnx" if suffix == ".zip" else suffix
     if type(source).__name__ == "ModelProto":

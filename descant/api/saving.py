@@ -34,6 +34,7 @@ def save(
     divider: bool = False,
     backend: BackendLike | None = None,
     opset: int | None = None,
+    target: str | None = None,
 ) -> None:
     """Write what the suffix says: a TABLA graph (`.json`), IR (`.mlir`), `.onnx` or `.srdfg`.
 
@@ -41,8 +42,8 @@ def save(
     the level of any lowering. In JSON, `inputs` are embedded with the value of every node, and
     `dialect` may be "legacy". `max_nodes` limits a graph of scalars. A model with symbolic sizes
     is written for the shapes of `inputs`. `divider` lets a quantized TABLA graph divide.
-    A `backend` writes what it makes of the model instead. ONNX is written in the oldest opset
-    that will do, unless `opset` names one.
+    A `backend` writes what it makes of the model instead: "cpu" writes a bundle for `target`.
+    ONNX is written in the oldest opset that will do, unless `opset` names one.
     """
     expect_model(model)
     if backend is not None:
@@ -51,8 +52,10 @@ def save(
                 "a back end has a pipeline of its own, so it takes no stage or opset"
             )
         options = {"max_nodes": max_nodes, "optimize": optimize, "divider": divider}
-        write_artefact(model, path, backend, inputs, dialect, **options)
+        write_artefact(model, path, backend, inputs, dialect, **options, target=target)
         return
+    if target is not None:
+        raise DescantError("only the back end 'cpu' has a target")
     write_model(model, path, stage, inputs, dialect, max_nodes, optimize, divider, opset)
 
 
@@ -71,6 +74,8 @@ def write_model(
     """Save, and return what was written."""
     suffix = Path(path).suffix.lower()
     with blaming(path):
+        if suffix in (".so", ".o"):
+            raise DescantError("a bundle is written by the back end 'cpu', which must be named")
         if suffix not in _SUFFIXES:
             raise DescantError(f"the output's name must end in one of {', '.join(_SUFFIXES)}")
         only_shapes = suffix == ".onnx" or not model.is_flat

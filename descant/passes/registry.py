@@ -46,6 +46,7 @@ _FOLDERS = {
         "cpu-multiply-blocks",
         "cpu-pack-weights",
         "cpu-plan-buffers",
+        "cpu-block-attention",
         "cpu-polyphase",
         "cpu-share-keys",
         "cpu-winograd",

@@ -24,6 +24,7 @@ from descant.tools.options import (
     opset_option,
     optimize_option,
     stage_option,
+    target_option,
     with_lanes,
 )
 from descant.tools.training_options import LOSS_CHOICE, Training, training_options
@@ -41,6 +42,7 @@ from descant.tools.training_options import LOSS_CHOICE, Training, training_optio
 )
 @click.option("--backend", metavar="NAME", help=f"Have it write OUT. {BACKEND_HELP}")
 @lanes_option
+@target_option
 @stage_option
 @click.option("--train", "loss", type=LOSS_CHOICE, help="Write one step of training on this loss.")
 @training_options
@@ -63,6 +65,7 @@ def command(
     output: str,
     backend: str | None,
     lanes: int | None,
+    target: str | None,
     stage: Stage | None,
     loss: str | None,
     training: Training,
@@ -83,6 +86,7 @@ def command(
       descant compile linear.onnx -o linear.json
       descant compile model.onnx --backend tabla,cpu -o parts
       descant compile model.onnx --backend fpga --lanes 64 --inputs data.npz -o accelerator
+      descant compile model.onnx --backend cpu -o model.so
       descant compile program.py --size m=784 -O2 -o program.json
       descant compile forward.onnx --train regression -O2 -o step.json
     """
@@ -90,6 +94,8 @@ def command(
         raise click.UsageError(
             "a back end has a pipeline of its own, so it takes no --stage or --opset"
         )
+    if backend is None and target is not None:
+        raise click.UsageError("--target is for --backend cpu")
     values = read_tensors(inputs) if inputs else None
     model = load(examples=values, max_nodes=max_nodes)
     chosen = None if backend is None else resolve(with_lanes(backend, lanes))
@@ -115,7 +121,12 @@ def command(
             output=training.output,
         )
     if chosen is not None:
-        options = {"max_nodes": max_nodes, "optimize": optimize, "divider": divider}
+        options = {
+            "max_nodes": max_nodes,
+            "optimize": optimize,
+            "divider": divider,
+            "target": target,
+        }
         click.echo(f"{output}: {write_artefact(model, output, chosen, values, dialect, **options)}")
         return
     written = write_model(

@@ -206,8 +206,11 @@ def test_tabla_writes_its_json_under_any_name(cli):
     assert cli(*options, "a.json").exit_code == 0
     assert "nodes, depth" in cli(*options, "b.dfg", "--backend", "tabla").stdout
     assert Path("b.dfg").read_bytes() == Path("a.json").read_bytes()
-    result = cli(*"compile m.onnx --backend cpu -o m.so".split())
-    assert result.exit_code == 2 and "'cpu' runs models, and has nothing to write" in result.stderr
+    result = cli(*"compile m.onnx --backend interpreter -o m.so".split())
+    assert (
+        result.exit_code == 2
+        and "'interpreter' runs models, and has nothing to write" in result.stderr
+    )
 
 
 def test_a_partitioned_model_is_written_as_a_folder(cli, files):

@@ -17,7 +17,16 @@ MODULES = [
     "descant",
     *(
         f"descant.{m}"
-        for m in ("builder", "dsl", "extend", "models", "onnx_backend", "passes", "runtime")
+        for m in (
+            "builder",
+            "bundle",
+            "dsl",
+            "extend",
+            "models",
+            "onnx_backend",
+            "passes",
+            "runtime",
+        )
     ),
 ]
 

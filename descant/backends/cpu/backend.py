@@ -1,12 +1,13 @@
-"""The back end `cpu`, which generates machine code for the host."""
+"""The back end `cpu`, which generates machine code for the host, or writes a bundle."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 from xdsl.dialects.builtin import ModuleOp
 
 from descant.backends.backend import Backend
 from descant.backends.cpu.growing import GrowingProgram
-from descant.backends.cpu.jit import choose_target
+from descant.backends.cpu.jit import choose_target, target_named
 from descant.backends.cpu.program import Program
 from descant.backends.executable import Compiled
 from descant.ir.evaluate import Evaluator
@@ -32,7 +33,7 @@ class CpuBackend(Backend):
             raise DescantError(f"threads must be from 1 to 1,024, not {self.threads}")
 
     def pipeline(self) -> LowerToCpu:
-        return LowerToCpu(self.optimize, choose_target(self.target).name)
+        return LowerToCpu(self.optimize, target_named(self.target).name)
 
     def verify(self, lowered: ModuleOp) -> None:
         # An op that has no kernel is interpreted.
@@ -44,7 +45,13 @@ class CpuBackend(Backend):
             warn(program.fallback_note)
         return program
 
+    def write(self, lowered: ModuleOp, path: Path) -> str:
+        from descant.backends.cpu.bundle.writer import write_bundle
+
+        return write_bundle(lowered, path, target_named(self.target))
+
     def build(self, module: ModuleOp) -> Compiled:
+        choose_target(self.target)
         if not (appended := appended_states(function := main_function(module))):
             return super().build(module)
         signature = Signature.of(function)

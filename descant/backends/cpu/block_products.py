@@ -47,7 +47,12 @@ class BlockProduct:
         self.rows, self.blocks, self.size = shape_of(op.terms)
         self.panels, _, self.block_bytes = shape_of(op.panels)
         self.bits = op.bits.value.data
-        self.is_integer = op.factors is not None and bool(kernel.target.dot_sizes)
+        # AArch64 multiplies signed bytes, which codes of 8 bits are not.
+        has_dots = kernel.target.dot_sizes and (kernel.target.architecture, self.bits) != (
+            "aarch64",
+            8,
+        )
+        self.is_integer = op.factors is not None and bool(has_dots)
 
     def emit(self) -> None:
         k, rows = self.k, self.rows

@@ -1,6 +1,7 @@
 """Where each tensor of a scheduled function lies in memory, and the memory of one call."""
 
 import ctypes
+import os
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -8,8 +9,10 @@ import numpy as np
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import BlockArgument, Operation, SSAValue
 
+from descant.backends.cpu import team
+from descant.backends.cpu.driver import COUNTERS, COUNTERS_PER_STEP, THREADS
 from descant.backends.cpu.expression import constant_array
-from descant.backends.cpu.kernel import ARENA, FAULT, FIRST_ARGUMENT
+from descant.backends.cpu.kernel import ARENA, ARENA_SLACK, FAULT, FIRST_ARGUMENT
 from descant.dialects.cpu import schedule
 from descant.dialects.cpu.kernel import KernelOp, scheduled_blocks
 from descant.dialects.dataflow import WriteOp
@@ -17,7 +20,7 @@ from descant.ir.constants import ConstantBase
 from descant.ir.signature import returned_values
 from descant.ir.sizes import Binding, shape_at
 from descant.ir.types import shape_of, storage_of
-from descant.support.arrays import Array, Shape
+from descant.support.arrays import INT64, Array, Shape
 from descant.support.memory import aligned_zeros
 
 _BYTE = np.dtype(np.uint8)
@@ -41,7 +44,9 @@ class Place(NamedTuple):
 class Workspace:
     """The memory that a call works in. One call uses it at a time, and later calls reuse it."""
 
-    def __init__(self, arena: int, threads: int, bases: int, fixed: Mapping[int, Array]):
+    def __init__(
+        self, arena: int, threads: int, steps: int, bases: int, fixed: Mapping[int, Array]
+    ):
         self.fault = (ctypes.c_int64 * 3)()
         self.bases = (ctypes.c_size_t * bases)()
         self.bases[FAULT], self.address = ctypes.addressof(self.fault), ctypes.addressof(self.bases)
@@ -49,9 +54,12 @@ class Workspace:
             self.bases[base] = array.ctypes.data
         self.blocks: dict[int, Array] = {}
         """The arena and the slots, by their bases."""
-        self.reserve(ARENA, arena)
-        self._scratch = [aligned_zeros((0,), _BYTE)] * threads
-        self.scratch = [0] * threads
+        self.reserve(ARENA, arena + ARENA_SLACK)
+        self._threads, self._scratch, self.scratch = threads, aligned_zeros((0,), _BYTE), 0
+        self._counters = aligned_zeros((steps * COUNTERS_PER_STEP * (threads > 1),), INT64)
+        self.team = aligned_zeros((team.AWAKE + threads,), INT64)
+        self.team[THREADS], self.team[COUNTERS] = threads, self._counters.ctypes.data
+        self.team_address, self.process = self.team.ctypes.data, os.getpid()
         self.layout: object = None
         """What it was last made ready for."""
 
@@ -68,9 +76,11 @@ class Workspace:
                 new[: old.size] = old
 
     def reserve_scratch(self, size: int) -> None:
-        if self._scratch[0].size < size:
-            self._scratch = [aligned_zeros((size,), _BYTE) for _ in self._scratch]
-            self.scratch = [each.ctypes.data for each in self._scratch]
+        """For each thread."""
+        if self._scratch.size < size * self._threads:
+            self._scratch = aligned_zeros((size * self._threads,), _BYTE)
+            self.scratch = self._scratch.ctypes.data
+            self.team[team.SCRATCH], self.team[team.SCRATCH_SIZE] = self.scratch, size
 
 
 class Buffers:
@@ -151,6 +161,10 @@ class Buffers:
         if base in space.blocks:
             return np.ndarray(shape, dtype, space.blocks[base], offset)
         return (self.constants if base in self.constants else arrays)[base].reshape(shape)
+
+    @property
+    def result_places(self) -> list[Place]:
+        return [self.places[value] for value, _ in self._results]
 
     def results(
         self, arrays: dict[int, Array], space: Workspace, binding: Binding, shapes: Sequence[Shape]

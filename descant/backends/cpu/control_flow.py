@@ -8,7 +8,8 @@ from collections.abc import Mapping, Sequence
 
 from xdsl.ir import Block, SSAValue
 
-from descant.backends.cpu.kernel import FAULT, STEPS, Kernel
+from descant.backends.cpu import driver
+from descant.backends.cpu.kernel import FAULT, Kernel
 from descant.backends.cpu.llvm import Index, Value, constant, index
 from descant.dialects import flow
 from descant.dialects.cpu.schedule import buffer_size
@@ -72,9 +73,10 @@ class ControlFlow:
 
     def _run(self, body: Block) -> None:
         k, steps = self.k, self._steps[body]
-        bounds = f"i64 {steps.start}, i64 {steps.stop}"
-        k.do(f"call void @run(ptr %bases, {k.base(STEPS)}, {bounds}, ptr %scratch, ptr null)")
-        k.return_if(k.compare("ne", k.load(k.base(FAULT), "i64"), 0), lambda: None)
+        driver.run_alone(
+            k, Value("%bases", "ptr"), steps.start, steps.stop, Value("%scratch", "ptr")
+        )
+        k.return_if(k.compare("ne", k.load(k.base(FAULT), "i64"), 0))
 
     def _copy_all(self, targets: Sequence[SSAValue], sources: Sequence[SSAValue]) -> None:
         for target, source in zip(targets, sources, strict=False):

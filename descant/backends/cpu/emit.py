@@ -1,15 +1,24 @@
 """Turns a scheduled function into a list of steps, and an LLVM module with their kernels."""
 
+import os
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block, Operation, SSAValue
 
-from descant.backends.cpu import driver, kernel
+from descant.backends.cpu import kernel, team
 from descant.backends.cpu.block_products import BlockProduct, emit_unpack
+from descant.backends.cpu.borders import emit_border, overwritten
 from descant.backends.cpu.control_flow import ControlFlow
-from descant.backends.cpu.expression import Expression, Product, element_strides, literal_of
+from descant.backends.cpu.driver import Driver
+from descant.backends.cpu.expression import (
+    Expression,
+    Product,
+    element_strides,
+    holds_words,
+    literal_of,
+)
 from descant.backends.cpu.kernel import Kernel, SizeNumbers
 from descant.backends.cpu.llvm import index
 from descant.backends.cpu.loops import Loops
@@ -17,18 +26,19 @@ from descant.backends.cpu.products import Tiles
 from descant.backends.cpu.sequential import SparseSums, emit_cumulative
 from descant.backends.cpu.size_checks import check_sizes
 from descant.backends.cpu.top_k import TopK
+from descant.backends.cpu.windows import Windows, window_of
 from descant.dialects import flow, graph, quant, size
 from descant.dialects.cpu import schedule
 from descant.dialects.cpu.block_product import BlockProductOp
 from descant.dialects.cpu.contract import ContractOp
-from descant.dialects.cpu.kernel import KernelOp, scheduled_blocks
+from descant.dialects.cpu.kernel import KernelOp, is_in_arena, scheduled_blocks
 from descant.dialects.cpu.targets import Target
-from descant.dialects.dataflow import WriteOp
+from descant.dialects.dataflow import MapOp, WriteOp
 from descant.ir.constants import ConstantBase
 from descant.ir.effects import has_effects
 from descant.ir.indexed_op import IndexedOp
 from descant.ir.origin import describe
-from descant.ir.sizes import NeedsFixedSizes
+from descant.ir.sizes import NeedsFixedSizes, is_open
 from descant.ir.types import size_of
 from descant.support import progress
 
@@ -65,10 +75,13 @@ def _emit_own(k: Kernel, op: Operation) -> None:
             k.store(k.pointer(op.result), index(k.known(number)), n)
     elif isinstance(op, IndexedOp):
         expression = Expression(op)
+        if not is_open((target := expression.destination).offset):
+            k.shifts[target.tensor], target.offset = target.offset * target.dtype.itemsize, 0
         product = next((x for x in expression.value.walk() if isinstance(x, Product)), None)
         if product is None:
             expression.merge_loops()
-            Loops(k, expression).emit()
+            window = window_of(expression)
+            (Loops(k, expression) if window is None else Windows(k, expression, window)).emit()
         else:
             Tiles(k, expression, product).emit()
 
@@ -95,12 +108,14 @@ def _form_of(op: KernelOp) -> Hashable:
             *each.properties.items(),
             *map(numbers.get, each.operands),
             each.results[0].type,
-            isinstance(each, ContractOp) and (each.column, each.rows, each.panel),
+            isinstance(each, ContractOp)
+            and (each.column, each.rows, each.panel, is_in_arena(each.operands[0])),
         )
         for each in op.members
     )
     literals = (None if (x := literal_of(each)) is None else x.tobytes() for each in op.inputs)
-    return op.innermost, *op.operand_types, *map(element_strides, op.inputs), *literals, *members
+    reading = ((element_strides(x), holds_words(x)) for x in op.inputs)
+    return op.innermost, overwritten(op), *op.operand_types, *reading, *literals, *members
 
 
 class Emitter:
@@ -118,8 +133,7 @@ class Emitter:
             ops += (op for op in block.ops if isinstance(op, KernelOp) and _has_work(op))
             self._ranges[block] = range(first, len(ops))
         self.own_steps = len(self._ranges[function.body.block])
-        self._driver = driver.emit_driver()
-        self._declarations = set(self._driver.declarations)
+        self._declarations: set[str] = set()
         self._functions: dict[str, int] = {}
         self._first_steps: dict[Hashable, Step] = {}
         self.steps = [self._step(op) for op in progress.tracked("Generating code", ops)]
@@ -130,6 +144,8 @@ class Emitter:
             check_sizes(k, op)
             if isinstance(op.root, flow.FlowOp):
                 ControlFlow(k, op.root, self._ranges).emit()
+            elif isinstance(op.root, MapOp) and (hole := overwritten(op)) is not None:
+                emit_border(k, op.root, hole)
             else:
                 _emit_own(k, op.root)
         except NeedsFixedSizes as error:
@@ -148,16 +164,27 @@ class Emitter:
         k.lines.clear()
         return self._first_steps.setdefault(form, Step(op, k, function, [*k.buffers]))
 
-    @property
-    def text(self) -> str:
+    def module(self, *, is_private: bool = False) -> tuple[list[str], set[str]]:
+        """The definitions, and the declarations that they need. A bundle exports none of them."""
+        linkage, can_yield = "internal " * is_private, is_private or os.name == "posix"
+        driver, (threads, needed) = (
+            Driver(can_yield=can_yield),
+            team.functions(linkage, can_yield=can_yield),
+        )
         names = [f"@kernel{n}" for n in self._functions.values()]
         table = ", ".join(f"ptr {name}" for name in names)
-        heads = [f"@run({driver.PARAMETERS})", *(f"{x}({kernel.PARAMETERS})" for x in names)]
-        bodies = zip(heads, ["\n".join(self._driver.lines), *self._functions], strict=True)
-        return "\n".join(
-            [
-                *sorted(self._declarations),
-                f"@kernels = internal constant [{len(names)} x ptr] [{table}]",
-                *(f"define void {head} nounwind {{\n{text}\n}}" for head, text in bodies),
-            ]
-        )
+        bodies = zip(names, self._functions, strict=True)
+        return [
+            f"@kernels = internal constant [{len(names)} x ptr] [{table}]",
+            driver.text(linkage),
+            *threads,
+            *(
+                f"define {linkage}void {x}({kernel.PARAMETERS}) nounwind {{\n{text}\n}}"
+                for x, text in bodies
+            ),
+        ], self._declarations | driver.declarations | needed
+
+    @property
+    def text(self) -> str:
+        definitions, declarations = self.module()
+        return "\n".join([*sorted(declarations), *definitions])

@@ -25,7 +25,7 @@ from descant.ir.op import TensorOp
 from descant.ir.sizes import estimate
 from descant.ir.subscripts import LinearForm, Read
 from descant.ir.types import shape_of, storage_of
-from descant.support.arrays import Array, DType, Shape, without_repeats
+from descant.support.arrays import INT32, Array, DType, Shape, without_repeats
 
 
 def constant_array(op: ConstantBase) -> Array:
@@ -39,6 +39,14 @@ def literal_of(tensor: SSAValue) -> Array | None:
     if not isinstance(tensor.owner, ConstantBase):
         return None
     return one if (one := without_repeats(tensor.owner.value.array)).size == 1 else None
+
+
+def holds_words(tensor: SSAValue) -> bool:
+    """Whether it is a constant of 32-bit integers that would fit in 16 bits."""
+    if not isinstance(op := tensor.owner, ConstantBase) or op.dtype != INT32:
+        return False
+    array = without_repeats(op.value.array)
+    return bool(array.min(initial=0) >= -(2**15) and array.max(initial=0) < 2**15)
 
 
 def element_strides(tensor: SSAValue) -> Shape:
@@ -88,6 +96,10 @@ class Access(Scalar):
     @cached_property
     def loops(self) -> frozenset[int]:
         return frozenset(self.strides).union(*(operand.loops for operand in self.operands))
+
+    @property
+    def fits_word(self) -> bool:
+        return holds_words(self.tensor)
 
 
 @dataclass(eq=False)

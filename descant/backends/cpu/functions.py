@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from descant.backends.cpu.llvm import Operand, Value
 from descant.backends.cpu.numbers import Numbers, in_memory, is_signed
@@ -11,6 +12,11 @@ _COMPARISONS = ("lt", "le", "gt", "ge")
 _ROUNDINGS = {"sqrt": "sqrt", "floor": "floor", "ceil": "ceil", "round": "rint", "abs": "fabs"}
 _ROUNDER = 1.5 * 2**23
 """Adding this to a float leaves the nearest integer in its low bits."""
+_WIDE_ROUNDER = 1.5 * 2**52
+_FARTHEST_ANGLE = 2.0**20
+_PI_HEAD = round(math.pi * 2**28) / 2**28
+_PI_PARTS = _PI_HEAD, math.pi - _PI_HEAD + math.sin(math.pi)
+"""The first has so few bits that its multiples are exact. sin(pi) is what pi as a double lacks."""
 
 # erf(x) = 1 - (1 + x * p(x)) ** -16 within 3e-8, by a minimax fit of p on [0, 4].
 _ERF_TERMS = (
@@ -92,10 +98,46 @@ def _erf(f: Numbers, x: Value) -> Value:
     return _share(f, excess, 1, x)
 
 
+def _sigmoid(f: Numbers, x: Value) -> Value:
+    power, p = _split_exponential(f, _clamp(f, _on_floats(f, "neg", x), -80, 89))
+    # Half the exponential, which is finite until it is doubled.
+    scale = _two_to(f, f.sub(power, 1))
+    return f.op("fdiv", 1, f.multiply_add(f.multiply_add(p, scale, scale), 2, 1))
+
+
+def _wave(name: str, f: Numbers, x: Value) -> Value:
+    """`sin` or `cos`: the sine of the distance to the nearest zero, which is found in doubles."""
+    size, phase = f.intrinsic("fabs", x), 0.5 * (name == "cos")
+    wide = f.cast("fpext", size, "double")
+    shifted = f.add(f.multiply_add(wide, 1 / math.pi, phase), _WIDE_ROUNDER)
+    turns = f.sub(shifted, _WIDE_ROUNDER)
+    for part in _PI_PARTS:
+        wide = f.multiply_add(f.sub(turns, phase), -part, wide)
+    rest = f.cast("fptrunc", wide, "float")
+    square = f.mul(rest, rest)
+    tail = _polynomial(f, square, [(-1) ** n / math.factorial(2 * n + 1) for n in range(1, 7)])
+    bits = f.cast("bitcast", f.multiply_add(f.mul(rest, square), tail, rest), "i32")
+    sign = f.op("shl", f.cast("trunc", f.cast("bitcast", shifted, "i64"), "i32"), 31)
+    if name == "sin":
+        sign = f.op("xor", sign, f.op("and", f.cast("bitcast", x, "i32"), -(2**31)))
+    near = f.cast("bitcast", f.op("xor", bits, sign), "float")
+    is_far = some = f.compare("ogt", size, _FARTHEST_ANGLE)
+    if x.lanes > 1:
+        some = f.call(f"llvm.vector.reduce.or.v{x.lanes}i1", [is_far], "i1")
+
+    def by_the_library(_: Value, y: Value) -> list[Value]:
+        return [f.select(is_far, _from_the_c_library(f, name, x), y)]
+
+    return f.loop(0, f.cast("zext", some, "i64"), by_the_library, [near])[0]
+
+
 _VECTORISED: dict[str, Callable[[Numbers, Value], Value]] = {
     "exp": _exp,
     "tanh": _tanh,
     "erf": _erf,
+    "sigmoid": _sigmoid,
+    "sin": partial(_wave, "sin"),
+    "cos": partial(_wave, "cos"),
 }
 
 
@@ -128,6 +170,11 @@ def _on_floats(f: Numbers, name: str, x: Value, *rest: Value) -> Value:
     match name:
         case "div":
             return f.op("fdiv", x, *rest)
+        case "round_product":
+            if x.element == "float" and f.target.has_fused_multiply_add:
+                return f.sub(f.intrinsic("fma", *f.spread(x, *rest), _ROUNDER), _ROUNDER)
+            exact = f.mul(*(f.cast("fpext", each, "double") for each in (x, *rest)))
+            return f.cast("fptrunc", f.intrinsic("rint", exact), x.element)
         case "neg":
             return f.emit(f"fneg {x}", *x[1:])
         case "rem":
@@ -135,7 +182,7 @@ def _on_floats(f: Numbers, name: str, x: Value, *rest: Value) -> Value:
         case "mod":
             remainder = _with_the_divisors_sign(f, _on_floats(f, "rem", x, *rest), *rest)
             return f.intrinsic("copysign", remainder, *rest)
-        case "sigmoid":
+        case "sigmoid" if x.element != "float":
             return f.op("fdiv", 1, f.add(_on_floats(f, "exp", _on_floats(f, "neg", x)), 1))
         case _ if name in _ROUNDINGS:
             return f.intrinsic(_ROUNDINGS[name], x)

@@ -17,8 +17,6 @@ _lock = Lock()
 @cache
 def host_targets() -> list[str]:
     """The targets that this processor can run, the best first."""
-    llvm.initialize_native_target()
-    llvm.initialize_native_asmprinter()
     try:
         features = llvm.get_host_cpu_features()
     except RuntimeError:
@@ -26,20 +24,38 @@ def host_targets() -> list[str]:
     return [name for name, target in TARGETS.items() if all(map(features.get, target.features))]
 
 
+def target_named(name: str | None) -> Target:
+    """By default the best that the host has."""
+    if name is not None and name not in TARGETS:
+        raise DescantError(f"there is no target {name!r}; choose from {listing(TARGETS)}")
+    return TARGETS[name or host_targets()[0]]
+
+
 def choose_target(name: str | None) -> Target:
-    runnable = host_targets()
-    if name is not None and name not in runnable:
-        why = "this processor cannot run" if name in TARGETS else "there is no target"
-        raise DescantError(f"{why} {name!r}; choose from {listing(runnable)}")
-    return TARGETS[name or runnable[0]]
+    """One that can run here."""
+    if (target := target_named(name)).name not in (runnable := host_targets()):
+        raise DescantError(f"this processor cannot run {name!r}; choose from {listing(runnable)}")
+    return target
 
 
-def machine_for(target: Target) -> llvm.TargetMachine:
-    host_targets()
+def host_architecture() -> str:
+    return llvm.get_process_triple().partition("-")[0].replace("arm64", "aarch64")
+
+
+def _machine_for(target: Target, *, is_jit: bool) -> llvm.TargetMachine:
+    """Code that is not run here is for Linux, and may be loaded at any address."""
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    llvm.initialize_native_asmparser()
+    linux = f"{target.architecture or host_architecture()}-unknown-linux-gnu"
     features = ",".join(f"+{feature}" for feature in target.features)
-    return llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
-        target.processor, features, opt=2, codemodel="jitdefault", jit=True
+    model = (
+        {"codemodel": "jitdefault", "jit": True}
+        if is_jit
+        else {"codemodel": "small", "reloc": "pic"}
     )
+    found = llvm.Target.from_triple(llvm.get_process_triple() if is_jit else linux)
+    return found.create_target_machine(target.processor, features, opt=2, **model)  # pyright: ignore[reportArgumentType]
 
 
 def _parsed(text: str, machine: llvm.TargetMachine) -> llvm.ModuleRef:
@@ -51,8 +67,14 @@ def _parsed(text: str, machine: llvm.TargetMachine) -> llvm.ModuleRef:
 
 def assembly_of(text: str, target: Target) -> str:
     with _lock:
-        machine = machine_for(target)
+        machine = _machine_for(target, is_jit=target.name in host_targets())
         return machine.emit_assembly(_parsed(text, machine))
+
+
+def object_of(text: str, target: Target) -> bytes:
+    with _lock:
+        machine = _machine_for(target, is_jit=False)
+        return machine.emit_object(_parsed(text, machine))
 
 
 @cache
@@ -68,7 +90,7 @@ class Code:
         code = cached(about + text)
         self.was_cached = code is not None
         with _lock:
-            machine = machine_for(target)
+            machine = _machine_for(target, is_jit=True)
             if code is None:
                 code = machine.emit_object(_parsed(text, machine))
             self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)

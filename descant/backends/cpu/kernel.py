@@ -23,10 +23,14 @@ from descant.support.errors import DescantError
 PARAMETERS = "ptr %bases, ptr %buffers, ptr %scratch, i64 %begin, i64 %end"
 BEGIN, END = Value("%begin", "i64"), Value("%end", "i64")
 
-ARENA, FAULT, SIZES, STEPS, TABLES, FIRST_ARGUMENT = range(6)
+ARENA, FAULT, SIZES, STEPS, TABLES, POLL, FIRST_ARGUMENT = range(7)
 """Positions in `bases`. A failed check writes three numbers at FAULT: the address of the kernel's
 `buffers`, the number of the check, and the offending value. SIZES has the values of the open
-sizes, STEPS the table that the driver reads, and TABLES the `buffers` of every step."""
+sizes, STEPS the table that the driver reads, TABLES the `buffers` of every step, and POLL what the
+driver needs to look for signals, or null."""
+
+ARENA_SLACK = 4
+"""Bytes after the arena's end, so that a word can be loaded from its last byte."""
 
 SizeNumbers = dict[int, int]
 """For each open size that any kernel of a program uses, its position at SIZES."""
@@ -47,7 +51,12 @@ class Kernel(Numbers):
         """About how many elements it handles."""
         self.scratch_size = 0
         self.checks: list[Fault] = []
+        self.causes: list[str] = []
+        """For each check, what it finds, for a bundle, which has only fixed messages."""
+        self.size_causes: set[str] = set()
         self.buffers: dict[SSAValue, Value] = {}
+        self.shifts: dict[SSAValue, int] = {}
+        """Bytes that the table adds to a buffer's offset, so that a concat's parts share code."""
         self._prologue: list[str] = []
 
     def base(self, number: Index) -> Value:
@@ -87,14 +96,26 @@ class Kernel(Numbers):
         return self.offset(Value("%scratch", "ptr"), "i8", start)
 
     def check(
-        self, is_bad: Value, culprit: Value, op: TensorOp, cause: Callable[[int], str]
+        self,
+        is_bad: Value,
+        culprit: Value,
+        op: TensorOp,
+        cause: Callable[[int], str] | str,
+        summary: str = "",
     ) -> None:
         """Leave the kernel if any lane is bad. The first fault of a run is the one that is kept."""
-        self.check_for(is_bad, culprit, lambda x, _: DescantError(f"{describe(op)}: {cause(x)}"))
 
-    def check_for(self, is_bad: Value, culprit: Value, fault_of: Fault) -> None:
+        def fault(value: int, _: Binding) -> DescantError:
+            return DescantError(
+                f"{describe(op)}: {cause if isinstance(cause, str) else cause(value)}"
+            )
+
+        self.check_for(is_bad, culprit, fault, summary or str(cause))
+
+    def check_for(self, is_bad: Value, culprit: Value, fault_of: Fault, summary: str) -> None:
         number = len(self.checks)
         self.checks.append(fault_of)
+        self.causes.append(summary)
 
         def record() -> None:
             worst, fault = self.lane(culprit, 0), self.base(FAULT)
@@ -124,7 +145,7 @@ class Kernel(Numbers):
                 f"{describe(op)}: the index {given} is outside an axis of size {length}"
             )
 
-        self.check_for(self.compare("uge", x, size), x, fault)
+        self.check_for(self.compare("uge", x, size), x, fault, "an index is out of range")
 
     def each_item(self, count: int, body: Callable[[Index], Sequence[Value] | None]) -> None:
         self.items = count

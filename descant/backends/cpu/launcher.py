@@ -2,46 +2,62 @@
 
 import ctypes
 import os
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
-import numpy as np
-
-from descant.backends.cpu.buffers import Workspace, address_of
-from descant.backends.cpu.driver import COUNTERS_PER_STEP
+from descant.backends.cpu import driver, team
+from descant.backends.cpu.buffers import Workspace
 from descant.backends.cpu.emit import Emitter
 from descant.backends.cpu.jit import Code
-from descant.backends.cpu.kernel import TABLES
+from descant.backends.cpu.kernel import POLL, TABLES
 from descant.backends.cpu.layout import Layout
 from descant.backends.cpu.plan import Plan
 from descant.ir.sizes import Binding
 
-_Driver = ctypes.CFUNCTYPE(None, *[ctypes.c_size_t] * 6)
+_FOR_SIGNALS = {
+    driver.ENSURE: "PyGILState_Ensure",
+    driver.CHECK: "PyErr_CheckSignals",
+    driver.FETCH: "PyErr_Fetch",
+    driver.RELEASE: "PyGILState_Release",
+}
+_poll = (ctypes.c_size_t * (driver.EXCEPTION + 3))()
+"""One serves all models, since only the main thread handles signals."""
+for _position, _name in _FOR_SIGNALS.items():
+    _poll[_position] = ctypes.cast(ctypes.pythonapi[_name], ctypes.c_void_p).value
+_POLL_ADDRESS = ctypes.addressof(_poll)
+
+
+def _raise_interruption() -> None:
+    """ctypes raises the exception that is set when a function of Python's returns."""
+    ctypes.pythonapi.PyErr_Restore(*map(ctypes.c_size_t, _poll[driver.EXCEPTION :]))
 
 
 class Launcher:
     """Holds the driver, and the threads that help it."""
 
     def __init__(self, emitter: Emitter, code: Code, plan: Plan):
-        self._emitter, self._plan, self._threads = emitter, plan, plan.threads
-        self._driver = _Driver(code.address("run"))
+        self._emitter, self._plan, self._code = emitter, plan, code
+        self._run, self._lead, self._help = (
+            ctypes.CFUNCTYPE(None, *[ctypes.c_size_t] * count)(code.address(name))
+            for name, count in (("run", 6), ("lead", 4), ("help", 2))
+        )
         self._helpers: dict[int, ThreadPoolExecutor] = {}
         """By process, since a fork leaves the threads behind."""
 
     def run(
-        self,
-        first: int,
-        last: int,
-        in_use: object,
-        space: Workspace,
-        layout: Layout,
-        binding: Binding,
+        self, first: int, last: int, space: Workspace, layout: Layout, binding: Binding
     ) -> None:
         """Run the steps from `first` up to `last`, which must all have kernels."""
+        is_main = threading.get_ident() == threading.main_thread().ident
+        space.bases[POLL] = _POLL_ADDRESS if is_main else 0
         if layout.is_shared:
-            self._run_in_threads(first, last, in_use, space, layout)
+            self._wake_helpers(space)
+            self._lead(space.team_address, space.address, first, last)
         else:
-            self._driver(space.address, layout.steps_address, first, last, space.scratch[0], 0)
+            self._run(space.address, first, last, space.scratch, 0, 0)
+        if space.fault[0] == driver.INTERRUPTED:
+            _raise_interruption()
         if space.fault[0]:
             table, check, value = space.fault
             start = (table - space.bases[TABLES]) // self._plan.tables.itemsize
@@ -49,21 +65,20 @@ class Launcher:
             # The code may be that of an equal layer, whose checks have that layer's names.
             raise self._emitter.kernel_for(step.op).checks[check](value, binding)
 
-    def _run_in_threads(
-        self, first: int, last: int, in_use: object, space: Workspace, layout: Layout
-    ) -> None:
-        counters = np.zeros(last * COUNTERS_PER_STEP, np.int64)
-
-        # A helper keeps the arrays alive, in case the caller is interrupted.
-        def work(scratch: int, _in_use: object = in_use) -> None:
-            self._driver(
-                space.address, layout.steps_address, first, last, scratch, address_of(counters)
-            )
-
-        if (process := os.getpid()) not in self._helpers:
-            self._helpers[process] = ThreadPoolExecutor(self._threads - 1, "descant")
+    def _wake_helpers(self, space: Workspace) -> None:
+        awake = space.team[team.AWAKE :]
+        if (process := os.getpid()) != space.process:
+            space.process, awake[:] = process, 0
+        if 0 not in (flags := awake.tolist())[1:]:
+            return
+        if process not in self._helpers:
+            self._helpers[process] = ThreadPoolExecutor(self._plan.threads - 1, "descant")
         # While Python exits it starts no thread, and this one does all the work.
         with suppress(RuntimeError):
-            for scratch in space.scratch[1:]:
-                self._helpers[process].submit(work, scratch)
-        work(space.scratch[0])
+            for thread in (n for n, flag in enumerate(flags) if n and not flag):
+                awake[thread] = 1
+                self._helpers[process].submit(self._help_in, space, thread)
+
+    def _help_in(self, space: Workspace, thread: int) -> None:
+        """As a method it keeps the code and the team alive, for as long as it spins."""
+        self._help(space.team_address, thread)

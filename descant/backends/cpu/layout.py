@@ -5,14 +5,9 @@ import numpy as np
 from descant.backends.cpu.buffers import Workspace
 from descant.backends.cpu.kernel import SIZES, STEPS
 from descant.backends.cpu.plan import Plan
+from descant.backends.cpu.team import LEAST_WORK
 from descant.ir.sizes import Binding
 from descant.support.arrays import DType, Shape
-
-_LEAST_SHARE = 1 << 13
-"""Of a kernel's `work`; less is not worth handing to another thread."""
-_LEAST_SHARED_WORK = 1 << 19
-"""Of a whole model; with less, no other thread is woken."""
-_SHARES_PER_THREAD = 8
 
 
 class Layout:
@@ -22,10 +17,8 @@ class Layout:
         # A negative size is for a kernel to report, since it may be in a branch not taken.
         counts = (numbers := numbers.clip(0)).tolist()
         items, work, scratch = numbers[plan.demands]
-        shares = np.minimum(items, work // _LEAST_SHARE).clip(1, plan.threads * _SHARES_PER_THREAD)
-        self._steps = np.column_stack([plan.calls, items, shares])
-        self.steps_address = self._steps.ctypes.data
-        self.is_shared = plan.threads > 1 and work[items > 1].sum() >= _LEAST_SHARED_WORK
+        self._steps = np.column_stack([plan.calls, items, work])
+        self.is_shared = plan.threads > 1 and work[items > 1].sum() >= LEAST_WORK
         self._scratch = int(scratch.max(initial=0))
         self._slots = {base: max(map(counts.__getitem__, x)) for base, x in plan.slots.items()}
         self.returned: list[tuple[int, Shape, DType]] = [
@@ -36,7 +29,7 @@ class Layout:
         self.results = [tuple(map(counts.__getitem__, places)) for places in plan.results]
 
     def prepare(self, space: Workspace) -> None:
-        space.bases[SIZES], space.bases[STEPS] = self._sizes.ctypes.data, self.steps_address
+        space.bases[SIZES], space.bases[STEPS] = self._sizes.ctypes.data, self._steps.ctypes.data
         space.reserve_scratch(self._scratch)
         for base, size in self._slots.items():
             space.reserve(base, size)

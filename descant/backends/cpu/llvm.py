@@ -58,6 +58,9 @@ def constant(number: float, element: str, lanes: int = 1) -> Value:
     return Value(text if lanes == 1 else f"splat ({element} {text})", element, lanes)
 
 
+NULL = Value("null", "ptr")
+
+
 def index(value: Index) -> Value:
     return constant(value, "i64") if isinstance(value, int) else value
 
@@ -180,6 +183,17 @@ class Function:
         suffix = f"v{x.lanes}" * (x.lanes > 1) + FLOATS.get(x.element, x.element)
         return self.call(f"llvm.{name}.{suffix}", [x, *rest], x.element, x.lanes)
 
+    def call_own(self, name: str, arguments: Sequence[Value], element: str = "void") -> Value:
+        """A function of this module, or one by its address."""
+        text = f"call {element} {name}({', '.join(map(str, arguments))})"
+        if element == "void":
+            self.do(text)
+            return Value("", element)
+        return self.emit(text, element)
+
+    def definition(self, head: str, result: object = "void") -> str:
+        return "\n".join([f"define {head} {{", *self.lines, f"  ret {result}", "}"])
+
     def lane(self, x: Value, number: int) -> Value:
         return x if x.lanes == 1 else self.emit(f"extractelement {x}, i64 {number}", x.element)
 
@@ -200,6 +214,13 @@ class Function:
             )
         mask = f"<{len(picks)} x i32> <{', '.join(f'i32 {n}' for n in picks)}>"
         return self.emit(f"shufflevector {x}, {second}, {mask}", x.element, len(picks))
+
+    def joined(self, parts: Sequence[Value]) -> Value:
+        """One vector of several, one after another."""
+        if len(parts) == 1:
+            return parts[0]
+        first, rest = self.joined(parts[: (half := -(-len(parts) // 2))]), self.joined(parts[half:])
+        return self.shuffle(first, range(first.lanes + rest.lanes), self.resized(rest, first.lanes))
 
     def resized(self, x: Value, lanes: int) -> Value:
         """Cut short, or padded with zeros."""
@@ -258,13 +279,15 @@ class Function:
                 self.do(f"br label %{after}")
         self.start(after)
 
-    def return_if(self, condition: Value, before: Callable[[], object]) -> None:
+    def return_if(
+        self, condition: Value, before: Callable[[], object] = lambda: None, result: object = "void"
+    ) -> None:
         leave, stay = self.fresh("b"), self.fresh("b")
         unlikely = self.call("llvm.expect.i1", [condition, condition.like(0)], "i1")
         self.do(f"br {unlikely}, label %{leave}, label %{stay}")
         self.start(leave)
         before()
-        self.do("ret void")
+        self.do(f"ret {result}")
         self.start(stay)
 
     def loop(

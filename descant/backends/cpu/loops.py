@@ -6,14 +6,17 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from math import prod
 
+import numpy as np
+
 from descant.backends.cpu import functions
+from descant.backends.cpu.dots import multiply_words
 from descant.backends.cpu.expression import Access, Apply, Expression, Literal, Reduce, Scalar
 from descant.backends.cpu.kernel import BEGIN, END, Kernel
 from descant.backends.cpu.llvm import Index, Value, constant, index
 from descant.backends.cpu.numbers import in_memory, in_register, is_signed, literal
 from descant.ir.quantized import NAN_IS_NOT_QUANTIZED
 from descant.ir.sizes import at_most, estimate, is_open
-from descant.support.arrays import DType, highest, lowest
+from descant.support.arrays import INT32, DType, highest, lowest
 
 _CHAINS = 4
 """Independent accumulators of a reduction, so that no addition waits for the one before."""
@@ -27,6 +30,20 @@ def combine(k: Kernel, combiner: str, dtype: DType, a: Value, b: Value) -> Value
     return functions.apply(k, _FUNCTION_OF[combiner], dtype, dtype, a, b)
 
 
+def neutral_of(node: Reduce, element: str, lanes: int = 1) -> Value:
+    dtype = node.operands[0].dtype
+    ends = {"sum": 0, "prod": 1, "max": lowest(dtype), "min": highest(dtype)}
+    return constant(ends[node.combiner], element, lanes)
+
+
+def _are_words(lhs: Scalar, rhs: Scalar) -> bool:
+    """Whether they are unsigned bytes and constants of 16 bits, each in 32 bits."""
+    is_bytes = (
+        isinstance(lhs, Apply) and lhs.function == "cast" and lhs.operands[0].dtype == np.uint8
+    )
+    return is_bytes and lhs.dtype == INT32 and isinstance(rhs, Access) and rhs.fits_word
+
+
 @dataclass(frozen=True)
 class Place:
     """Where the code being emitted is: its indices, and the loop that its lanes run along."""
@@ -35,11 +52,16 @@ class Place:
     along: int | None = None
     lanes: int = 1
     known: dict[Scalar, Value] = field(default_factory=dict[Scalar, Value])
+    shifts: dict[int, int] = field(default_factory=dict[int, int])
+    """Added to some indices. Kept apart, they let neighbouring windows share their loads."""
 
     def at(self, loop: int, position: Index, lanes: int | None = None) -> Place:
         known = {node: x for node, x in self.known.items() if loop not in node.loops}
         moved = replace(self, indices={**self.indices, loop: position}, known=known)
         return moved if lanes is None else replace(moved, along=loop, lanes=lanes)
+
+    def shifted(self, loop: int, shift: int) -> Place:
+        return replace(self.at(loop, self.indices[loop]), shifts={loop: shift})
 
 
 class Loops:
@@ -74,7 +96,7 @@ class Loops:
                 xs = [self.value(operand, place) for operand in node.operands]
                 if node.function == "refuse_nan":
                     is_nan = k.compare("uno", xs[0], xs[0])
-                    k.check(is_nan, index(0), node.op, lambda _: NAN_IS_NOT_QUANTIZED)
+                    k.check(is_nan, index(0), node.op, NAN_IS_NOT_QUANTIZED)
                     return xs[0]
                 result = functions.apply(k, node.function, node.operands[-1].dtype, node.dtype, *xs)
                 return k.wrapped(result, node.dtype) if node.is_rounded else result
@@ -85,7 +107,8 @@ class Loops:
     def _address(self, node: Access, place: Place) -> tuple[Index, int]:
         """The position of the first lane and the stride to the next, or a vector of positions."""
         k, stride = self.k, 0 if place.along is None else node.strides.get(place.along, 0)
-        position = k.linear(node.offset, *((place.indices[n], x) for n, x in node.strides.items()))
+        start = node.offset + sum(x * node.strides.get(n, 0) for n, x in place.shifts.items())
+        position = k.linear(start, *((place.indices[n], x) for n, x in node.strides.items()))
         for operand, (size, step) in zip(node.operands, node.axes, strict=True):
             subscript = k.position(self.value(operand, place), operand.dtype)
             k.check_index(subscript, operand.dtype, size, node.op)
@@ -141,14 +164,15 @@ class Loops:
         place: Place,
         body: Callable[..., Sequence[Value] | None],
         carried: Sequence[Value] = (),
+        unrolled: int = _MOST_UNROLLED,
     ) -> Sequence[Value]:
         if not loops:
             return body(place, *carried) or ()
 
         def inner(position: Index, *values: Value) -> Sequence[Value]:
-            return self._nest(loops[1:], place.at(loops[0], position), body, values)
+            return self._nest(loops[1:], place.at(loops[0], position), body, values, unrolled)
 
-        if carried and len(loops) == 1 and self.extents[loops[0]] in range(_MOST_UNROLLED + 1):
+        if carried and len(loops) == 1 and self.extents[loops[0]] in range(unrolled + 1):
             for position in range(self.extents[loops[0]]):
                 carried = inner(position, *carried)
             return carried
@@ -165,23 +189,34 @@ class Loops:
         count = prod(self.extents[n] for n in node.over)
         if (node.combiner, own) == ("sum", "float") and not at_most(count, MOST_SINGLE_TERMS):
             element = "double"
-        ends = {"sum": 0, "prod": 1, "max": lowest(term.dtype), "min": highest(term.dtype)}
         kept = self._keep_costly(term) if node.over == [self.expression.row] else {}
 
         def step(at: Place, total: Value) -> list[Value]:
+            if element == own and not kept:
+                return [self.accumulate(node, at, total)]
             x = k.cast("fpext", self.value(term, at), element)
             for each, pointer in kept.items():
                 k.store(pointer, k.splat(self.value(each, at), at.lanes), at.indices[node.over[0]])
             return [combine(k, node.combiner, term.dtype, total, x)]
 
         if lanes == 1 and self._sums_in_vectors(node):
-            total = self._reduce_across(node, place, constant(ends[node.combiner], element), step)
+            total = self._reduce_across(node, place, neutral_of(node, element), step)
         else:
             place = place if lanes > 1 else replace(place, along=None, lanes=1)
-            start = constant(ends[node.combiner], element, lanes)
+            start = neutral_of(node, element, lanes)
             (total,) = self._nest(node.over, place, step, [start])
         self._rows |= kept
         return k.wrapped(k.cast("fptrunc", total, own), node.dtype)
+
+    def accumulate(self, node: Reduce, place: Place, total: Value) -> Value:
+        k, (term,) = self.k, node.operands
+        is_product = node.combiner == "sum" and isinstance(term, Apply) and term.function == "mul"
+        if not is_product or term.dtype.itemsize < 4 or term in place.known or term in self._rows:
+            return combine(k, node.combiner, term.dtype, total, self.value(term, place))
+        lhs, rhs = (self.value(each, place) for each in term.operands)
+        if _are_words(*term.operands):
+            return multiply_words(k, total, lhs, rhs)
+        return k.multiply_add(lhs, rhs, total)
 
     def _keep_costly(self, term: Scalar) -> dict[Scalar, Value]:
         row = self.expression.row
@@ -267,7 +302,12 @@ class Loops:
         """The elements after the last whole strip."""
         k = self.k
         if not is_open(count):
-            return self.assign(place.at(loop, k.known(start), count))
+            # LLVM handles a long vector well only if its length is a power of two.
+            while count:
+                width = count if count < k.target.lanes else 1 << count.bit_length() - 1
+                self.assign(place.at(loop, k.known(start), width))
+                start, count = start + width, count - width
+            return
         for width in dict.fromkeys(x for x in (k.target.lanes, 1) if x < lanes):
 
             def strip(n: Index, first: int = start, width: int = width) -> None:
@@ -275,7 +315,10 @@ class Loops:
 
             k.loop(0, count // width, strip)
             start, count = start + count // width * width, count % width
-        return None
+
+    def item(self, place: Place, loops: list[int], row: Callable[[Place], None]) -> None:
+        """One thread's least share: a row at each point of these loops."""
+        self._nest(loops, place, row)
 
     def emit(self) -> None:
         k, expression = self.k, self.expression
@@ -292,7 +335,8 @@ class Loops:
             return self.assign(Place())
         *outer, last = expression.order
         length, lanes = self.extents[last], self._lanes_for(last)
-        lanes = lanes if is_open(length) else min(lanes, length)
+        if not is_open(length) and length < lanes:
+            lanes = length if length < k.target.lanes else 1 << length.bit_length() - 1
         strips, rest = length // lanes, length % lanes
 
         def strip(place: Place, number: Index) -> None:
@@ -312,8 +356,7 @@ class Loops:
             self._nest(outer, Place(), row)
         elif outer:
             k.each_item(
-                self.extents[outer[0]],
-                lambda n: self._nest(outer[1:], Place().at(outer[0], n), row),
+                self.extents[outer[0]], lambda n: self.item(Place().at(outer[0], n), outer[1:], row)
             )
         else:
             k.items = strips

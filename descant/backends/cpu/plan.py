@@ -32,8 +32,10 @@ class Plan:
         for step in emitter.steps:
             k = step.kernel
             calls.append((step.function, len(tables)))
+            shifts = [] if k is None else [k.shifts.get(x, 0) for x in k.buffers]
+            places = zip(map(buffers.places.__getitem__, step.buffers), shifts, strict=True)
             # No table is empty, because a fault names its step by where that starts.
-            tables += [n for x in step.buffers for n in buffers.places[x]] or [0]
+            tables += [n for (base, at), shift in places for n in (base, at + shift)] or [0]
             demands.append(
                 program.places_of((0, 0, 0) if k is None else (k.items, k.work, k.scratch_size))
             )

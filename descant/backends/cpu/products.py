@@ -16,6 +16,7 @@ from descant.backends.cpu.llvm import CACHE_LINE, Index, Value, constant, index
 from descant.backends.cpu.loops import MOST_SINGLE_TERMS, Loops, Place
 from descant.backends.cpu.numbers import in_register
 from descant.backends.cpu.transposes import transpose
+from descant.dialects.cpu.kernel import is_in_arena
 from descant.ir.sizes import at_most, estimate, is_open
 from descant.ir.subscripts import linear_form
 from descant.ir.types import size_of
@@ -316,7 +317,11 @@ class Tiles:
         k, narrow = self.k, in_register(self.lhs.dtype)
         vectors, starts = -(-place.lanes // self.lanes), self._row_starts(place, first, count)
         # LLVM regroups unrolled integer sums, which then no longer fit in the registers.
-        unroll = 1 if self.group == 2 or is_rare else _UNROLL
+        unroll = (
+            1
+            if is_rare or self.group == 2 or (self.group == 4 and 4 not in k.target.dot_sizes)
+            else _UNROLL
+        )
         is_vector = count == 1 and is_rare and k.waits_for_memory
         coming, pace = self._coming_weights(weights, tile)
 
@@ -334,6 +339,9 @@ class Tiles:
                 for n in range(vectors)
             ]
             updated: list[Value] = []
+            if self.summed[-1][1] == 1 and is_in_arena(self.lhs.tensor):
+                # A whole word is one load, and the weights of the terms too many are zeros.
+                terms = self.group
             for start in starts:
                 x = k.read(
                     k.offset(start, narrow, offset[0]),

@@ -101,7 +101,9 @@ class Program:
             space = self._idle.pop()
         except IndexError:
             buffers = self._buffers
-            space = Workspace(buffers.arena_size, self.threads, buffers.base_count, self._fixed)
+            space = Workspace(
+                buffers.arena_size, self.threads, len(self.steps), buffers.base_count, self._fixed
+            )
         arrays = {
             n: x if x.flags.c_contiguous else x.copy()
             for n, x in enumerate(arguments, FIRST_ARGUMENT)
@@ -117,11 +119,11 @@ class Program:
             if first in self._interpreted:
                 layout = self._interpret(first, arrays, space, binding)
             else:
-                self._launcher.run(first, last, arrays, space, layout, binding)
+                self._launcher.run(first, last, space, layout, binding)
             if ends is not None:
                 ends.append(time.perf_counter())
         results = self._buffers.results(arrays, space, binding, layout.results)
-        # Not after an error or an interrupt, when a helper may still be at work in it.
+        # Not after an error, which has left its fault there.
         self._idle.append(space)
         return results
 

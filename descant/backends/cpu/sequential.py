@@ -67,7 +67,13 @@ class SparseSums:
                 else f"the lengths add up to more than the {count:,} indices"
             )
 
-        k.check(k.compare("ugt", length, k.sub(count, start)), length, self.op, cause)
+        k.check(
+            k.compare("ugt", length, k.sub(count, start)),
+            length,
+            self.op,
+            cause,
+            "the lengths do not suit the indices",
+        )
         return k.add(start, length)
 
     def emit(self) -> None:

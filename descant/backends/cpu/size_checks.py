@@ -24,7 +24,8 @@ def _refuse_if(k: Kernel, is_bad: Value, op: Operation, cause: str) -> None:
         values = values_in(map(symbol, symbols_of(op)), binding)
         return SizeMismatch(f"{describe(op)}: {cause}{values}")
 
-    k.check_for(is_bad, index(0), fault)
+    k.size_causes.add(cause)
+    k.check_for(is_bad, index(0), fault, cause)
 
 
 def _is(k: Kernel, predicate: str, a: int, b: int) -> Value:
@@ -61,7 +62,7 @@ def check_sizes(k: Kernel, kernel: KernelOp) -> None:
         return None
     work = prod(root.domain) if isinstance(root, dataflow.WriteOp) else size_of(root.results[0])
     if is_open(work):
-        k.return_if(_is(k, "eq", work, 0), lambda: None)
+        k.return_if(_is(k, "eq", work, 0))
     for op in (op for op in members if isinstance(op, IndexedOp)):
         for margin, count in dict.fromkeys(_margins(op)):
             if count and not at_most(0, margin):

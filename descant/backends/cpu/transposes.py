@@ -13,13 +13,6 @@ def _interleaved(k: Kernel, a: Value, b: Value, run: int) -> list[Value]:
     ]
 
 
-def _joined(k: Kernel, parts: list[Value]) -> Value:
-    while len(parts) > 1:
-        pairs = zip(parts[::2], parts[1::2], strict=True)
-        parts = [k.shuffle(a, range(2 * a.lanes), b) for a, b in pairs]
-    return parts[0]
-
-
 def transpose(
     k: Kernel, source: Value, stride: int, target: Value, width: int, rows: int, columns: int
 ) -> None:
@@ -42,7 +35,7 @@ def transpose(
             for line in range(0, 16 * lanes, CACHE_LINE):
                 k.prefetch(starts[0], k.linear(4 * lanes * stride + line, (column, 16 * lanes)))
             a, b, c, d = (
-                _joined(k, [k.load(x, "float", 4, at) for x in starts[n::4]]) for n in range(4)
+                k.joined([k.load(x, "float", 4, at) for x in starts[n::4]]) for n in range(4)
             )
             pairs = zip(_interleaved(k, a, b, 1), _interleaved(k, c, d, 1), strict=True)
             for n, x in enumerate(x for pair in pairs for x in _interleaved(k, *pair, 2)):

@@ -145,3 +145,9 @@ def strides_of(value: SSAValue) -> Shape:
     return schedule.dense_strides(
         shape_of(value), None if innermost is None else innermost.value.data
     )
+
+
+def is_in_arena(value: SSAValue) -> bool:
+    while isinstance(kernel := value.owner, KernelOp) and kernel.in_place:
+        value = kernel.root.operands[0]
+    return isinstance(kernel, KernelOp) and isinstance(kernel.offset, IntegerAttr)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-TargetName = Literal["avx512", "avx2", "portable"]
+TargetName = Literal["avx512", "avxvnni", "avx2", "aarch64", "portable"]
 
 _MOST_ROWS = 8
 """Each row of a tile may need an address register."""
@@ -20,6 +20,12 @@ class Target:
     registers: int
     dot_sizes: tuple[int, ...]
     """How many narrow integers it multiplies and adds in each lane: 4 bytes, or 2 words."""
+    architecture: str | None = "x86_64"
+    """None for the host's own."""
+
+    @property
+    def has_fused_multiply_add(self) -> bool:
+        return self.architecture is not None
 
     def tile(self, rows: int, columns: int, spare: int) -> tuple[int, int]:
         """The rows and columns of the best register tile that leaves `spare` registers free."""
@@ -53,8 +59,10 @@ TARGETS: dict[str, Target] = {
     target.name: target
     for target in (
         Target("avx512", "x86-64-v4", _AVX512, 16, 32, (4, 2)),
+        Target("avxvnni", "x86-64-v3", (*_AVX2, "avxvnni"), 8, 16, (4, 2)),
         Target("avx2", "x86-64-v3", _AVX2, 8, 16, (2,)),
-        Target("portable", "", (), 4, 15, ()),
+        Target("aarch64", "generic", ("neon", "dotprod"), 4, 32, (4,), "aarch64"),
+        Target("portable", "", (), 4, 15, (), None),
     )
 }
 """The best comes first."""

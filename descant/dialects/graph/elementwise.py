@@ -18,6 +18,7 @@ from xdsl.irdl import irdl_op_definition, operand_def
 from descant.dialects.graph.base import (
     ANYTHING,
     BITS,
+    FLOATS,
     INTEGERS,
     NUMBERS,
     GraphOp,
@@ -188,6 +189,20 @@ class MulOp(BinaryOp):
         return axis + max(ranks) - ranks[operand]
 
 
+@irdl_op_definition
+class RoundProductOp(BinaryOp):
+    """The whole number nearest to the exact product of two float32s, with ties to even.
+
+    Past 2^22 it is only approximate.
+    """
+
+    name = "graph.round_product"
+    KINDS: ClassVar = FLOATS
+    COMPUTE: ClassVar = staticmethod(lambda a, b: np.rint(a.astype(float) * b))
+    COMMUTES: ClassVar = True
+    SLOPES: ClassVar = (None, None)
+
+
 def _divide(lhs: Array, rhs: Array) -> Array:
     return lhs / rhs if lhs.dtype.kind == "f" else (lhs - np.fmod(lhs, rhs)) // rhs
 
@@ -260,6 +275,9 @@ class MaxOp(BinaryOp):
         lambda dy, y, a, b: _if_chosen(dy, a < b, a, b),
     )
 
+    def moved_axis(self, axis: int) -> int | None:
+        return axis if {len(shape_of(x)) for x in self.operands} == {len(self.shape)} else None
+
 
 @irdl_op_definition
 class MinOp(BinaryOp):
@@ -274,6 +292,9 @@ class MinOp(BinaryOp):
         lambda dy, y, a, b: _if_chosen(dy, a < b, a, b),
         lambda dy, y, a, b: _if_chosen(dy, a > b, a, b),
     )
+
+    def moved_axis(self, axis: int) -> int | None:
+        return axis if {len(shape_of(x)) for x in self.operands} == {len(self.shape)} else None
 
 
 @irdl_op_definition

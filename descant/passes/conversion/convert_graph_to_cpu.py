@@ -13,6 +13,7 @@ from descant.dialects.cpu import schedule
 from descant.dialects.cpu.contract import ContractOp
 from descant.dialects.cpu.schedule import has_arithmetic
 from descant.dialects.dataflow import ConstantOp, ReduceOp
+from descant.dialects.graph.elementwise import RoundProductOp
 from descant.ir.builder import Builder, Replacement
 from descant.ir.constants import known_value
 from descant.ir.evaluate import can_evaluate
@@ -38,6 +39,28 @@ def _stored(builder: Builder, value: SSAValue) -> Tensor:
 def refuse_nan(op: quant.QuantizeOp, builder: Builder) -> Replacement:
     checked = Tensor(builder, op.input).apply(graph.RefuseNanOp)
     return op.on_integers(checked).apply(quant.StorageCastOp, quantization_of(op.result))
+
+
+@pattern
+def rescale_in_floats(op: quant.RescaleOp, builder: Builder) -> Replacement:
+    """A float32 holds any integer of 24 bits, and those with more saturate anyway."""
+    source, target, factor = uniform_of(op.input), uniform_of(op.result), op.factor()
+    largest, zero = centred_range(op.input).magnitude, target.zero_point(len(op.shape))
+    low, high, reach = target.lowest - zero, target.highest - zero, largest * factor.max() + 1
+    if (
+        max(source.storage.itemsize, target.storage.itemsize) > 4
+        or min(largest, target.reach / factor.min() + 1) >= 2**24
+        or not 2**-100 < factor.min() <= factor.max() < 2**64
+        or (source.is_wide and any(source.zero_points))
+        or (target.is_wide and (zero.any() or reach >= 2**22))
+    ):
+        return None
+    x = _stored(builder, op.input).cast(INT32)
+    x = (x - x.like(source.zero_point(x.rank))).cast(FLOAT32)
+    x = x.apply(RoundProductOp, x.like(factor))
+    may_saturate = low.max() > -reach or high.min() < reach
+    whole = (x.clip(x.like(low), x.like(high)) if may_saturate else x).cast(INT32)
+    return (whole + whole.like(zero)).cast(target.storage).apply(quant.StorageCastOp, target)
 
 
 @pattern
@@ -140,6 +163,10 @@ class ConvertGraphToCpu(ModulePass):
             apply_patterns(op, [unpack])
         if any(each.dialect_name() == "quant" for each in op.walk()):
             apply_patterns(op, [add_without_saturating], once=True)
-            apply_patterns(op, [refuse_nan, rescale_in_doubles, lower_quantized], keep=_is_kept)
+            apply_patterns(
+                op,
+                [refuse_nan, rescale_in_floats, rescale_in_doubles, lower_quantized],
+                keep=_is_kept,
+            )
         lowerings = [pool_over_padding, multiply_out, widen_by_table, *LOWERINGS]
         check_legal(op, self.name, _is_legal, apply_patterns(op, lowerings, keep=_is_kept))

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+import numpy as np
 from xdsl.context import Context
 from xdsl.dialects.builtin import IntegerAttr, ModuleOp
 from xdsl.ir import Operation
@@ -13,9 +14,12 @@ from descant.dialects.cpu.contract import ContractOp
 from descant.dialects.cpu.points import Point, loop_point, loops_of, subscripts_at
 from descant.dialects.cpu.schedule import INNERMOST
 from descant.dialects.dataflow import ReduceOp, ReshapeOp, WriteOp
+from descant.ir.constants import ConstantBase
 from descant.ir.indexed_op import IndexedOp
-from descant.ir.subscripts import Read
+from descant.ir.subscripts import LinearForm, Read
 from descant.passes.cpu.cpu_form_kernels import dissolve_kernels
+
+_MOST_MOVED = 1 << 20
 
 
 def _preferred_loops(op: IndexedOp, point: Point, seen: set[object]) -> Iterator[set[int]]:
@@ -26,9 +30,14 @@ def _preferred_loops(op: IndexedOp, point: Point, seen: set[object]) -> Iterator
     point += loop_point((1,) * (len(op.domain) - len(point)))
     for read in op.reads[isinstance(op, WriteOp) :]:
         source = read.tensor.owner
-        if not read.is_affine or source in seen:
+        if source in seen:
             continue
-        place = subscripts_at(read, point)
+        direct = iter(subscripts_at(read, point))
+        # A subscript that comes from data follows no loop.
+        place = tuple(
+            LinearForm(0, ()) if isinstance(each, Read) else next(direct)
+            for each in read.subscripts
+        )
         if isinstance(source, ReshapeOp):
             yield loops_of(place[-1:])
         elif not isinstance(source, IndexedOp):
@@ -85,6 +94,44 @@ def _choose_layout(root: IndexedOp) -> None:
         holder = shared and shared.owner
 
 
+def _reads_along(op: IndexedOp, point: Point, seen: set[object]) -> Iterator[tuple[Read, Point]]:
+    """Each read of a constant in a kernel, with its subscripts in the kernel's loops."""
+    point += loop_point((1,) * (len(op.domain) - len(point)))
+    for read in (each for each in op.reads if each.is_affine and not isinstance(op, ContractOp)):
+        source, place = read.tensor.owner, subscripts_at(read, point)
+        if isinstance(source, ConstantBase):
+            yield read, place
+        elif isinstance(source, IndexedOp) and schedule.is_fused(source) and source not in seen:
+            seen.add(source)
+            yield from _reads_along(source, place, seen)
+
+
+def _lay_out_constants(root: IndexedOp) -> None:
+    """Small weights, such as depthwise filters, are stored along the loop that is vectorised."""
+    axis = schedule.number_on(root, INNERMOST)
+    if axis is None:
+        return
+    is_write = isinstance(root, WriteOp)
+    point = loop_point(root.domain if is_write else root.shape)
+    loops = loops_of((subscripts_at(root.reads[0], point)[axis] if is_write else point[axis],))
+    for read, place in _reads_along(root, point, set()):
+        constant, along = (
+            read.tensor.owner,
+            [n for n, x in enumerate(place) if loops_of((x,)) & loops],
+        )
+        assert isinstance(constant, ConstantBase)
+        array = constant.value.array
+        is_own = all(isinstance(use.operation, IndexedOp) for use in constant.result.uses)
+        if (
+            len(along) == 1
+            and is_own
+            and array.size <= _MOST_MOVED
+            and abs(array.strides[along[0]]) > array.itemsize
+        ):
+            moved = np.ascontiguousarray(np.moveaxis(array, along[0], -1))
+            constant.value = type(constant.value).of(np.moveaxis(moved, -1, along[0]))
+
+
 @dataclass(frozen=True)
 class CpuChooseLayout(ModulePass):
     name = "cpu-choose-layout"
@@ -96,3 +143,6 @@ class CpuChooseLayout(ModulePass):
             for root in (each for block in schedule.blocks_of(function) for each in block.ops):
                 if schedule.is_compiled_loop(root) and not schedule.is_fused(root):
                     _choose_layout(root)
+        for root in filter(schedule.is_compiled_loop, op.walk()):
+            if not schedule.is_fused(root) and all(read.is_affine for read in root.reads[:1]):
+                _lay_out_constants(root)

@@ -28,12 +28,23 @@ from descant.ir.builder import Builder
 from descant.ir.indexed_op import IndexedOp
 from descant.ir.sizes import estimate
 from descant.ir.subscripts import LinearForm, Read
-from descant.ir.types import shape_of, size_of
+from descant.ir.types import dtype_of, shape_of, size_of
 from descant.passes.cpu.cpu_form_kernels import dissolve_kernels
 from descant.support.arrays import Shape
 
 _MOST_OPS = 64
 _LONGEST_ROW = 1 << 16
+
+
+def _only_widens(op: MapOp) -> bool:
+    """A load does that for nothing, so it is better repeated than stored."""
+    source = dtype_of(op.operands[0])
+    return (
+        op.function == "cast"
+        and source.kind in "iu"
+        and op.dtype.kind in "iu"
+        and source.itemsize < op.dtype.itemsize
+    )
 
 
 @dataclass
@@ -64,7 +75,7 @@ class _Kernel:
         if len(self.points) >= _MOST_OPS or (place := self.place_of(op)) is None:
             return None
         if isinstance(op, MapOp):
-            return place if self._is_not_repeated(op, place) else None
+            return place if _only_widens(op) or self._is_not_repeated(op, place) else None
         if not isinstance(op, ReduceOp | ContractOp) or self.has_anchor or 0 in op.domain:
             return None
         if not self.has_rows and self._takes_anchor(op, place):

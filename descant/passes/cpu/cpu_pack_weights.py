@@ -123,10 +123,14 @@ def _operand_types(plan: _Plan, target: Target) -> tuple[DType, DType, int]:
     if plan.op.dtype != INT32 or not target.dot_sizes or any_open(plan.op.over):
         return dtype, dtype, 0
     lhs, rhs = integer_range(plan.lhs.tensor), integer_range(plan.rhs.tensor)
-    is_bytes = lhs.high - lhs.low < 256 and rhs.lies_within(Interval(-128, 127))
-    if 4 in target.dot_sizes and is_bytes and plan.weights is not None:
-        return _BYTE, _SIGNED_BYTE, lhs.low
-    is_words = max(lhs.magnitude, rhs.magnitude) < 2**15
+    span = lhs.high - lhs.low
+    if span < 256 and rhs.lies_within(Interval(-128, 127)) and plan.weights is not None:
+        if target.architecture == "aarch64":
+            return _SIGNED_BYTE, _SIGNED_BYTE, lhs.low + 128
+        # Without VNNI, the instruction for bytes saturates the sum of each two products.
+        if 4 in target.dot_sizes or 2 * span * rhs.magnitude < 2**15:
+            return _BYTE, _SIGNED_BYTE, lhs.low
+    is_words = 2 in target.dot_sizes and max(lhs.magnitude, rhs.magnitude) < 2**15
     return (_WORD, _WORD, 0) if is_words else (dtype, dtype, 0)
 
 
@@ -182,21 +186,53 @@ def _packed(builder: Builder, plan: _Plan, panel: int, dtype: DType, pool: Pool)
     return Read(constant, (*subscripts, *[k % group] * (group > 1)))
 
 
+def _on_bytes(op: ReduceOp, builder: Builder) -> Replacement:
+    """A depthwise convolution has no tiles, but still reads less if its input stays in bytes."""
+    lhs, rhs = op.reads
+    source, weights = lhs.tensor.owner, known_value(rhs.tensor)
+    if op.dtype != INT32 or weights is None or any_open(op.over):
+        return None
+    bounds = integer_range(lhs.tensor)
+    if bounds.high - bounds.low > 255 or (isinstance(source, MapOp) and source.function == "cast"):
+        return None
+    kept = sorted(rhs.used_indices().intersection(range(len(op.shape))))
+    if any_open(op.domain[n] for n in kept) or not kept:
+        return None
+    narrow = _narrowed(builder, lhs.tensor, _BYTE, bounds.low)
+    wide = builder.emit(MapOp(shape_of(narrow), "cast", [Read.whole(narrow)], INT32))
+    sums = builder.emit(
+        ReduceOp(op.shape, "sum", op.over, "mul", [Read(wide, lhs.subscripts), rhs])
+    )
+    return _with_lost_part(builder, sums, _Plan(op, lhs, rhs, kept[-1], weights), bounds.low)
+
+
+def _with_lost_part(builder: Builder, sums: SSAValue, plan: _Plan, shift: int) -> Replacement:
+    """Add what was lost by subtracting `shift` from the first operand."""
+    op = plan.op
+    lost = _as_matrices(plan).sum(tuple(range(-len(op.over), 0))) * shift
+    places = tuple(indices(len(op.shape))[n] for n in (*plan.batch, plan.column))
+    amounts = Read(builder.emit(ConstantOp(lost.astype(INT32))), places)
+    return MapOp(op.shape, "add", [Read.whole(sums), amounts])
+
+
 def _pack(op: ReduceOp, builder: Builder, target: TargetName, pool: Pool) -> Replacement:
     if (op.combiner.data, op.function) != ("sum", "mul") or not is_compiled(op):
         return None
     if 0 in op.domain or not op.over or not all(read.is_affine for read in op.reads):
         return None
     machine, is_float = TARGETS[target], kind_of(op.dtype) == "f"
-    if not (plans := [*_plans(op)]) or not (is_float or op.dtype.itemsize >= 4):
+    if not (is_float or op.dtype.itemsize >= 4):
         return None
+    if not (plans := [*_plans(op)]):
+        return _on_bytes(op, builder)
     if (reordered := _with_channels_last(op)) is not None:
         return reordered
     plan = min(plans, key=lambda each: each.cost(machine))
     narrow, narrow_weights, shift = _operand_types(plan, machine)
     total = working_type(op.dtype)
     words = total.itemsize // 4
-    rows, panel = machine.tile(plan.rows, estimate(op.shape[plan.column]) * words, narrow == _WORD)
+    spare = (narrow == _WORD) if 4 in machine.dot_sizes or narrow != _BYTE else 2
+    rows, panel = machine.tile(plan.rows, estimate(op.shape[plan.column]) * words, spare)
     panel //= words
 
     lhs = Read(_narrowed(builder, plan.lhs.tensor, narrow, shift), plan.lhs.subscripts)
@@ -205,10 +241,7 @@ def _pack(op: ReduceOp, builder: Builder, target: TargetName, pool: Pool) -> Rep
         ContractOp(op.shape, op.over, [lhs, rhs], total, column=plan.column, rows=rows, panel=panel)
     )
     if shift:
-        sums = _as_matrices(plan).sum(tuple(range(-len(op.over), 0))) * shift
-        places = tuple(indices(len(op.shape))[n] for n in (*plan.batch, plan.column))
-        lost = Read(builder.emit(ConstantOp(sums.astype(total))), places)
-        return MapOp(op.shape, "add", [Read.whole(result), lost])
+        return _with_lost_part(builder, result, plan, shift)
     return result if total == op.dtype else MapOp(op.shape, "cast", [Read.whole(result)], op.dtype)
 
 

@@ -21,7 +21,7 @@ _POINTS = np.array([0, 1, -1, 2, -0.5])
 _SPAN = len(_POINTS) + 1
 
 _FEWEST_CHANNELS = 32
-_FEWEST_PLACES = 128
+_FEWEST_PLACES = 48
 """With fewer output pixels, reading the weights takes the time, and this doubles them."""
 
 
@@ -47,7 +47,7 @@ def convolve_rows(op: graph.ConvOp, builder: Builder) -> Replacement:
         return None
     if (
         estimate(prod((batch, height, width))) < _FEWEST_PLACES
-        or estimate(width) < 2 * _SPAN
+        or estimate(width) <= _SPAN
         or not np.isfinite(filters).all()
     ):
         return None

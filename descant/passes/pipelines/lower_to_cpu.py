@@ -37,6 +37,7 @@ class LowerToCpu(Pipeline):
             *([named("sink-constants")] if has_flow(module) else []),
             *([named("graph-fold-affine")] if folds else []),
             *(map(named, ("cpu-polyphase", "cpu-share-keys", "cpu-winograd")) if regroups else []),
+            *([named("cpu-block-attention")] if regroups else []),
             *([named("cpu-multiply-blocks")] if has_blocks else []),
             named("convert-graph-to-cpu"),
             named("dataflow-fold-views"),

@@ -55,13 +55,13 @@ class Packing:
     def bits(self) -> int:
         return int(self.weights.removeprefix("int"))
 
-    def blocks(self, matrix: Array, gains: Array | None) -> Blocks:
+    def blocks(self, matrix: Array, bits: int, gains: Array | None) -> Blocks:
         """A table and a product that share their weights get the same blocks."""
-        if (key := (matrix.ctypes.data, matrix.shape, matrix.strides)) not in self._done:
+        if (key := (matrix.ctypes.data, matrix.shape, matrix.strides, bits)) not in self._done:
             if not np.isfinite([matrix.min(), matrix.max()]).all():
                 raise Refusal("its weights are not all finite")
             # Holding the matrix keeps its address from being used again.
-            self._done[key] = matrix, in_blocks_of(matrix, self.bits, self.block_size, gains)
+            self._done[key] = matrix, in_blocks_of(matrix, bits, self.block_size, gains)
             release_pages(matrix)
         return self._done[key][1]
 
@@ -97,6 +97,16 @@ def _weight_of(op: Operation) -> tuple[int, int] | None:
     return None
 
 
+def _identity(array: Array) -> tuple[int, int]:
+    """The same for an array and its transpose."""
+    return array.ctypes.data, array.size
+
+
+def _weights_of(function: FuncOp, kind: type[Operation]) -> set[tuple[int, int]]:
+    operands = (x for op in function.body.ops if isinstance(op, kind) for x in op.operands)
+    return {_identity(array) for array in map(known_value, operands) if array is not None}
+
+
 class WeightQuantizer(Conversion):
     def __init__(self, function: FuncOp, packing: Packing, objection: Objection):
         super().__init__(function, objection)
@@ -104,11 +114,13 @@ class WeightQuantizer(Conversion):
         self._matrices: dict[int, PackedMatrix] = {}
         self._rounded: dict[SSAValue, Tensor] = {}
         self._gains = {
-            (array.ctypes.data, array.size): gains
+            _identity(array): gains
             for op in function.body.ops
             if isinstance(op, graph.MatMulOp) and (array := known_value(op.rhs)) is not None
             if (gains := _gains(op.lhs)) is not None
         }
+        self._tied = _weights_of(function, graph.GatherOp) & _weights_of(function, graph.MatMulOp)
+        """Tables that also score the outputs, which their errors reach undamped."""
 
     def build(self) -> list[Tensor]:
         for op in self.old_ops():
@@ -155,12 +167,13 @@ class WeightQuantizer(Conversion):
         return op.applied_to(*operands)
 
     def _packed(self, op: Operation, matrix: Array, position: int) -> PackedMatrix:
-        (_, columns), bits, size = matrix.shape, self.packing.bits, self.packing.block_size
+        (_, columns), size = matrix.shape, self.packing.block_size
+        bits = 8 if _identity(matrix) in self._tied else self.packing.bits
         if isinstance(op, graph.ConvOp) and columns < size:
             raise Refusal(f"a filter has only {columns} weights, which is less than a block")
-        gains = self._gains.get((matrix.ctypes.data, matrix.size))
+        gains = self._gains.get(_identity(matrix))
         blocks = self.packing.blocks(
-            matrix, gains if gains is not None and len(gains) == columns else None
+            matrix, bits, gains if gains is not None and len(gains) == columns else None
         )
         if id(blocks) not in self._matrices:
             name = f"{weight_name(op.operands[position]) or 'weight'}.q"

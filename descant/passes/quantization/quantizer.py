@@ -255,6 +255,14 @@ class Quantizer(Products):
             axis = uniform_of((form := self.any_form(reals[0])).value).axis
             if axis is None or op.moved_axis(axis) is not None:
                 return self._applied(op, {reals[0]: form})
+        # A clip keeps the accumulator's scales, in which its bound is as good as exact.
+        if (
+            self.has_profile
+            and isinstance(op, graph.MaxOp | graph.MinOp)
+            and (sums := self.exact.get(op.lhs)) is not None
+            and (bound := self._in_scale_of(op, sums, op.rhs)) is not None
+        ):
+            return op.applied_to(sums, bound)
         is_exact = (
             isinstance(op, graph.ElementwiseOp) or op.dtype != FLOAT32 or self.against_rounding
         )
@@ -278,12 +286,12 @@ class Quantizer(Products):
         for total, bias in reals, reals[::-1]:
             finer = self._exactly_times(total, np.ones(())) if spare_steps(total) > 1 else None
             sums = self.exact.get(total) if finer is None else finer
-            if sums is not None and (form := self._bias(op, sums, bias)) is not None:
+            if sums is not None and (form := self._in_scale_of(op, sums, bias)) is not None:
                 return self._applied(op, {total: sums, bias: form})
         target = self.common_wide_type(reals, is_sum=True)
         return self._applied(op, {x: self.converted(x, target) for x in reals})
 
-    def _bias(self, op: QuantizableOp, sums: Tensor, bias: SSAValue) -> Tensor | None:
+    def _in_scale_of(self, op: QuantizableOp, sums: Tensor, bias: SSAValue) -> Tensor | None:
         """A constant in the scale of an accumulator, if it fits there."""
         uniform, array = uniform_of(sums.value), constant_value(bias)
         if array is None or not uniform.is_wide or any(uniform.zero_points):
@@ -296,7 +304,7 @@ class Quantizer(Products):
             array = np.broadcast_to(array, shape)
         if not (np.abs(array) < scale.astype(float) * (uniform.highest // 2)).all():
             return None
-        if self.settings.bias_precision == "int32":
+        if self.settings.bias_precision == "int32" or op.SCALING is not ADDS:
             return self.stored(array, uniform, weight_name(bias))
         storage = np.dtype(self.settings.bias_precision)
         steps = max(np.abs(array / scale).max() / np.iinfo(storage).max, 1)

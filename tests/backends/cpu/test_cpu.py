@@ -1,10 +1,14 @@
 """The `cpu` back end against the interpreter, on each target."""
 
 import json
+import os
 import re
+import signal
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from threading import Timer
 
 import llvmlite.binding as llvm
 import ml_dtypes
@@ -17,7 +21,7 @@ from support.oracles import parse_onnx, run_onnxruntime
 from support.random_graphs import RandomGraph
 
 import descant
-from descant.backends.cpu import emit, jit, products
+from descant.backends.cpu import dots, emit, jit, products
 from descant.builder import Graph, concat
 from descant.dialects import dataflow, graph
 from descant.dialects.cpu.targets import TARGETS
@@ -39,14 +43,20 @@ def plain_dot_product(k, total, lhs, rhs):
     return total
 
 
-@pytest.fixture(params=TARGETS)
+@pytest.fixture(params=["avx512", "avx2", "portable"])
 def cpu(request, monkeypatch):
     """Compiles for a target. One that the host lacks keeps its tiles and types, in plain code."""
     if request.param not in jit.host_targets():
         host = TARGETS[jit.host_targets()[0]]
-        stand_in = replace(TARGETS[request.param], processor=host.processor, features=host.features)
+        stand_in = replace(
+            TARGETS[request.param],
+            processor=host.processor,
+            features=host.features,
+            architecture=host.architecture,
+        )
         monkeypatch.setattr("descant.backends.cpu.backend.choose_target", lambda name: stand_in)
-        monkeypatch.setattr(products, "dot_product", plain_dot_product)
+        for module in dots, products:
+            monkeypatch.setattr(module, "dot_product", plain_dot_product)
     return lambda model, **options: descant.compile(model, "cpu", target=request.param, **options)
 
 
@@ -189,7 +199,9 @@ def test_every_half_and_the_numbers_between(cpu):
     )
 
 
-@pytest.mark.parametrize(("name", "steps"), [("exp", 2), ("tanh", 4), ("erf", 6), ("sigmoid", 4)])
+@pytest.mark.parametrize(
+    ("name", "steps"), [("exp", 2), ("tanh", 4), ("erf", 6), ("sigmoid", 4), ("sin", 3), ("cos", 3)]
+)
 def test_a_vectorised_function_is_within_a_few_steps(cpu, name, steps):
     x = np.float32(
         [*np.linspace(-87, 88, 9001), *np.linspace(-5, 5, 9001), *np.geomspace(1e-30, 1, 999)]
@@ -250,6 +262,7 @@ def test_a_wide_convolution_by_either_method(cpu, width):
         check(cpu, model, inputs, 2e-5, optimize=optimize)
 
 
+@pytest.mark.parametrize("cpu", ["avx512", "avxvnni", "avx2", "portable"], indirect=True)
 @pytest.mark.parametrize("precision", ["int8", "uint8", "int16"])
 @pytest.mark.parametrize("source", [digits.mlp, lambda: digits.mlp("Tanh"), digits.cnn])
 @pytest.mark.slow
@@ -258,6 +271,7 @@ def test_a_quantized_model_gives_the_same_bits(cpu, source, precision):
     check(cpu, descant.quantize(descant.load(source()), inputs, precision=precision), inputs, 0)
 
 
+@pytest.mark.parametrize("cpu", ["avx512", "avxvnni", "avx2", "portable"], indirect=True)
 @pytest.mark.parametrize("depth", [1, 6, 67])
 def test_integer_products_at_the_ends_of_their_range(cpu, depth):
     rng = np.random.default_rng(depth)
@@ -397,7 +411,8 @@ def test_each_pass_keeps_the_results_and_its_text(target, quantized, tmp_path):
 
 @pytest.mark.skipif(not llvm.get_process_triple().startswith("x86_64"), reason="for x86")
 @pytest.mark.parametrize(
-    ("name", "register", "dot"), [("avx512", "zmm", "vpdpbusd"), ("avx2", "ymm", "vpmaddwd")]
+    ("name", "register", "dot"),
+    [("avx512", "zmm", "vpdpbusd"), ("avxvnni", "ymm", "vpdpbusd"), ("avx2", "ymm", "vpmaddwd")],
 )
 @pytest.mark.parametrize("quantized", [False, True])
 def test_a_product_is_of_wide_instructions_and_spills_nothing(name, register, dot, quantized):
@@ -534,3 +549,37 @@ def test_a_transposed_convolution_multiplies_no_inserted_zero(seed):
     phased = check_pass("cpu-polyphase", model, inputs=inputs, trials=1)
     assert not re.search(r"between = array<i64: [0, ]*[1-9]", str(phased))
     assert_same(descant.compile(model, "cpu")(inputs), run_onnxruntime(proto, inputs), "", 1e-4)
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_ctrl_c_stops_a_loop_that_never_ends(threads):
+    text = """(float[4] x, bool go) => (y) {
+        y = Loop(, go, x) <body = b (int64 i, bool c, float[4] v) => (bool d, float[4] w) {
+            d = Identity(c)  w = Tanh(v) }> }"""
+    run = descant.compile(descant.load(parse_onnx(text)), "cpu", threads)
+    with pytest.raises(KeyboardInterrupt):
+        Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)).start()
+        run({"x": np.ones(4), "go": True})
+    assert run({"x": np.ones(4), "go": False})["y"].tolist() == [1] * 4
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_windows_over_channels(cpu, seed):
+    rng = np.random.default_rng(seed)
+    channels, size, stride = (int(rng.choice(x)) for x in ([16, 37, 96], [2, 3, 5, 7], [1, 2]))
+    g, shape = Graph(), (1 + seed % 2, 3, 6, int(rng.integers(6, 30)))
+    x = g.input("x", shape).conv(g.weight("first", normal(rng, channels, 3, 1, 1))).relu()
+    x = x.conv(g.weight("w", normal(rng, channels, 1, size, size)), stride, size // 2, 1, channels)
+    x = (x + g.weight("b", normal(rng, channels, 1, 1))).max_pool(3, 1, 1)
+    g.output("y", x.conv(g.weight("last", normal(rng, 5, channels, 1, 1) / 64)))
+    model, inputs = g.build(), {"x": normal(rng, *shape)}
+    check(cpu, model, inputs, 1e-4, threads=2)
+    check(cpu, descant.quantize(model, inputs), inputs, 0)
+
+
+def test_the_parts_of_a_concat_share_code():
+    parts = normal(np.random.default_rng(0), 30, 3, 5)
+    model, inputs = built(lambda g, *xs: concat([x.exp() for x in xs], 1), *parts)
+    lowered = main_function(after_passes(model.module, LowerToCpu()))
+    assert len({step.function for step in emit.Emitter(lowered, TARGETS["avx2"]).steps}) <= 2
+    check(partial(descant.compile, backend="cpu"), model, inputs)

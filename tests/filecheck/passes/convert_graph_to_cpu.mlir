@@ -1,8 +1,8 @@
 // RUN: descant-opt %s -p convert-graph-to-cpu | filecheck %s
 
-// A quantized input is checked for NaN, a rescale is exact in doubles, and a running sum stays whole.
+// A quantized input is checked for NaN, a rescale rounds its product only once, and a running sum stays whole.
 // CHECK:     refuse_nan(%x[i])
-// CHECK:     mul({{.*}} -> tensor<4xf64>
+// CHECK:     round_product({{.*}} -> tensor<4xf32>
 // CHECK:     graph.cumsum
 // CHECK-NOT: quant.
 func.func @main(%x: tensor<4xf32>) -> tensor<4xf32> {

@@ -75,14 +75,14 @@ def test_every_level_and_file(activations, tmp_path):
     assert "cpu.block_product" in str(after(again, "lower-to-cpu"))
 
 
-def test_a_table_that_is_also_a_product_is_stored_once(tmp_path):
+def test_a_table_that_is_also_a_product_is_stored_once_in_8_bits(tmp_path):
     text = "(int64[N] i) => (y) { e = Gather(w, i) t = Transpose(w) y = MatMul(e, t) }"
     source, inputs = model_of(text, w=RNG.normal(size=(512, 64))), {"i": np.int64([3, -1, 3])}
     model = descant.quantize(descant.load(source), weights="int4")
-    assert not floats_left(model) and kept(source, model, inputs, backend="cpu") > 18
+    assert not floats_left(model) and kept(source, model, inputs, backend="cpu") > 38
     descant.save(model, tmp_path / "m.mlir")
-    assert (tmp_path / "m.safetensors").stat().st_size < 512 * 64 * 0.65
-    assert held_bytes(after(model, "lower-to-cpu").module) < 2 * 512 * 64 * 0.65
+    assert (tmp_path / "m.safetensors").stat().st_size < 512 * 64 * 1.15
+    assert held_bytes(after(model, "lower-to-cpu").module) < 2 * 512 * 64 * 1.15
     assert (
         signal_to_noise(
             descant.compile(model)(inputs)["y"], by_default(exported(model), inputs)[0]["y"]
