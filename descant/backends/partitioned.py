@@ -167,7 +167,7 @@ class PartitionedBackend(Backend):
 
     @property
     def writes(self) -> bool:
-        return any(each.writes for each in self.backends)
+        return any(map(_writes_its_parts, self.backends))
 
     def write(self, lowered: ModuleOp, path: Path) -> str:
         """A folder, with the partitioned model and what each back end writes for its parts."""
@@ -175,8 +175,13 @@ class PartitionedBackend(Backend):
         write_ir(lowered, path / "model.mlir")
         lines = ["model.mlir: the partitioned model"]
         for partition, backend, part in self.parts(plan := Plan(lowered)):
-            if backend.writes:
+            if _writes_its_parts(backend):
                 name = partition.name + backend.suffix
                 line = backend.save(backend.lower(part), path / name)
                 lines.append(f"{name}: {line or f'for {backend.name}'}")
         return "\n  ".join(["a folder", *lines]) + f"\n\n{plan}"
+
+
+def _writes_its_parts(backend: Backend) -> bool:
+    """The host's parts stay IR, since a bundle has no interpreter and no ports with a scale."""
+    return backend.writes and backend.name != "cpu"

@@ -36,7 +36,7 @@ CASES = {
 }
 CASES |= {
     name: on(applying(dataflow.FUNCTIONS[name]), (2, 1, 3), (4, 1))
-    for name in ("add", "sub", "mul", "div", "mod", "rem", "max", "min")
+    for name in ("add", "sub", "mul", "div", "mod", "rem", "max", "min", "round_product")
 }
 CASES |= {
     f"scatter {combiner}": on(lambda x, u, c=combiner: x.scatter(ROWS, u, c), (5, 2), (3, 2, 2))
