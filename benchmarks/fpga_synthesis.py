@@ -1,9 +1,10 @@
-"""The clock and the area of 16 lanes on an ECP5-85k, and the time to write the Verilog of 64.
+"""The clock and the area on an ECP5-85k, and the time to write the Verilog of 64 lanes.
 
-python benchmarks/fpga_synthesis.py
+python benchmarks/fpga_synthesis.py [LANES]...
 """
 
 import os
+import sys
 import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -14,7 +15,7 @@ from descant.backends.fpga.synthesis import DEVICE, estimate, synthesize
 from descant.backends.fpga.verilog import verilog_of
 from descant.dialects.simd.machine import Machine
 
-ROUTED, LARGE = Machine(16, 16, 1024, 512, 64, 64, 512), Machine(64, 16, 2048, 512, 64, 64, 512)
+LARGE = Machine(64, 16, 2048, 512, 64, 64, 512)
 
 
 def time_verilog() -> None:
@@ -24,21 +25,23 @@ def time_verilog() -> None:
         print(f"Verilog of 64 lanes, {what}: {time.perf_counter() - start:.2f} s", flush=True)
 
 
-def route(rtl: Path) -> None:
-    for name, text in verilog_of(ROUTED).items():
+def route(rtl: Path, lanes: int) -> None:
+    machine = Machine(lanes, min(lanes, 16), 1024, 512, 64, 64, 512)
+    for name, text in verilog_of(machine).items():
         (rtl / f"{name}.v").write_text(text, "utf-8")
     start = time.perf_counter()
-    made = synthesize(rtl, ROUTED, 80)
+    made = synthesize(rtl, machine, 80)
     detail = (
-        f"{made.area.luts:,} LUTs (estimated at {estimate(ROUTED).luts:,}), {made.flip_flops:,} "
+        f"{made.area.luts:,} LUTs (estimated at {estimate(machine).luts:,}), {made.flip_flops:,} "
         f"flip-flops, {made.area.multipliers} multipliers and {made.area.block_rams} block RAMs "
         f"of an {DEVICE}; the tools took {time.perf_counter() - start:.0f} s"
     )
-    report_at_least("MHz of 16 lanes, placed and routed", made.megahertz, 80, detail)
+    report_at_least(f"MHz of {lanes} lanes, placed and routed", made.megahertz, 80, detail)
 
 
 if __name__ == "__main__":
     with TemporaryDirectory() as folder:
         os.environ["DESCANT_CACHE"] = folder
         time_verilog()
-        route(Path(folder))
+        for lanes in sys.argv[1:] or (4, 8, 16):
+            route(Path(folder), int(lanes))
