@@ -121,14 +121,13 @@ def _wave(name: str, f: Numbers, x: Value) -> Value:
     if name == "sin":
         sign = f.op("xor", sign, f.op("and", f.cast("bitcast", x, "i32"), -(2**31)))
     near = f.cast("bitcast", f.op("xor", bits, sign), "float")
-    is_far = some = f.compare("ogt", size, _FARTHEST_ANGLE)
-    if x.lanes > 1:
-        some = f.call(f"llvm.vector.reduce.or.v{x.lanes}i1", [is_far], "i1")
+    is_far = f.compare("ogt", size, _FARTHEST_ANGLE)
 
     def by_the_library(_: Value, y: Value) -> list[Value]:
         return [f.select(is_far, _from_the_c_library(f, name, x), y)]
 
-    return f.loop(0, f.cast("zext", some, "i64"), by_the_library, [near])[0]
+    # A loop of one turn or none is a branch that has a result.
+    return f.loop(0, f.cast("zext", f.any_lane(is_far), "i64"), by_the_library, [near])[0]
 
 
 _VECTORISED: dict[str, Callable[[Numbers, Value], Value]] = {

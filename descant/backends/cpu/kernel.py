@@ -128,10 +128,7 @@ class Kernel(Numbers):
                 self.emit(f"extractvalue {pair}, 1", "i1"), lambda: self.store(fault, details, 1)
             )
 
-        some = is_bad
-        if is_bad.lanes > 1:
-            some = self.call(f"llvm.vector.reduce.or.v{is_bad.lanes}i1", [is_bad], "i1")
-        self.return_if(some, record)
+        self.return_if(self.any_lane(is_bad), record)
 
     def position(self, x: Value, dtype: DType) -> Value:
         return self.resize_integer(x, is_signed(dtype), "i64")

@@ -226,6 +226,9 @@ class Function:
         """Cut short, or padded with zeros."""
         return x if x.lanes == lanes else self.shuffle(x, [min(n, x.lanes) for n in range(lanes)])
 
+    def any_lane(self, x: Value) -> Value:
+        return x if x.lanes == 1 else self.call(f"llvm.vector.reduce.or.v{x.lanes}i1", [x], "i1")
+
     def linear(self, offset: Index, *terms: tuple[Index, int]) -> Index:
         """`offset + index * factor + ...`, worked out here where that is known."""
         known, total = 0, None

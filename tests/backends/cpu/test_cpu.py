@@ -5,84 +5,24 @@ import os
 import re
 import signal
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from threading import Timer
 
-import llvmlite.binding as llvm
-import ml_dtypes
 import numpy as np
 import onnx
 import pytest
 from support import digits, oracles
+from support.cpu import built, check, normal
 from support.levels import assert_same, random_inputs
 from support.oracles import parse_onnx, run_onnxruntime
 from support.random_graphs import RandomGraph
 
 import descant
-from descant.backends.cpu import dots, emit, jit, products
 from descant.builder import Graph, concat
-from descant.dialects import dataflow, graph
-from descant.dialects.cpu.targets import TARGETS
-from descant.ir.context import new_context
-from descant.ir.signature import main_function
-from descant.ir.verification import verify_module
+from descant.dialects import graph
 from descant.passes import check_pass
-from descant.passes.pipelines import after_passes
-from descant.passes.pipelines.lower_to_cpu import LowerToCpu
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
-
-
-def plain_dot_product(k, total, lhs, rhs):
-    group = lhs.lanes // total.lanes
-    terms = k.mul(k.cast("zext" if group == 4 else "sext", lhs, "i32"), k.cast("sext", rhs, "i32"))
-    for n in range(group):
-        total = k.add(total, k.shuffle(terms, range(n, terms.lanes, group)))
-    return total
-
-
-@pytest.fixture(params=["avx512", "avx2", "portable"])
-def cpu(request, monkeypatch):
-    """Compiles for a target. One that the host lacks keeps its tiles and types, in plain code."""
-    if request.param not in jit.host_targets():
-        host = TARGETS[jit.host_targets()[0]]
-        stand_in = replace(
-            TARGETS[request.param],
-            processor=host.processor,
-            features=host.features,
-            architecture=host.architecture,
-        )
-        monkeypatch.setattr("descant.backends.cpu.backend.choose_target", lambda name: stand_in)
-        for module in dots, products:
-            monkeypatch.setattr(module, "dot_product", plain_dot_product)
-    return lambda model, **options: descant.compile(model, "cpu", target=request.param, **options)
-
-
-def built(function, *arrays):
-    g = Graph()
-    results = function(g, *(g.input(f"x{n}", x.shape, x.dtype) for n, x in enumerate(arrays)))
-    for n, y in enumerate(results if isinstance(results, list) else [results]):
-        g.output(f"y{n}", y)
-    return g.build(), {f"x{n}": x for n, x in enumerate(arrays)}
-
-
-def check(cpu, model, inputs, tolerance=1e-5, **options):
-    expected, run = descant.compile(model)(inputs), cpu(model, **options)
-    assert "interpreter" not in run.summary
-    for _ in range(2):
-        actual = run(inputs)
-        assert [x.dtype for x in actual.values()] == [x.dtype for x in expected.values()]
-        wide = [
-            {n: x.astype(float) if x.dtype.kind == "V" else x for n, x in each.items()}
-            for each in (actual, expected)
-        ]
-        assert_same(*wide, tolerance=tolerance)
-
-
-def normal(rng, *shape):
-    return rng.standard_normal(shape, np.float32)
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -139,116 +79,6 @@ def test_random_layers_of_odd_and_empty_shapes(cpu, seed):
     shape = [int(rng.choice(sizes)) for sizes in ([1, 1, 2], [1, 3, 4, 18], [1, 5, 9], [2, 7, 33])]
     shape[seed % 4] *= seed % 7 != 0
     check(cpu, *built(lambda g, x: random_layers(rng, g, x), normal(rng, *shape)), 2e-4)
-
-
-SPECIAL = [
-    0,
-    -0.0,
-    1,
-    -1,
-    0.5,
-    2.5,
-    -3.5,
-    7,
-    1e-6,
-    6e-8,
-    65519,
-    65520,
-    88,
-    -100,
-    np.inf,
-    -np.inf,
-    np.nan,
-]
-NUMBERS = [np.float32, np.float64, np.float16, ml_dtypes.bfloat16]
-NUMBERS += [np.int8, np.uint16, np.int32, np.int64, np.uint64, np.bool_]
-
-
-@pytest.mark.parametrize("dtype", NUMBERS)
-def test_every_function_on_hard_values(cpu, dtype):
-    values = np.array(SPECIAL).astype(dtype)
-    if values.dtype.kind in "iu":
-        values = np.array([0, 1, -1, 2, -7, 5, 63, 64, 127, -128, -(2**31), -(2**63)]).astype(dtype)
-
-    def all_functions(g, a, b):
-        results = [
-            a.cast(other)
-            for other in NUMBERS
-            if a.dtype.kind in "iub" or np.dtype(other).kind not in "iu"
-        ]
-        for name, op in dataflow.FUNCTIONS.items():
-            is_plain = issubclass(op, graph.UnaryOp | graph.BinaryOp) and name != "refuse_nan"
-            if is_plain and a.dtype.kind.replace("V", "f") in op.KINDS:
-                results.append(a.apply(op, *[b] * (op.ARITY - 1)))
-        return results
-
-    tolerance = {np.float16: 1e-3, ml_dtypes.bfloat16: 1e-2}.get(dtype, 1e-6)
-    check(cpu, *built(all_functions, values, values[:, None]), tolerance)
-
-
-def test_every_half_and_the_numbers_between(cpu):
-    halves = np.arange(2**16 - 3, dtype=np.uint16).view(np.float16)
-    between = (
-        (halves[:-1].astype(float) + halves[1:]) / 2 * np.array([[1], [1 + 1e-12], [1 - 1e-7]])
-    )
-    arrays = halves, between, between.astype(np.float32)
-    check(
-        cpu,
-        *built(lambda g, a, *b: [a.cast(np.float32), *(x.cast(np.float16) for x in b)], *arrays),
-        0,
-    )
-
-
-@pytest.mark.parametrize(
-    ("name", "steps"), [("exp", 2), ("tanh", 4), ("erf", 6), ("sigmoid", 4), ("sin", 3), ("cos", 3)]
-)
-def test_a_vectorised_function_is_within_a_few_steps(cpu, name, steps):
-    x = np.float32(
-        [*np.linspace(-87, 88, 9001), *np.linspace(-5, 5, 9001), *np.geomspace(1e-30, 1, 999)]
-    )
-    exact, inputs = built(lambda g, x: getattr(x.cast(float), name)(), x)
-    actual = cpu(built(lambda g, x: getattr(x, name)(), x)[0])(inputs)["y0"]
-    np.testing.assert_array_max_ulp(actual, descant.compile(exact)(inputs)["y0"].astype("f"), steps)
-
-
-@pytest.mark.parametrize("dtype", [np.float32, np.float16, np.int16])
-@pytest.mark.parametrize("shape", [(3, 70), (41, 5), (2, 0)])
-def test_reductions(cpu, dtype, shape):
-    x = np.random.default_rng(0).integers(-3, 4, shape).astype(dtype)
-    if x.size and x.dtype.kind == "f":
-        x[1, 2:4] = np.nan
-    names = ["sum", "max", "min", *["argmax", "argmin"] * bool(x.size)]
-
-    def reductions(g, x):
-        return [getattr(x, name)(axes) for name in names for axes in (0, 1, None)] + [x.cumsum(0)]
-
-    check(cpu, *built(reductions, x))
-
-
-def test_a_long_sum_keeps_its_digits(cpu):
-    check(
-        cpu,
-        *built(lambda g, x: x.sum(0), np.full((300_000, 4), 0.1, np.float32)[:, 0].copy()),
-        1e-6,
-    )
-
-
-@pytest.mark.parametrize("shape", [(100_003,), (50, 41, 49)])
-def test_a_long_product_keeps_its_digits(cpu, shape):
-    x = np.full((2, 4, *shape), 0.1, np.float32)
-    model, inputs = built(lambda g, x, w: x.conv(w), x, x.repeat(2, 0)[..., 1:].copy())
-    np.testing.assert_allclose(cpu(model)(inputs)["y0"], inputs["x1"][0].size * 0.01, 2e-5)
-
-
-def test_a_huge_unsigned_index_does_not_count_from_the_end(cpu):
-    model, inputs = built(lambda g, x, i: x.gather(i), np.ones(3), np.uint64([2**64 - 1]))
-    with pytest.raises(descant.DescantError, match=f"the index {2**64 - 1} is outside"):
-        cpu(model)(inputs)
-
-
-def test_narrow_integer_products_wrap(cpu):
-    model, inputs = built(lambda g, x: x @ x, np.array([[5]], ml_dtypes.uint4))
-    assert [int(run(inputs)["y0"][0, 0]) for run in (cpu(model), descant.compile(model))] == [9, 9]
 
 
 @pytest.mark.parametrize("width", [12, 15])
@@ -383,54 +213,6 @@ def test_training_steps(cpu):
     assert_same(runs[0].state, runs[1].state, tolerance=1e-4)
 
 
-@pytest.mark.parametrize("target", TARGETS)
-@pytest.mark.parametrize("quantized", [False, True])
-def test_each_pass_keeps_the_results_and_its_text(target, quantized, tmp_path):
-    inputs = {"x": digits.data()[1][:3]}
-    model = descant.load(digits.cnn()).specialize(inputs)
-    model = descant.quantize(model, inputs) if quantized else model
-    expected, module = descant.compile(model)(inputs), model.module.clone()
-    for each in LowerToCpu(target=target).steps(module):
-        each.apply(new_context(), module)
-        verify_module(module)
-        assert_same(
-            descant.compile(descant.Model(module))(inputs),
-            expected,
-            each.name,
-            1e-4 * (not quantized),
-        )
-    descant.save(descant.Model(module), tmp_path / "m.mlir")
-    for backend in ("interpreter", "cpu"):
-        assert_same(
-            descant.compile(descant.load(tmp_path / "m.mlir"), backend)(inputs),
-            expected,
-            backend,
-            1e-4,
-        )
-
-
-@pytest.mark.skipif(not llvm.get_process_triple().startswith("x86_64"), reason="for x86")
-@pytest.mark.parametrize(
-    ("name", "register", "dot"),
-    [("avx512", "zmm", "vpdpbusd"), ("avxvnni", "ymm", "vpdpbusd"), ("avx2", "ymm", "vpmaddwd")],
-)
-@pytest.mark.parametrize("quantized", [False, True])
-def test_a_product_is_of_wide_instructions_and_spills_nothing(name, register, dot, quantized):
-    rng = np.random.default_rng(0)
-    model, inputs = built(
-        lambda g, x: x @ g.weight("w", normal(rng, 256, 192)), normal(rng, 48, 256)
-    )
-    model = descant.quantize(model, inputs) if quantized else model
-    emitter = emit.Emitter(
-        main_function(after_passes(model.module, LowerToCpu(target=name))), TARGETS[name]
-    )
-    assembly = jit.assembly_of(emitter.text, TARGETS[name])
-    wanted = rf"{dot if quantized else 'vfmadd231ps'}\s.*%{register}"
-    loops = [block.split("\tj")[0] for block in assembly.split(".LBB")]
-    busiest = max(loops, key=lambda block: len(re.findall(wanted, block)))
-    assert len(re.findall(wanted, busiest)) >= 12 and "%rsp" not in busiest
-
-
 def test_a_fallback_is_named():
     text = "(float[1, 8, 1] x) => (y) { e = Exp(x)  [spectrum] y = DFT(e) }"
     model = descant.load(oracles.parse_onnx(text))
@@ -467,30 +249,6 @@ def test_top_k(cpu, dtype):
             )
 
 
-def test_the_cache_is_used_and_a_damaged_entry_is_rebuilt(tmp_path, monkeypatch):
-    monkeypatch.setenv("DESCANT_CACHE", str(tmp_path / "cache"))
-    model, inputs = built(lambda g, x: x * 2, np.float32([1, 2]))
-
-    def is_cached():
-        run = descant.compile(model, "cpu")
-        assert run(inputs)["y0"].tolist() == [2, 4]
-        return "from the cache" in run.summary
-
-    assert [is_cached(), is_cached()] == [False, True]
-    (entry,) = (tmp_path / "cache").iterdir()
-    whole = entry.read_bytes()
-    for damaged in (b"", whole[:-9], whole[:200] + bytes([whole[200] ^ 1]) + whole[201:]):
-        entry.write_bytes(damaged)
-        assert [is_cached(), is_cached()] == [False, True]
-    monkeypatch.setenv("DESCANT_CACHE", str(entry / "no folder"))
-    assert not is_cached()
-
-
-def test_a_target_must_be_one_that_runs_here():
-    with pytest.raises(descant.DescantError, match=r"no target 'neon'; choose from .*'portable'"):
-        descant.compile(built(lambda g, x: -x, np.float32(1))[0], "cpu", target="neon")
-
-
 @pytest.mark.parametrize("backend", ["cpu", "interpreter"])
 def test_bench(cli, backend):
     onnx.save(digits.cnn(), "m.onnx")
@@ -510,26 +268,6 @@ def test_a_float_that_does_not_fit_four_bits_wraps(backend):
     model = oracles.parse_onnx("(float[5] x) => (int4[5] y) { y = Cast<to = 22>(x) }", 21)
     result = descant.compile(descant.load(model), backend)({"x": [-9, -8.5, 7.9, 8, 19]})
     assert result["y"].astype(int).tolist() == [7, -8, 7, -8, 3]
-
-
-def test_equal_layers_share_code_and_each_fault_names_its_own():
-    proto = parse_onnx("""(float[5] x, int64[2] a, int64[2] b) => (float[2] y, float[2] z) {
-        [first] y = Gather(x, a)
-        [second] z = Gather(x, b)
-    }""")
-    run = descant.compile(descant.load(proto), "cpu")
-    assert [step.function for step in run.latest.kernel.steps] == [0, 0]
-    for name, a, b in ("first", 7, 0), ("second", 0, 7):
-        with pytest.raises(descant.DescantError, match=f"'{name}'.*the index 7 is outside"):
-            run({"x": np.arange(5), "a": [0, a], "b": [0, b]})
-
-
-def test_the_plan_holds_no_address():
-    rng = np.random.default_rng(0)
-    model, _ = built(lambda g, x: x @ g.weight("w", normal(rng, 16, 16)), normal(rng, 4, 16))
-    first, second = (descant.compile(model, "cpu").latest.kernel.plan for _ in range(2))
-    assert (first.tables == second.tables).all() and (first.calls == second.calls).all()
-    assert 0 < first.tables.max() < 100
 
 
 @pytest.mark.parametrize("seed", range(24))
@@ -575,11 +313,3 @@ def test_windows_over_channels(cpu, seed):
     model, inputs = g.build(), {"x": normal(rng, *shape)}
     check(cpu, model, inputs, 1e-4, threads=2)
     check(cpu, descant.quantize(model, inputs), inputs, 0)
-
-
-def test_the_parts_of_a_concat_share_code():
-    parts = normal(np.random.default_rng(0), 30, 3, 5)
-    model, inputs = built(lambda g, *xs: concat([x.exp() for x in xs], 1), *parts)
-    lowered = main_function(after_passes(model.module, LowerToCpu()))
-    assert len({step.function for step in emit.Emitter(lowered, TARGETS["avx2"]).steps}) <= 2
-    check(partial(descant.compile, backend="cpu"), model, inputs)
