@@ -313,3 +313,15 @@ def test_windows_over_channels(cpu, seed):
     model, inputs = g.build(), {"x": normal(rng, *shape)}
     check(cpu, model, inputs, 1e-4, threads=2)
     check(cpu, descant.quantize(model, inputs), inputs, 0)
+
+
+def test_padding_of_open_size_is_filled_anew_in_each_call(cpu):
+    proto = parse_onnx(
+        """(float[n, h, w] x) => (y) <int64[6] pads = {0, 1, 2, 0, 3, 0}, float fill = {7}> {
+            p = Pad(x, pads, fill)  y = Neg(p) }"""
+    )
+    run, rng = cpu(descant.load(proto)), np.random.default_rng(0)
+    for shape in (2, 9, 40), (1, 1, 1), (3, 0, 2), (2, 5, 0), (0, 3, 3), (2, 4, 19):
+        x = normal(rng, *shape)
+        expected = -np.pad(x, [(0, 0), (1, 3), (2, 0)], constant_values=7)
+        np.testing.assert_array_equal(run({"x": x})["y"], expected)
