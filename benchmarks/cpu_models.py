@@ -21,7 +21,11 @@ from peers import Inputs, peers_for
 import descant
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
+from itertools import product
+
 from support import real_models
+
+from descant.backends.cpu import jit
 
 os.environ["DESCANT_CACHE"] = ""
 TARGETS = {"mobilenet": 1.2, "efficientnet": 1.2, "resnet50": 1.4}
@@ -29,6 +33,7 @@ TARGETS |= {"whisper": 1.25, "dinov2": 1.25, "minilm": 1.25}
 
 _PEAK = 'print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])'
 _INPUT = '{"x": numpy.ones((1, 3, 224, 224), "f")}'
+_NUMPY = f"import numpy; {_PEAK}"
 _BUNDLE = f"import sys, numpy, descant.bundle; descant.bundle.load(sys.argv[1])({_INPUT}); {_PEAK}"
 _SESSION = f"""import sys, numpy, onnxruntime as ort
 options = ort.SessionOptions(); options.intra_op_num_threads = 1
@@ -59,9 +64,13 @@ def floats(_: Path) -> None:
 
 def int8(scratch: Path) -> None:
     """The peers run what onnxruntime's quantizer writes: dynamic for MiniLM, and else static."""
-    for name, target in ("mobilenet", 1.1), ("resnet50", 1), ("minilm", 1):
+    # Without VNNI, onnxruntime's kernels saturate on 8-bit weights unless those are unsigned.
+    has_vnni = 4 in jit.target_named(None).dot_sizes
+    exact = quantization.QuantType.QInt8 if has_vnni else quantization.QuantType.QUInt8
+    for name, reduce_range in product(("mobilenet", "resnet50", "minilm"), (True, False)):
         (path, model, inputs), theirs = loaded(name), scratch / "int8.onnx"
-        options = {"per_channel": True, "reduce_range": True}
+        options = {"per_channel": True, "reduce_range": reduce_range}
+        options |= {} if reduce_range else {"weight_type": exact}
         if name == "minilm":
             quantization.quantize_dynamic(path, theirs, **options)
         else:
@@ -71,8 +80,9 @@ def int8(scratch: Path) -> None:
             quantization.quantize_static(
                 theirs, theirs, reader, activation_type=unsigned, **options
             )
-        small = descant.quantize(model, inputs, reduce_range=True)
-        compare(f"{name}, int8 with reduce_range", small, theirs, inputs, target)
+        small = descant.quantize(model, inputs, reduce_range=reduce_range)
+        target = 1.1 if name == "mobilenet" else 1 if reduce_range else 1.15
+        compare(f"{name}, int8{' with reduce_range' * reduce_range}", small, theirs, inputs, target)
 
 
 def starting(scratch: Path) -> None:
@@ -90,10 +100,11 @@ def starting(scratch: Path) -> None:
         )
         descant.save(model, scratch / "m.so", backend="cpu")
         processes = partial(peak, _BUNDLE, scratch / "m.so"), partial(peak, _SESSION, path)
-        ours, theirs = best_times(5, *processes)
+        ours, theirs, bare = best_times(5, *processes, partial(peak, _NUMPY, path))
         detail = "{:.3f} s / {:.3f} s, {:.0f} MB / {:.0f} MB".format(
             ours, theirs, *(x() for x in processes)
         )
+        detail += f"; importing numpy alone takes {bare:.3f} s"
         report_at_least("  a bundle, from process start to first result", theirs / ours, 2, detail)
 
 

@@ -43,8 +43,9 @@ def compile(
     )
 
     forms = _Forms(model, chosen)
-    run = Executable(model.inputs, forms.candidates, model.source)
-    run.latest = forms.prepare()
+    prepared = forms.prepare()
+    run = Executable(model.inputs, forms.candidates, model.source, forms.general)
+    run.latest = prepared
     return run
 
 
@@ -54,7 +55,7 @@ class _Forms:
     def __init__(self, model: Model, backend: Backend):
         self._model, self._backend = model, backend
         self._cached, self._lock = lru_cache(CACHED_SPECIALISATIONS)(self._build), Lock()
-        self._general: Compiled | None = None
+        self.general: Compiled | None = None
         self._defaults = {port.name: port.default for port in model.declared}
         self._is_general = backend.runs_any_model
         self._obstacle = ""
@@ -85,8 +86,8 @@ class _Forms:
                 self._obstacle = str(error)
             else:
                 try:
-                    self._general = self._compiled(general)
-                    return self._general
+                    self.general = self._compiled(general)
+                    return self.general
                 except NeedsFixedSizes as error:
                     self._obstacle = str(error)
         default = None if model.fixed_inputs else model.default_specialization
@@ -94,7 +95,7 @@ class _Forms:
 
     def candidates(self, given: Inputs) -> Generator[Compiled, SizeMismatch, None]:
         """Each is sent the error of the one before, whose rules the sizes broke."""
-        model, cause, general = self._model, self._obstacle, self._general
+        model, cause, general = self._model, self._obstacle, self.general
         if general is not None and self._has_defaults(general, given):
             cause = str(mismatch := (yield general))
             if not isinstance(model, OpenModel):
@@ -126,7 +127,7 @@ class _Forms:
 
     def _explain(self, cause: str, concrete: Model, given: Inputs) -> None:
         fixed = [name for name in concrete.fixed_inputs if name in given]
-        is_usual = self._general is not None and self._model.general().is_flat
+        is_usual = self.general is not None and self._model.general().is_flat
         has_one_shape = all(type(n) is int for port in self._model.declared for n in port.shape)
         if self._has_warned or not (fixed or (cause and not is_usual and not has_one_shape)):
             return

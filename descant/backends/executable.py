@@ -40,6 +40,16 @@ class Compiled:
         return {n: name for n, name in updates if name is not None and name in initial}
 
     @cached_property
+    def is_plain(self) -> bool:
+        """Whether a call only binds the inputs, runs the kernel, and names its results."""
+        are_converted = any(x.quantized or x.labels for x in self.signature.results)
+        return self.makes_new_arrays and not (self.kept or self.fixed_inputs or are_converted)
+
+    @cached_property
+    def result_names(self) -> list[str]:
+        return [port.name for port in self.signature.results]
+
+    @cached_property
     def _check_sizes(self) -> ShapeBinder:
         return ShapeBinder((f"the input {x.name!r}", x.shape) for x in self.signature.arguments)
 
@@ -59,7 +69,8 @@ class Compiled:
         return states
 
     def bind(self, given: Mapping[str, ArrayLike]) -> list[Array]:
-        ports, arrays = self.signature.arguments, list[Array]()
+        ports = self.signature.arguments
+        arrays: list[Array] = []
         # Usually each array is just what its port takes, and a small model is quicker than checks.
         for port in ports if len(given) == len(ports) else ():
             x = given.get(port.name)
@@ -99,8 +110,11 @@ class Executable:
         ports: Sequence[Port],
         candidates: Callable[[Mapping[str, ArrayLike]], Generator[Compiled, SizeMismatch, None]],
         source: str | None,
+        usual: Compiled | None = None,
     ):
+        """`usual` is the first of the candidates, whatever the inputs."""
         self._candidates = candidates
+        self._usual = usual if usual and usual.is_plain else None
         self.latest: Compiled | None = None
         self._source = source
         self._lock = Lock()
@@ -115,22 +129,32 @@ class Executable:
 
     def __call__(self, inputs: Mapping[str, ArrayLike] | None = None) -> dict[str, Array]:
         try:
-            given: dict[str, ArrayLike] = {**({} if inputs is None else inputs)}
-        except TypeError:
-            raise DescantError("the inputs must be a dict of arrays, by name") from None
-        try:
-            compiled = next(candidates := self._candidates(given))
-            while True:
+            if (usual := self._usual) and type(inputs) is dict and not self.state:
+                # A small model takes less time than the choice of a candidate.
                 try:
-                    return self._run_in_turn(compiled, given)
-                except SizeMismatch as mismatch:
-                    compiled = candidates.send(mismatch)
+                    self.latest, arrays = usual, usual.kernel(*usual.bind(inputs))
+                    return dict(zip(usual.result_names, arrays, strict=True))
+                except SizeMismatch:
+                    pass
+            return self._run_candidates(inputs)
         except DescantError:
             with blaming(self._source):
                 raise
         except MemoryError as error:
             with blaming(self._source):
                 raise DescantError(f"out of memory for the model's buffers: {error}") from None
+
+    def _run_candidates(self, inputs: Mapping[str, ArrayLike] | None) -> dict[str, Array]:
+        try:
+            given: dict[str, ArrayLike] = {**({} if inputs is None else inputs)}
+        except TypeError:
+            raise DescantError("the inputs must be a dict of arrays, by name") from None
+        compiled = next(candidates := self._candidates(given))
+        while True:
+            try:
+                return self._run_in_turn(compiled, given)
+            except SizeMismatch as mismatch:
+                compiled = candidates.send(mismatch)
 
     def compiled_for(self, inputs: Mapping[str, ArrayLike]) -> Compiled:
         return next(self._candidates(inputs))

@@ -20,7 +20,7 @@ def dot_product(k: Kernel, total: Value, lhs: Value, rhs: Value) -> Value:
         return k.call("llvm.aarch64.neon.sdot.v4i32.v16i8", [total, lhs, rhs], *total[1:])
     if 4 in target.dot_sizes:
         name = "vpdpbusd" if lhs.element == "i8" else "vpdpwssd"
-        return k.call(f"llvm.x86.avx512.{name}.{32 * target.lanes}", [total, lhs, rhs], *total[1:])
+        return k.call(f"llvm.x86.avx512.{name}.{32 * total.lanes}", [total, lhs, rhs], *total[1:])
     if lhs.element == "i8":
         lhs = k.call("llvm.x86.avx2.pmadd.ub.sw", [lhs, rhs], "i16", 2 * total.lanes)
         rhs = lhs.like(1)

@@ -23,6 +23,7 @@ from descant.backends.cpu.kernel import Kernel, SizeNumbers
 from descant.backends.cpu.llvm import index
 from descant.backends.cpu.loops import Loops
 from descant.backends.cpu.products import Tiles
+from descant.backends.cpu.saturation import with_merged_clips
 from descant.backends.cpu.sequential import SparseSums, emit_cumulative
 from descant.backends.cpu.size_checks import check_sizes
 from descant.backends.cpu.top_k import TopK
@@ -75,6 +76,7 @@ def _emit_own(k: Kernel, op: Operation) -> None:
             k.store(k.pointer(op.result), index(k.known(number)), n)
     elif isinstance(op, IndexedOp):
         expression = Expression(op)
+        expression.value = with_merged_clips(expression.value)
         if not is_open((target := expression.destination).offset):
             k.shifts[target.tensor], target.offset = target.offset * target.dtype.itemsize, 0
         product = next((x for x in expression.value.walk() if isinstance(x, Product)), None)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from descant.backends.cpu.llvm import Operand, Value
+from descant.backends.cpu.llvm import Operand, Value, constant
 from descant.backends.cpu.numbers import Numbers, in_memory, is_signed
 from descant.support.arrays import DType
 
@@ -12,11 +12,15 @@ _COMPARISONS = ("lt", "le", "gt", "ge")
 _ROUNDINGS = {"sqrt": "sqrt", "floor": "floor", "ceil": "ceil", "round": "rint", "abs": "fabs"}
 _ROUNDER = 1.5 * 2**23
 """Adding this to a float leaves the nearest integer in its low bits."""
+ROUNDER_BITS = 0x4B400000
 _WIDE_ROUNDER = 1.5 * 2**52
 _FARTHEST_ANGLE = 2.0**20
 _PI_HEAD = round(math.pi * 2**28) / 2**28
 _PI_PARTS = _PI_HEAD, math.pi - _PI_HEAD + math.sin(math.pi)
 """The first has so few bits that its multiples are exact. sin(pi) is what pi as a double lacks."""
+
+# exp(x) = 1 + x + x * x * p(x) within 1.4e-8 of exp(x) - 1, by a minimax fit for |x| <= ln(2) / 2.
+_EXP_TERMS = 0.49999997, 0.166665435, 0.0416672006, 8.36658012e-3, 1.38825097e-3
 
 # erf(x) = 1 - (1 + x * p(x)) ** -16 within 3e-8, by a minimax fit of p on [0, 4].
 _ERF_TERMS = (
@@ -49,24 +53,33 @@ def _clamp(f: Numbers, x: Value, low: float, high: float) -> Value:
 
 
 def _split_exponential(f: Numbers, x: Value) -> tuple[Value, Value]:
-    """n and p, for which `exp(x)` is `2**n * (1 + p)`."""
+    """`n + _ROUNDER` and p, for which `exp(x)` is `2**n * (1 + p)`."""
     shifted = f.multiply_add(x, math.log2(math.e), _ROUNDER)
     whole = f.sub(shifted, _ROUNDER)
     # The first part of ln 2 has so few bits that its product is exact.
     rest = f.multiply_add(whole, -355 / 512, x)
     rest = f.multiply_add(whole, 355 / 512 - math.log(2), rest)
-    tail = _polynomial(f, rest, [1 / math.factorial(n) for n in range(2, 8)])
-    power = f.sub(f.cast("bitcast", shifted, "i32"), 0x4B400000)
-    return power, f.multiply_add(f.mul(rest, rest), tail, rest)
+    return shifted, f.multiply_add(f.mul(rest, rest), _polynomial(f, rest, _EXP_TERMS), rest)
 
 
-def _two_to(f: Numbers, power: Value) -> Value:
-    return f.cast("bitcast", f.op("shl", f.add(power, 127), 23), "float")
+def _two_to(f: Numbers, shifted: Value, more: int = 0) -> Value:
+    """`2**(n + more)`. The shift drops the bits of `_ROUNDER`."""
+    biased = f.add(f.cast("bitcast", shifted, "i32"), 127 + more)
+    return f.cast("bitcast", f.op("shl", biased, 23), "float")
 
 
 def _exp(f: Numbers, x: Value) -> Value:
-    power, p = _split_exponential(f, _clamp(f, x, -104, 89))
+    shifted, p = _split_exponential(f, _clamp(f, x, -104, 89))
+    if "avx512f" in f.target.features and x.lanes % 16 == 0:
+        operands = f.add(p, 1), f.sub(shifted, _ROUNDER)
+        all_lanes, usual_rounding = constant(-1, "i16"), constant(4, "i32")
+        parts = ([f.shuffle(y, range(n, n + 16)) for y in operands] for n in range(0, x.lanes, 16))
+        name = "llvm.x86.avx512.mask.scalef.ps.512"
+        return f.joined(
+            [f.call(name, [a, b, a, all_lanes, usual_rounding], "float", 16) for a, b in parts]
+        )
     # In two halves, so that the result can overflow or be subnormal.
+    power = f.cast("bitcast", shifted, "i32")
     half = f.op("ashr", power, 1)
     first = _two_to(f, half)
     return f.mul(f.multiply_add(p, first, first), _two_to(f, f.sub(power, half)))
@@ -101,7 +114,7 @@ def _erf(f: Numbers, x: Value) -> Value:
 def _sigmoid(f: Numbers, x: Value) -> Value:
     power, p = _split_exponential(f, _clamp(f, _on_floats(f, "neg", x), -80, 89))
     # Half the exponential, which is finite until it is doubled.
-    scale = _two_to(f, f.sub(power, 1))
+    scale = _two_to(f, power, -1)
     return f.op("fdiv", 1, f.multiply_add(f.multiply_add(p, scale, scale), 2, 1))
 
 
@@ -165,15 +178,24 @@ def _with_the_divisors_sign(f: Numbers, remainder: Value, b: Value) -> Value:
     return f.select(is_wrong, f.add(remainder, b), remainder)
 
 
+def _rounded_product(f: Numbers, a: Value, b: Value) -> Value:
+    """The whole number nearest to the exact product, plus `_ROUNDER`."""
+    if a.element == "float" and f.target.has_fused_multiply_add:
+        return f.intrinsic("fma", *f.spread(a, b), _ROUNDER)
+    exact = f.mul(*(f.cast("fpext", each, "double") for each in (a, b)))
+    return f.add(f.cast("fptrunc", f.intrinsic("rint", exact), a.element), _ROUNDER)
+
+
 def _on_floats(f: Numbers, name: str, x: Value, *rest: Value) -> Value:
     match name:
         case "div":
             return f.op("fdiv", x, *rest)
         case "round_product":
-            if x.element == "float" and f.target.has_fused_multiply_add:
-                return f.sub(f.intrinsic("fma", *f.spread(x, *rest), _ROUNDER), _ROUNDER)
-            exact = f.mul(*(f.cast("fpext", each, "double") for each in (x, *rest)))
-            return f.cast("fptrunc", f.intrinsic("rint", exact), x.element)
+            return f.sub(_rounded_product(f, x, *rest), _ROUNDER)
+        case "rounded_bits":
+            return f.cast(
+                "bitcast", f.cast("fptrunc", _rounded_product(f, x, *rest), "float"), "i32"
+            )
         case "neg":
             return f.emit(f"fneg {x}", *x[1:])
         case "rem":

@@ -56,9 +56,9 @@ class Launcher:
             self._lead(space.team_address, space.address, first, last)
         else:
             self._run(space.address, first, last, space.scratch, 0, 0)
-        if space.fault[0] == driver.INTERRUPTED:
-            _raise_interruption()
         if space.fault[0]:
+            if space.fault[0] == driver.INTERRUPTED:
+                _raise_interruption()
             table, check, value = space.fault
             start = (table - space.bases[TABLES]) // self._plan.tables.itemsize
             step = self._emitter.steps[self._plan.calls[:, 1].tolist().index(start)]

@@ -14,7 +14,7 @@ from descant.backends.cpu.expression import Access, Expression, Product
 from descant.backends.cpu.kernel import Kernel
 from descant.backends.cpu.llvm import CACHE_LINE, Index, Value, constant, index
 from descant.backends.cpu.loops import MOST_SINGLE_TERMS, Loops, Place
-from descant.backends.cpu.numbers import in_register
+from descant.backends.cpu.numbers import in_memory, in_register
 from descant.backends.cpu.transposes import transpose
 from descant.dialects.cpu.kernel import is_in_arena
 from descant.ir.sizes import at_most, estimate, is_open
@@ -22,7 +22,8 @@ from descant.ir.subscripts import linear_form
 from descant.ir.types import size_of
 from descant.support.arrays import FLOAT32
 
-_UNROLL = 4
+_TURN, _UNROLL = 20, 4
+"""The multiplications that hide the cost of a turn of the loop, and the most terms in one."""
 _BLOCK_BYTES = 256 << 10
 """A block of the first operand, which stays in the L2 cache while all the panels are read."""
 _FEWEST_BLOCK_ROWS = 96
@@ -316,12 +317,12 @@ class Tiles:
     ) -> None:
         k, narrow = self.k, in_register(self.lhs.dtype)
         vectors, starts = -(-place.lanes // self.lanes), self._row_starts(place, first, count)
+        widths = [self.lanes] * vectors
+        if 0 < place.lanes % self.lanes <= (least := k.target.least_lanes * 4 // self.size):
+            widths[-1] = least
         # LLVM regroups unrolled integer sums, which then no longer fit in the registers.
-        unroll = (
-            1
-            if is_rare or self.group == 2 or (self.group == 4 and 4 not in k.target.dot_sizes)
-            else _UNROLL
-        )
+        is_regrouped = self.group == 2 or (self.group == 4 and 4 not in k.target.dot_sizes)
+        unroll = 1 if is_rare or is_regrouped else min(-(-_TURN // (count * vectors)), _UNROLL)
         is_vector = count == 1 and is_rare and k.waits_for_memory
         coming, pace = self._coming_weights(weights, tile)
 
@@ -335,8 +336,8 @@ class Tiles:
                 else:
                     self._prefetch(coming, pace, row[0], unroll)
             columns = [
-                k.load(line, self.element, self.lanes, row[1] * self.panel + n * self.lanes)
-                for n in range(vectors)
+                k.load(line, self.element, width, row[1] * self.panel + n * self.lanes)
+                for n, width in enumerate(widths)
             ]
             updated: list[Value] = []
             if self.summed[-1][1] == 1 and is_in_arena(self.lhs.tensor):
@@ -352,14 +353,14 @@ class Tiles:
                 )
                 if self.group > 1:
                     x = k.reinterpret(k.resized(x, self.group), self.element, 1)
-                x = k.splat(x, self.lanes)
+                splats = {width: k.splat(x, width) for width in dict.fromkeys(widths)}
                 updated += [
-                    self._dot(total, x, column)
+                    self._dot(total, splats[column.lanes], column)
                     for total, column in zip(totals[len(updated) :], columns, strict=False)
                 ]
             return updated
 
-        zeros = [constant(0, self.element, self.lanes)] * (count * vectors)
+        zeros = [constant(0, self.element, width) for width in widths] * count
         if self.element == "float" and not at_most(self.depth, MOST_SINGLE_TERMS):
             totals = self._in_doubles(zeros, partial(self._each_group, 0, step, zeros, unroll))
         else:
@@ -376,7 +377,9 @@ class Tiles:
 
         def with_kept(totals: Sequence[Value]) -> list[Value]:
             wide = (k.cast("fpext", total, "double") for total in totals)
-            return [k.add(x, k.load(kept, "double", lanes, n * lanes)) for n, x in enumerate(wide)]
+            return [
+                k.add(x, k.load(kept, "double", x.lanes, n * lanes)) for n, x in enumerate(wide)
+            ]
 
         def flush(*totals: Value) -> Sequence[Value]:
             for n, total in enumerate(with_kept(totals)):
@@ -386,6 +389,29 @@ class Tiles:
         for n in range(len(zeros)):
             k.store(kept, constant(0, "double", lanes), n * lanes)
         return [k.cast("fptrunc", total, "float") for total in with_kept(add_up(flush))]
+
+    def _prefetch_for_epilogue(self, place: Place, first: Index, width: int) -> None:
+        """Fetch what the fused ops read and write of large tensors, while the tile multiplies."""
+        k, expression = self.k, self.loops.expression
+        large = [
+            x
+            for x in (*expression.value.walk(), expression.destination)
+            if isinstance(x, Access)
+            and not x.operands
+            and x.strides.get(self.column) == 1
+            and estimate(size_of(x.tensor)) * x.dtype.itemsize > 2 * _BLOCK_BYTES
+        ]
+
+        def fetch(row: Index) -> None:
+            digits = k.digits(k.linear(first, (row, 1)), [self.extents[n] for n in self.rows])
+            at = Place(place.indices | dict(zip(self.rows, digits, strict=True)))
+            for x in large:
+                line = k.offset(k.pointer(x.tensor), in_memory(x.dtype), self._start(x, at))
+                for byte in range(0, width * x.dtype.itemsize, CACHE_LINE):
+                    k.prefetch(line, byte)
+
+        if large and not is_open(width):
+            k.loop(0, self.height, fetch)
 
     def _tile(self, place: Place, weights: Value, tile: Index, rows: int, width: int) -> None:
         """The sums pass through memory, so that the code that follows them is emitted once."""
@@ -403,6 +429,7 @@ class Tiles:
                 k.branch(k.compare("eq", left, count), multiply)
         else:
             first = k.linear(0, (tile, self.height))
+            self._prefetch_for_epilogue(place, first, width)
             self._full_or_last(
                 tile, rows, self.height, partial(self._multiply, place, weights, tile, first, sums)
             )
@@ -422,7 +449,14 @@ class Tiles:
             )
             self.loops.assign(at)
 
+        def finish_row(row: Index) -> None:
+            # LLVM narrows and stores a vector well only if it is whole registers, or less than one.
+            whole = width - width % self.lanes
+            for column, lanes in (0, whole), (whole, width - whole):
+                if lanes:
+                    finish(row, column, lanes)
+
         if is_open(width):
             k.loop(0, left, lambda row: k.loop(0, width, lambda column: finish(row, column, 1)))
         else:
-            k.loop(0, left, lambda row: finish(row, 0, width))
+            k.loop(0, left, finish_row)

@@ -104,16 +104,14 @@ class Program:
             space = Workspace(
                 buffers.arena_size, self.threads, len(self.steps), buffers.base_count, self._fixed
             )
-        arrays = {
-            n: x if x.flags.c_contiguous else x.copy()
-            for n, x in enumerate(arguments, FIRST_ARGUMENT)
-        }
-        for base in self._buffers.overwritten:
-            if base - FIRST_ARGUMENT not in lent:
-                arrays[base] = arrays[base].copy()
-        space.bases[FIRST_ARGUMENT : FIRST_ARGUMENT + len(arrays)] = [
-            *map(address_of, arrays.values())
-        ]
+        arrays: dict[int, Array] = {}
+        overwritten = self._buffers.overwritten
+        for base, x in enumerate(arguments, FIRST_ARGUMENT):
+            if not x.flags.c_contiguous or (
+                base in overwritten and base - FIRST_ARGUMENT not in lent
+            ):
+                x = x.copy()
+            arrays[base], space.bases[base] = x, address_of(x)
         layout = self._lay_out(arrays, space, binding)
         for first, last in self._ranges if ends is None else pairwise(range(self._own_steps + 1)):
             if first in self._interpreted:

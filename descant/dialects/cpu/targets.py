@@ -27,6 +27,11 @@ class Target:
     def has_fused_multiply_add(self) -> bool:
         return self.architecture is not None
 
+    @property
+    def least_lanes(self) -> int:
+        """Some processors multiply half a 512-bit vector in half the time."""
+        return min(self.lanes, 8)
+
     def tile(self, rows: int, columns: int, spare: int) -> tuple[int, int]:
         """The rows and columns of the best register tile that leaves `spare` registers free."""
 

@@ -193,10 +193,11 @@ class MulOp(BinaryOp):
 class RoundProductOp(BinaryOp):
     """The whole number nearest to the exact product of two float32s, with ties to even.
 
-    Past 2^22 it is only approximate.
+    The product must be less than 2^22 in size.
     """
 
     name = "graph.round_product"
+    LIMIT: ClassVar = 2**22
     KINDS: ClassVar = FLOATS
     COMPUTE: ClassVar = staticmethod(lambda a, b: np.rint(a.astype(float) * b))
     COMMUTES: ClassVar = True
@@ -276,7 +277,7 @@ class MaxOp(BinaryOp):
     )
 
     def moved_axis(self, axis: int) -> int | None:
-        return axis if {len(shape_of(x)) for x in self.operands} == {len(self.shape)} else None
+        return axis if len({len(shape_of(x)) for x in self.operands}) == 1 else None
 
 
 @irdl_op_definition
@@ -294,7 +295,7 @@ class MinOp(BinaryOp):
     )
 
     def moved_axis(self, axis: int) -> int | None:
-        return axis if {len(shape_of(x)) for x in self.operands} == {len(self.shape)} else None
+        return axis if len({len(shape_of(x)) for x in self.operands}) == 1 else None
 
 
 @irdl_op_definition

@@ -28,7 +28,8 @@ _ERF_TERMS = (
 def _erf(x: Array) -> Array:
     if x.dtype == np.float64:
         return np.vectorize(math.erf, otypes=[x.dtype])(x)
-    bounded = np.clip(np.atleast_1d(x), -4, 4)
+    # A little past the fit, where the result rounds to 1, so that GELU's tail is 0.
+    bounded = np.clip(np.atleast_1d(x), -4.5, 4.5)
     square = bounded * bounded
     total = square * _ERF_TERMS[-1]
     for term in _ERF_TERMS[-2:0:-1]:

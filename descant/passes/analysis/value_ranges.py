@@ -158,18 +158,41 @@ def integer_range(value: SSAValue) -> Interval:
     return Interval(int(bounds.low), int(bounds.high))
 
 
-def centred_range(value: SSAValue) -> Interval:
+def _stored_constant(value: SSAValue) -> Array | None:
+    array = known_value(op.input) if isinstance(op := value.owner, quant.StorageCastOp) else None
+    return array if array is not None and array.size else None
+
+
+def _largest_sum(op: graph.MatMulOp | graph.ConvOp) -> int:
+    lhs, rhs = (int(centred_range(x).magnitude) for x in op.operands)
+    weights = _stored_constant(op.operands[1])
+    if weights is None or any(uniform_of(op.operands[1]).zero_points):
+        return op.terms() * lhs * rhs
+    summed = (*range(1, weights.ndim),) if isinstance(op, graph.ConvOp) else -2
+    sizes = np.abs(weights).view(f"u{weights.itemsize}")
+    return lhs * int(sizes.sum(summed, np.int64).max())
+
+
+def centred_range(value: SSAValue, depth: int = 8) -> Interval:
     """Bounds on a quantized value's stored integers, less their zero points."""
     op, uniform = value.owner, uniform_of(value)
-    if isinstance(op, graph.MatMulOp | graph.ConvOp) and not is_open(op.terms()):
-        lhs, rhs = map(centred_range, op.operands)
-        return Interval(0, op.terms()) * lhs * rhs
-    if isinstance(op, graph.ReshapeOp):
-        return centred_range(op.input)
-    array = known_value(op.input) if isinstance(op, quant.StorageCastOp) else None
-    # The type bounds narrow weights well enough, and to scan them would take time.
-    if array is None or not uniform.is_wide or not array.size:
-        stored = Interval(uniform.lowest, uniform.highest)
-    else:
-        stored = Interval.around(array)
-    return stored - Interval.around(np.asarray(uniform.zero_points))
+    zero_points = Interval.around(np.asarray(uniform.zero_points))
+    anything = Interval(uniform.lowest, uniform.highest) - zero_points
+    if not uniform.is_wide or not depth:
+        return anything
+    if (array := _stored_constant(value)) is not None:
+        return Interval.around(array) - zero_points
+    match op:
+        case graph.MatMulOp() | graph.ConvOp() if not is_open(op.terms()):
+            largest = _largest_sum(op)
+        case (
+            graph.ReshapeOp() | graph.TransposeOp() | graph.ReluOp() | graph.MaxOp() | graph.MinOp()
+        ):
+            largest = max(centred_range(x, depth - 1).magnitude for x in op.operands)
+        case graph.AddOp():
+            largest = sum(centred_range(x, depth - 1).magnitude for x in op.operands)
+        case quant.RescaleOp():
+            largest = centred_range(op.input, depth - 1).magnitude * op.factor().max() + 1
+        case _:
+            return anything
+    return Interval(max(-int(largest), anything.low), min(int(largest), anything.high))

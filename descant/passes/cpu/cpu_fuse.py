@@ -47,6 +47,11 @@ def _only_widens(op: MapOp) -> bool:
     )
 
 
+def _narrows(op: MapOp) -> bool:
+    """If another kernel has to store something on the way here, this is the least."""
+    return op.function == "cast" and op.dtype.itemsize < dtype_of(op.operands[0]).itemsize
+
+
 @dataclass
 class _Kernel:
     root: IndexedOp
@@ -75,6 +80,8 @@ class _Kernel:
         if len(self.points) >= _MOST_OPS or (place := self.place_of(op)) is None:
             return None
         if isinstance(op, MapOp):
+            if self.has_anchor and _narrows(op):
+                return None
             return place if _only_widens(op) or self._is_not_repeated(op, place) else None
         if not isinstance(op, ReduceOp | ContractOp) or self.has_anchor or 0 in op.domain:
             return None

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from math import prod
 
 import numpy as np
@@ -20,7 +21,7 @@ from descant.ir.builder import Builder, Replacement
 from descant.ir.constants import known_value
 from descant.ir.sizes import any_open, estimate, is_open
 from descant.ir.subscripts import Read, indices
-from descant.ir.types import dtype_of, shape_of
+from descant.ir.types import dtype_of, shape_of, size_of
 from descant.passes.analysis.value_ranges import Interval, integer_range
 from descant.passes.rewriting.patterns import apply_patterns, pattern
 from descant.support.arrays import (
@@ -28,6 +29,7 @@ from descant.support.arrays import (
     Array,
     DType,
     kind_of,
+    without_repeats,
     working_type,
 )
 from descant.support.memory import Pool, release_pages
@@ -36,6 +38,10 @@ _FEWEST_COLUMNS = 4
 _PANELS_IN_MEMORY = 64
 """Of weights that are mapped from a file, so that packing does not hold them twice."""
 _BYTE, _SIGNED_BYTE, _WORD = np.dtype(np.uint8), np.dtype(np.int8), np.dtype(np.int16)
+
+
+def _loops(op: ReduceOp, read: Read) -> set[int]:
+    return loops_of(subscripts_at(read, loop_point(op.domain)))
 
 
 @dataclass(frozen=True)
@@ -48,15 +54,14 @@ class _Plan:
     column: int
     weights: Array | None
 
-    def loops(self, read: Read) -> set[int]:
-        return loops_of(subscripts_at(read, loop_point(self.op.domain)))
-
-    @property
+    @cached_property
     def batch(self) -> list[int]:
         """The other kept indices that the vectors change with."""
-        return sorted(self.loops(self.rhs).intersection(range(len(self.op.shape))) - {self.column})
+        return sorted(
+            _loops(self.op, self.rhs).intersection(range(len(self.op.shape))) - {self.column}
+        )
 
-    @property
+    @cached_property
     def rows(self) -> int:
         others = (n for n in range(len(self.op.shape)) if n not in (*self.batch, self.column))
         return estimate(prod(self.op.shape[n] for n in others))
@@ -64,7 +69,9 @@ class _Plan:
     def cost(self, target: Target) -> float:
         """The estimated cycles for each scalar multiplication."""
         columns = estimate(self.op.shape[self.column])
-        multiplying = -(-columns // target.lanes) / columns * max(0.5, 1 / self.rows)
+        vectors = -(-columns // target.least_lanes) * target.least_lanes / target.lanes
+        multiplying = vectors / columns * max(0.5, 1 / self.rows)
+        multiplying *= _operand_types(self, target)[0].itemsize / 4
         if self.weights is not None:
             return multiplying
         forms = subscripts_at(self.rhs, loop_point(self.op.domain))
@@ -76,20 +83,16 @@ class _Plan:
 
 
 def _plans(op: ReduceOp) -> Iterator[_Plan]:
+    summed, point = range(len(op.shape), len(op.domain)), loop_point(op.domain)
     for lhs, rhs in (op.reads, op.reads[::-1]):
-        for column in reversed(range(len(op.shape))):
-            # Weights are packed ahead only if all that is read of them is known.
-            ranges = [
-                op.domain[n] for n in rhs.used_indices() | {*range(len(op.shape), len(op.domain))}
-            ]
-            offsets = (form.offset for form in subscripts_at(rhs, loop_point(op.domain)))
-            is_fixed = not any_open((*ranges, *offsets))
-            plan = _Plan(op, lhs, rhs, column, known_value(rhs.tensor) if is_fixed else None)
-            if (
-                column in plan.loops(rhs) - plan.loops(lhs)
-                and estimate(op.shape[column]) >= _FEWEST_COLUMNS
-                and (plan.weights is not None or plan.rows > 1)
-            ):
+        # Weights are packed ahead only if all that is read of them is known.
+        ranges = [op.domain[n] for n in (*rhs.used_indices(), *summed)]
+        is_fixed = not any_open((*ranges, *(form.offset for form in subscripts_at(rhs, point))))
+        weights = known_value(rhs.tensor) if is_fixed else None
+        for column in sorted(_loops(op, rhs).difference(_loops(op, lhs), summed), reverse=True):
+            plan = _Plan(op, lhs, rhs, column, weights)
+            is_wide = estimate(op.shape[column]) >= _FEWEST_COLUMNS
+            if is_wide and (weights is not None or plan.rows > 1):
                 yield plan
 
 
@@ -142,6 +145,12 @@ def _narrowed(builder: Builder, value: SSAValue, dtype: DType, shift: int) -> SS
     if isinstance(op, WriteOp) and op.only_moves() and value.has_one_use():
         reads = (Read(_narrowed(builder, x.tensor, dtype, shift), x.subscripts) for x in op.reads)
         return builder.emit(WriteOp(op.domain, *reads))  # pyright: ignore[reportArgumentType]
+    if isinstance(op, ConstantOp):
+        numbers = np.asarray(without_repeats(op.value.array) - shift).astype(dtype)
+        return builder.emit(ConstantOp(np.broadcast_to(numbers, shape)))
+    if isinstance(op, MapOp) and op.only_moves() and size_of(op.operands[0]) == 1:
+        filler = _narrowed(builder, op.operands[0], dtype, shift)
+        return builder.emit(MapOp(shape, None, [Read(filler, op.reads[0].subscripts)]))
     if isinstance(op, ReshapeOp):
         return builder.emit(ReshapeOp(_narrowed(builder, op.input, dtype, shift), shape))
     if shift:
@@ -188,7 +197,7 @@ def _packed(builder: Builder, plan: _Plan, panel: int, dtype: DType, pool: Pool)
 
 def _on_bytes(op: ReduceOp, builder: Builder) -> Replacement:
     """A depthwise convolution has no tiles, but still reads less if its input stays in bytes."""
-    lhs, rhs = op.reads
+    lhs, rhs = sorted(op.reads, key=lambda read: known_value(read.tensor) is not None)
     source, weights = lhs.tensor.owner, known_value(rhs.tensor)
     if op.dtype != INT32 or weights is None or any_open(op.over):
         return None
@@ -245,6 +254,28 @@ def _pack(op: ReduceOp, builder: Builder, target: TargetName, pool: Pool) -> Rep
     return result if total == op.dtype else MapOp(op.shape, "cast", [Read.whole(result)], op.dtype)
 
 
+@pattern
+def _add_constants_first(op: MapOp, builder: Builder) -> Replacement:
+    """A bias, and what `_with_lost_part` adds, become one."""
+    if op.function != "add" or op.dtype != INT32 or 0 in op.shape:
+        return None
+    outer, bias = op.reads
+    inner = outer.tensor.owner
+    if not isinstance(inner, MapOp) or inner.function != "add" or not outer.tensor.has_one_use():
+        return None
+    x, lost = (read.through(outer) for read in inner.reads)
+    if x is None or lost is None or not (lost.is_affine and bias.is_affine):
+        return None
+    first, second = known_value(lost.tensor), known_value(bias.tensor)
+    used = lost.used_indices() | bias.used_indices()
+    domain = tuple(size if n in used else 1 for n, size in enumerate(op.shape))
+    if first is None or second is None or any_open(domain) or op.offsets or inner.offsets:
+        return None
+    total = lost.gather(lambda _: first, domain) + bias.gather(lambda _: second, domain)
+    constant = builder.emit(ConstantOp(np.asarray(total)))
+    return MapOp(op.shape, "add", [x, Read.broadcast(constant, op.shape)])
+
+
 @dataclass(frozen=True)
 class CpuPackWeights(ModulePass):
     name = "cpu-pack-weights"
@@ -258,4 +289,4 @@ class CpuPackWeights(ModulePass):
         def pack(op: ReduceOp, builder: Builder) -> Replacement:
             return _pack(op, builder, self.target, pool)
 
-        apply_patterns(op, [pack])
+        apply_patterns(op, [pack, _add_constants_first])

@@ -1,17 +1,17 @@
-"""Convolve rows by Winograd's F(4, 3): six multiplications for four results, not twelve."""
+"""Convolve by Winograd's F(4, 3): six multiplications for four results of a row, not twelve."""
 
 from math import prod
+from operator import add
 
 import numpy as np
-from xdsl.ir import SSAValue
 
 from descant.dialects import graph
 from descant.dialects.dataflow import ConstantOp, MapOp, ReduceOp
 from descant.ir.builder import Builder, Replacement
 from descant.ir.constants import known_value
 from descant.ir.sizes import Span, estimate
-from descant.ir.subscripts import Read, indices
-from descant.ir.tensor import Tensor
+from descant.ir.subscripts import Read, Subscripts, indices
+from descant.ir.tensor import Tensor, build
 from descant.passes.rewriting.patterns import make_pass, pattern
 from descant.support.arrays import FLOAT32, Array, Shape
 
@@ -29,15 +29,55 @@ def _evaluation(terms: int) -> Array:
     return np.vstack([np.vander(_POINTS, terms, increasing=True), np.eye(terms)[-1]])
 
 
-def _mixed(builder: Builder, shape: Shape, matrix: Array, axis: int, data: Read) -> SSAValue:
-    """Sum `matrix[index on axis, n] * data` over the last index n, in plain vectorised loops."""
-    index, factors = indices(len(shape) + 1), builder.emit(ConstantOp(matrix.astype(FLOAT32)))
-    terms = MapOp((*shape, _SPAN), "mul", [Read(factors, (index[axis], index[-1])), data])
-    return builder.emit(ReduceOp(shape, "sum", (_SPAN,), None, [Read.whole(builder.emit(terms))]))
+_FOR_DATA = np.linalg.inv(_evaluation(_SPAN)).T.round(12)
+_FOR_FILTERS, _FOR_RESULTS = _evaluation(_TAPS), _evaluation(_RESULTS).T
+
+
+def _mixed(x: Tensor, matrix: Array, shape: Shape, axis: int, subscripts: Subscripts) -> Tensor:
+    """Sum `matrix[index on axis, n] * x[subscripts]` over a last index n, in vectorised loops."""
+    builder, index = x.builder, indices(len(shape) + 1)
+    factors = Read(builder.emit(ConstantOp(matrix.astype(FLOAT32))), (index[axis], index[-1]))
+    terms = builder.emit(MapOp((*shape, _SPAN), "mul", [factors, Read(x.value, subscripts)]))
+    return build(builder, ReduceOp(shape, "sum", (_SPAN,), None, [Read.whole(terms)]))
+
+
+def _products(x: Tensor, weights: Array, shape: Shape, over: Shape, *reads: Subscripts) -> Tensor:
+    operands = x.value, x.builder.emit(ConstantOp(weights))
+    return build(x.builder, ReduceOp(shape, "sum", over, "mul", [*map(Read, operands, reads)]))
+
+
+def _along_rows(strips: Tensor, filters: Array) -> Tensor:
+    """The filter's rows are summed as usual."""
+    (batch, padded, tiles, _, channels), (count, _, rows, _) = strips.shape, filters.shape
+    weights = filters.reshape(-1, _TAPS) @ _FOR_FILTERS.T.astype(FLOAT32)
+    b, y, t, q, f, row, c = indices(7)
+    shape = batch, padded - rows + 1, tiles, _SPAN, count
+    weights = weights.reshape(count, channels, rows, _SPAN)
+    return _products(
+        strips, weights, shape, (rows, channels), (b, y + row, t, q, c), (f, c, row, q)
+    )
+
+
+def _along_both(strips: Tensor, filters: Array) -> Tensor:
+    """The columns are transformed too, which halves the multiplications again."""
+    (batch, padded, tiles, _, channels), count = strips.shape, len(filters)
+    bands = (padded - _TAPS + 1) // _RESULTS
+    b, s, t, q, p, c, n = indices(7)
+    shape = batch, bands, tiles, _SPAN, _SPAN
+    squares = _mixed(strips, _FOR_DATA, (*shape, channels), 4, (b, s * _RESULTS + n, t, q, c))
+    weights = filters.reshape(-1, _TAPS**2) @ np.kron(_FOR_FILTERS, _FOR_FILTERS).T.astype(FLOAT32)
+    weights = weights.reshape(count, channels, _SPAN, _SPAN)
+    b, s, t, q, p, f, c = indices(7)
+    reads = (b, s, t, q, p, c), (f, c, p, q)
+    products = _products(squares, weights, (*shape, count), (channels,), *reads)
+    b, s, _, t, q, f, n = indices(7)
+    shape = batch, bands, _RESULTS, tiles, _SPAN, count
+    rows = _mixed(products, _FOR_RESULTS, shape, 2, (b, s, t, q, n, f))
+    return rows.reshape([batch, bands * _RESULTS, tiles, _SPAN, count])
 
 
 @pattern
-def convolve_rows(op: graph.ConvOp, builder: Builder) -> Replacement:
+def convolve(op: graph.ConvOp, builder: Builder) -> Replacement:
     window, filters = op.window, known_value(op.filters)
     if filters is None or op.dtype != FLOAT32 or op.is_quantized() or len(op.shape) != 4:
         return None
@@ -45,32 +85,28 @@ def convolve_rows(op: graph.ConvOp, builder: Builder) -> Replacement:
     is_plain = {*window.strides, *window.dilations, op.groups.value.data} == {1}
     if not is_plain or window.kernel[1] != _TAPS or min(count, channels) < _FEWEST_CHANNELS:
         return None
-    if (
-        estimate(prod((batch, height, width))) < _FEWEST_PLACES
-        or estimate(width) <= _SPAN
-        or not np.isfinite(filters).all()
-    ):
+    places = estimate(prod((batch, height, width)))
+    if places < _FEWEST_PLACES or estimate(width) <= _SPAN or not np.isfinite(filters).all():
         return None
-    tiles, rows = -(-width // _RESULTS), window.kernel[0]
-    after = (*window.after[:3], window.after[3] + tiles * _RESULTS - width)
-    padded = Tensor(builder, op.input).pad(window.before, after).value
 
-    b, y, t, p, c, n = indices(6)
-    into = np.linalg.inv(_evaluation(_SPAN)).T.round(12)
-    shape = (batch, height + rows - 1, tiles, _SPAN, channels)
-    data = _mixed(builder, shape, into, 3, Read(padded, (b, c, y, t * _RESULTS + n)))
+    is_square = (
+        window.kernel[0] == _TAPS
+        and places >= _FEWEST_PLACES * _RESULTS
+        and min(count, channels) >= 2 * _FEWEST_CHANNELS
+        and estimate(height) > _SPAN
+    )
+    tiles, rows = -(-width // _RESULTS), -(-height // _RESULTS) * _RESULTS if is_square else height
+    extra = 0, 0, rows - height, tiles * _RESULTS - width
+    padded = Tensor(builder, op.input).pad(window.before, [*map(add, window.after, extra)])
 
-    b, y, t, p, f, row, c = indices(7)
-    weights = builder.emit(ConstantOp(filters @ _evaluation(_TAPS).T.astype(FLOAT32)))
-    reads = [Read(data, (b, y + row, t, p, c)), Read(weights, (f, c, row, p))]
-    shape = (batch, height, tiles, _SPAN, count)
-    products = builder.emit(ReduceOp(shape, "sum", (rows, channels), "mul", reads))
-
-    b, y, t, _, f, n = indices(6)
-    shape = (batch, height, tiles, _RESULTS, count)
-    results = _mixed(builder, shape, _evaluation(_RESULTS).T, 3, Read(products, (b, y, t, n, f)))
-    whole = Tensor(builder, results).reshape([batch, height, tiles * _RESULTS, count])
+    b, y, t, _, c, n = indices(6)
+    shape = batch, rows + window.kernel[0] - 1, tiles, _SPAN, channels
+    strips = _mixed(padded, _FOR_DATA, shape, 3, (b, c, y, t * _RESULTS + n))
+    products = (_along_both if is_square else _along_rows)(strips, filters)
+    shape = batch, height, tiles, _RESULTS, count
+    results = _mixed(products, _FOR_RESULTS, shape, 3, (b, y, t, n, c))
+    whole = results.reshape([batch, height, tiles * _RESULTS, count])
     return whole.take_ranges({2: Span(0, width)}).move_axis(3, 1)
 
 
-CpuWinograd = make_pass("cpu-winograd", convolve_rows)
+CpuWinograd = make_pass("cpu-winograd", convolve)

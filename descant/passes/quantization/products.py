@@ -25,7 +25,8 @@ from descant.passes.quantization.representations import Representations
 from descant.passes.quantization.settings import Settings
 from descant.support.arrays import FLOAT32, Array, splat_value
 
-_BIAS_STEPS = 2.0**24
+_BIAS_STEPS = 2.0**23
+"""So a sum with its bias is usually exact in a float32, in which it is rescaled fastest."""
 
 
 def spare_steps(value: SSAValue) -> int:

@@ -213,3 +213,21 @@ def test_the_example_in_c(cli, monkeypatch):
     expected = run_onnxruntime(digits.cnn(), images(70))["y"].argmax(1)
     assert [*map(int, printed.split())] == expected.tolist()
     assert subprocess.run(["./classify", "digits.onnx"], capture_output=True).returncode == 2
+
+
+@pytest.mark.parametrize("centred", [0, 1])
+def test_non_maximum_suppression(centred, tmp_path):
+    proto = parse_onnx(f"""(float[2, n, 4] boxes, float[2, 3, n] scores, int64[1] most,
+        float[1] overlap, float[1] least) => (y) {{
+        y = NonMaxSuppression<center_point_box = {centred}>(
+            boxes, scores, most, overlap, least) }}""")
+    run, rng = bundled(descant.load(proto), tmp_path), np.random.default_rng(0)
+    for count, most, least in (60, 100, 0.3), (200, 5, 0), (1, 1, 0), (9, 0, 0), (9, 4, 2):
+        inputs = {
+            "boxes": rng.random((2, count, 4), "f"),
+            "scores": rng.permutation(6 * count).reshape(2, 3, count).astype("f") / (6 * count),
+            "most": np.array([most]),
+            "overlap": np.float32([0.2]),
+            "least": np.float32([least]),
+        }
+        assert_same(run(inputs), run_onnxruntime(proto, inputs))

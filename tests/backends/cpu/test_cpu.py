@@ -325,3 +325,11 @@ def test_padding_of_open_size_is_filled_anew_in_each_call(cpu):
         x = normal(rng, *shape)
         expected = -np.pad(x, [(0, 0), (1, 3), (2, 0)], constant_values=7)
         np.testing.assert_array_equal(run({"x": x})["y"], expected)
+
+
+@pytest.mark.parametrize("shape", [(1, 64, 15, 18), (3, 70, 9, 8)])
+def test_a_convolution_that_is_transformed_along_both_axes(cpu, shape):
+    rng = np.random.default_rng(0)
+    filters = normal(rng, 67, shape[1], 3, 3) / 24
+    model, inputs = built(lambda g, x: x.conv(g.weight("w", filters), pads=1), normal(rng, *shape))
+    check(cpu, model, inputs, tolerance=3e-5)

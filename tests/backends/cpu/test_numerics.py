@@ -119,3 +119,11 @@ def test_a_huge_unsigned_index_does_not_count_from_the_end(cpu):
 def test_narrow_integer_products_wrap(cpu):
     model, inputs = built(lambda g, x: x @ x, np.array([[5]], ml_dtypes.uint4))
     assert [int(run(inputs)["y0"][0, 0]) for run in (cpu(model), descant.compile(model))] == [9, 9]
+
+
+@pytest.mark.parametrize("backend", ["interpreter", "cpu"])
+def test_the_tail_of_gelu_is_zero(backend):
+    x = -np.float32([6.5, 10, 1e4, 1e9, 3.4e38])
+    model, inputs = built(lambda g, x: [x * ((x * 0.5**0.5).erf() + 1), (-x).tanh() - 1], x)
+    results = descant.compile(model, backend)(inputs)
+    assert not results["y0"].any() and not results["y1"][1:].any()

@@ -7,7 +7,8 @@
 // CHECK-NEXT: sub({{.*}} {cpu.fused}
 // CHECK-NEXT: exp({{.*}} {cpu.fused}
 // CHECK-NEXT: sum (j < 8) {{.*}} {cpu.fused}
-// CHECK-NEXT: div({{[^{]*$}}
+// CHECK:      div({{.*}} {cpu.fused}
+// CHECK-NEXT: mul({{[^{]*$}}
 func.func @main(%x: tensor<2x3xf32>) -> (tensor<2x8xf32>, tensor<2x8xf32>) {
   %w = graph.constant "w" dense<0.5> : tensor<3x8xf32>
   %p = graph.matmul %x, %w : (tensor<2x3xf32>, tensor<3x8xf32>) -> tensor<2x8xf32>

@@ -1,16 +1,16 @@
 """A bundle's `run`: it binds the inputs, runs the kernels, and describes the outputs."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import accumulate, pairwise
 
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import SSAValue
 
 from descant.backends.cpu import driver, team
 from descant.backends.cpu.buffers import Buffers, Place
 from descant.backends.cpu.bundle.c_function import MESSAGE, CFunction, Globals
 from descant.backends.cpu.bundle.interface import Interface, Status
 from descant.backends.cpu.bundle.laying_out import Block, block_count, emit_laying_out
+from descant.backends.cpu.bundle.searches import Operand, find_nonzero, suppress_boxes
 from descant.backends.cpu.bundle.session import SESSION, Session
 from descant.backends.cpu.emit import Emitter, Step
 from descant.backends.cpu.kernel import ARENA, ARENA_SLACK, FIRST_ARGUMENT, TABLES
@@ -18,13 +18,18 @@ from descant.backends.cpu.llvm import Index, Value, constant, index
 from descant.backends.cpu.plan import Plan
 from descant.dialects import size
 from descant.dialects.cpu.schedule import buffer_size
+from descant.dialects.size.searches import SearchOp
 from descant.ir.origin import describe
 from descant.ir.signature import returned_values
 from descant.ir.sizes import is_open
 from descant.ir.types import dtype_of, shape_of, size_of
-from descant.support.arrays import BOOL, show_shape
+from descant.support.arrays import show_shape
 
-FINDS_SIZES = size.BindOp, size.NonZeroOp
+_SEARCHES: dict[type[SearchOp], Callable[..., Value]] = {
+    size.NonZeroOp: find_nonzero,
+    size.NonMaxSuppressionOp: suppress_boxes,
+}
+FINDS_SIZES = size.BindOp, *_SEARCHES
 """The ops that run between the kernels, as they do in memory."""
 
 
@@ -186,17 +191,16 @@ class Runner:
             constant(1, "i1"), f.cast("trunc", status, "i32"), f.load(texts, "ptr", 1, number)
         )
 
-    def _each_nonzero(self, value: SSAValue, positions: Value | None) -> Value:
-        """Returns their count."""
-        f, data, dtype = self.f, self._address(self.buffers.places[value]), dtype_of(value)
-
-        def look(position: Index, count: Value) -> list[Value]:
-            is_set = f.convert(f.read(data, dtype, position), dtype, BOOL)
-            if (found := positions) is not None:
-                f.branch(is_set, lambda: f.store(found, index(position), count))
-            return [f.add(count, f.cast("zext", is_set, "i64"))]
-
-        return f.loop(0, self._number(size_of(value)), look, [index(0)])[0]
+    def _search(self, op: SearchOp, found: Value | None) -> Value:
+        operands = (
+            Operand(
+                self._address(self.buffers.places[x]),
+                dtype_of(x),
+                [*map(self._number, shape_of(x))],
+            )
+            for x in op.inputs
+        )
+        return _SEARCHES[type(op)](self.f, found, *operands)
 
     def _find_size(self, step: Step, phase: int) -> None:
         f, op = self.f, step.op.root
@@ -207,9 +211,9 @@ class Runner:
                 f.compare("slt", number, 0), Status.BAD_SIZE, f"{describe(op)}: a size is negative"
             )
         else:
-            number = self._each_nonzero(op.inputs[0], None)
+            number = self._search(op, None)
         self._define(op.defined_symbols()[0], number)
         self._call("@find_sizes", index(phase))
         self._call("@make_room")
-        if isinstance(op, size.NonZeroOp):
-            self._each_nonzero(op.inputs[0], self._address(self.buffers.places[op.outputs[0]]))
+        if isinstance(op, SearchOp):
+            self._search(op, self._address(self.buffers.places[op.outputs[0]]))
