@@ -27,6 +27,7 @@ test-slow: install
 	$(BIN)/pytest --quiet --numprocesses auto --dist loadgroup -m slow
 
 test-models: install
+	$(BIN)/pip install --quiet torch==2.13.0 transformers onnxscript
 	$(BIN)/pytest --quiet tests/pretrained
 
 test-viewer: install
@@ -56,6 +57,7 @@ bench: install
 	$(BIN)/python benchmarks/onnx_models.py
 	$(BIN)/python benchmarks/cpu.py
 	$(BIN)/python benchmarks/cpu_layers.py
+	$(BIN)/python benchmarks/trees.py
 	$(BIN)/python benchmarks/torch_exports.py build/serving
 	$(BIN)/python benchmarks/cpu_models.py build/serving
 	$(BIN)/python benchmarks/serving.py build/serving

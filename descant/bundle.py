@@ -21,7 +21,6 @@ __all__ = ["load"]
 MAGIC, VERSION = b"\x89Descant", 1
 
 _Array = NDArray[Any]
-_SOURCE_KINDS = {"f": "fiu", "i": "iu", "u": "iu", "b": "b"}
 _stamps: dict[tuple[int, ...], int] = {}
 
 
@@ -123,7 +122,7 @@ class Bundle:
         if array.dtype == dtype:
             return np.asarray(array, order="C")
         is_float = "float" in dtype.name
-        if array.dtype.kind in _SOURCE_KINDS["f" if is_float else dtype.name[0]]:
+        if array.dtype.kind in ("fiub" if dtype.kind == "b" else "fiu"):
             with np.errstate(all="ignore"):
                 made = array.astype(dtype, order="C")
             if np.all(np.isfinite(made) == np.isfinite(array) if is_float else made == array):
@@ -204,4 +203,4 @@ def load(path: str | os.PathLike[str], threads: int = 1) -> Bundle:
     """The model in a `.so`, with the `.weights` file beside it."""
     if not isinstance(threads, int) or not 1 <= threads <= 1024:  # pyright: ignore[reportUnnecessaryIsInstance]
         raise _error(Path(path), f"threads must be from 1 to 1,024, not {threads}")
-    return Bundle(Path(path), threads)
+    return Bundle(Path(path).expanduser(), threads)

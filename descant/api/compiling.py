@@ -9,6 +9,7 @@ import numpy as np
 from descant.api.adapters import build
 from descant.api.model import CACHED_SPECIALISATIONS, Inputs, Model, OpenModel, expect_model
 from descant.api.plug_ins import BackendLike, has_option, resolve
+from descant.api.sequences import NestedExecutable, has_containers
 from descant.backends.backend import Backend
 from descant.backends.executable import Compiled, Executable
 from descant.dialects.tabla.limits import MAX_NODES
@@ -44,7 +45,10 @@ def compile(
 
     forms = _Forms(model, chosen)
     prepared = forms.prepare()
-    run = Executable(model.inputs, forms.candidates, model.source, forms.general)
+    kind = NestedExecutable if has_containers(model) else Executable
+    run = kind(model.inputs, forms.candidates, model.source, forms.general)
+    if isinstance(run, NestedExecutable):
+        run.model = model
     run.latest = prepared
     return run
 

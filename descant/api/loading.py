@@ -21,7 +21,7 @@ from descant.passes.pipelines.steps import named
 from descant.support import progress
 from descant.support.arrays import Array, Shape, show_shape
 from descant.support.errors import DescantError, blaming
-from descant.support.files import PathLike, reading, within_resources
+from descant.support.files import PathLike, at_home, reading, within_resources
 
 if TYPE_CHECKING:
     import onnx
@@ -32,7 +32,7 @@ _SUFFIXES = (".onnx", ".zip", ".mlir", ".json", ".srdfg", ".py")
 
 
 def load(
-    source: PathLike | onnx.ModelProto | Node,
+    source: PathLike | bytes | onnx.ModelProto | Node,
     shapes: Mapping[str, Sequence[int]] | None = None,
     *,
     sizes: Mapping[str, float] | None = None,
@@ -42,7 +42,7 @@ def load(
     max_nodes: int = MAX_NODES,
     dropout: bool = False,
 ) -> Model:
-    """Make a model of an ONNX message, a `descant.dsl` graph, or a file.
+    """Make a model of an ONNX message or its bytes, a `descant.dsl` graph, or a file.
 
     The file is `.onnx`, `.mlir`, TABLA `.json`, `.srdfg`, Glow's `.zip`, or a `.py` program,
     which is run.
@@ -56,7 +56,7 @@ def load(
 
 
 def load_for(
-    source: PathLike | onnx.ModelProto | Node,
+    source: PathLike | bytes | onnx.ModelProto | Node,
     examples: Mapping[str, Array] | None,
     shapes: Mapping[str, Sequence[int]] | None,
     sizes: Mapping[str, float] | None,
@@ -67,7 +67,10 @@ def load_for(
     dropout: bool = False,
 ) -> Model:
     """Load a model. A program takes the sizes that are still open from example inputs."""
-    path = os.fspath(source) if isinstance(source, str | os.PathLike) else None
+    if isinstance(source, str | os.PathLike):
+        source = at_home(source)
+    source = bytes(source) if isinstance(source, bytearray | memoryview) else source
+    path = source if isinstance(source, str) else None
     try:
         known = {name: tuple(map(operator.index, shape)) for name, shape in (shapes or {}).items()}
     except (TypeError, AttributeError):
@@ -112,13 +115,21 @@ def _kind_of(source: object) -> str:
                     )
                 raise DescantError(f"a model's name must end in one of {', '.join(_SUFFIXES)}")
         return ".onnx" if suffix == ".zip" else suffix
-    if type(source).__name__ == "ModelProto":
+    if isinstance(source, bytes) or type(source).__name__ == "ModelProto":
         return ".onnx"
+    if any(base.__module__ == "torch.nn.modules.module" for base in type(source).__mro__):
+        raise DescantError(
+            "a PyTorch module must be exported first, for an example of its input:\n"
+            '  torch.onnx.export(module.eval(), (example,), "model.onnx")\n'
+            '  model = descant.load("model.onnx")'
+        )
     from descant.frontends.dsl.node import Node
 
     if not isinstance(source, Node):
         given = type(source).__name__
-        raise DescantError(f"a model is a path, an onnx.ModelProto or a graph, not {given}")
+        raise DescantError(
+            f"a model is a path, an onnx.ModelProto, its bytes or a graph, not {given}"
+        )
     return ".py"
 
 

@@ -71,6 +71,11 @@ class Model:
         """The inputs, with those whose values may decide shapes."""
         return self.inputs
 
+    @property
+    def declared_outputs(self) -> tuple[Port, ...]:
+        """The outputs, of which one may be a sequence that the IR has as several."""
+        return self.outputs
+
     @cached_property
     def is_flat(self) -> bool:
         """Whether its IR has no open size, branch or loop."""
@@ -237,6 +242,10 @@ class OpenModel(Model):
     @property
     def declared(self) -> tuple[Port, ...]:
         return self._declared.arguments
+
+    @property
+    def declared_outputs(self) -> tuple[Port, ...]:
+        return self._declared.results
 
     def general(self) -> Model:
         with blaming(self.source):

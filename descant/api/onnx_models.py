@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from copy import copy
+from copy import copy, deepcopy
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
@@ -16,10 +16,12 @@ from xdsl.dialects.builtin import ModuleOp
 from descant.api.model import CACHED_SPECIALISATIONS, Attempt, Inputs, Model, OpenModel
 from descant.backends.binding import as_array, check_names, convert_input
 from descant.frontends.glow import read_archive
+from descant.frontends.onnx.checks import upgraded
 from descant.frontends.onnx.cutting import Original
+from descant.frontends.onnx.glow_nodes import is_glows, respell
 from descant.frontends.onnx.importer import OnnxModel
-from descant.frontends.onnx.inputs import is_symbolic
-from descant.frontends.onnx.protos import read_model
+from descant.frontends.onnx.inputs import TEXT, is_symbolic, with_items
+from descant.frontends.onnx.protos import ModelFolder, model_from, read_model
 from descant.ir.signature import Port, Signature
 from descant.ir.sizes import NeedsFixedSizes
 from descant.support.arrays import Array, Shape
@@ -36,7 +38,8 @@ def _has_dropout(nodes: Iterable[onnx.NodeProto]) -> bool:
 
 
 def _digest(array: Array) -> bytes:
-    return hashlib.sha256(array.tobytes()).digest()
+    data = repr(array.tolist()).encode() if array.dtype == TEXT else array.tobytes()
+    return hashlib.sha256(data).digest()
 
 
 class _Specializer:
@@ -48,7 +51,10 @@ class _Specializer:
         source: str | None,
     ):
         self.as_declared, self.imported = imported, copy(imported)
-        self.ports = self.imported.inputs = imported.inputs_for(shapes)
+        fixed = {port.name: port for port in imported.inputs_for(shapes)}
+        self.ports = self.imported.inputs = [
+            x if x.container else fixed[x.name] for x in imported.inputs
+        ]
         self.finish = finish
         self.source = source
         self._cache: list[tuple[dict[str, Shape], dict[str, bytes], Model]] = []
@@ -57,9 +63,9 @@ class _Specializer:
         self._general_for = lru_cache(CACHED_SPECIALISATIONS)(self._attempt)
 
     def __call__(self, inputs: Inputs, keeps_flow: bool) -> Model:
-        check_names(self.ports, inputs)
+        check_names(ports := with_items(self.ports, inputs), inputs)
         resized = self.imported.resizable.keys() & inputs.keys()
-        open_ports = [port for port in self.ports if is_symbolic(port) or port.name in resized]
+        open_ports = [port for port in ports if is_symbolic(port) or port.name in resized]
         shapes = {port.name: as_array(port.name, inputs[port.name]).shape for port in open_ports}
         ports = self.imported.inputs_for(shapes)
         values = {p.name: convert_input(p, inputs[p.name]) for p in ports if p.name in inputs}
@@ -78,6 +84,10 @@ class _Specializer:
 
     def general(self) -> Attempt:
         return self._general_for(())
+
+    def flat(self) -> Model:
+        self.imported.require_tensors()
+        return self.model_for({}, {})
 
     def _finished(self, module: ModuleOp, fixed: list[str], values: Mapping[str, Array]) -> Model:
         self.finish(module, self.as_declared.inputs)
@@ -101,22 +111,28 @@ class _Specializer:
 
 
 def load_onnx(
-    source: Path | onnx.ModelProto,
+    source: Path | bytes | onnx.ModelProto,
     shapes: Mapping[str, Shape],
     finish: Callable[[ModuleOp, Sequence[Port]], None],
     dropout: bool = False,
 ) -> Model:
     """`finish` is applied to each module that is imported, and to the inputs as declared."""
     path = source if isinstance(source, Path) else None
+    is_archive = path is not None and path.suffix.lower() == ".zip"
     if isinstance(source, Path):
-        source = read_archive(source) if source.suffix.lower() == ".zip" else read_model(source)
-    imported, name = OnnxModel(source, path and path.parent, dropout), path and str(path)
+        source = read_archive(source) if is_archive else read_model(source)
+    elif isinstance(source, bytes):
+        source = model_from(source)
+    if is_glows(source):
+        respell(source := deepcopy(source))
+    imported = OnnxModel(upgraded(source), path and ModelFolder(path), dropout)
+    name = path and str(path)
     if dropout and not _has_dropout(
         [*imported.nodes, *(n for f in source.functions for n in f.node)]
     ):
         raise DescantError(_NO_DROPOUT)
     specializer = _Specializer(imported, shapes, finish, name)
-    general, flat = specializer.general(), Attempt(lambda: specializer.model_for({}, {}))
+    general, flat = specializer.general(), Attempt(specializer.flat)
     if any(map(is_symbolic, specializer.ports)):
         if any(node.domain == "ai.onnx.ml" for node in imported.nodes):
             _try_one_sample(specializer.imported)
@@ -125,7 +141,8 @@ def load_onnx(
         with suppress(NeedsFixedSizes):
             flat()
     elif model.is_flat:
-        if not model.fixed_inputs and not imported.resizable:
+        has_tensors = {x.name for x in imported.outputs} <= {x.name for x in model.outputs}
+        if has_tensors and not model.fixed_inputs and not imported.resizable:
             return model
         (flat := general)()
     declared = Signature(tuple(specializer.ports), tuple(imported.outputs))

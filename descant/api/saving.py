@@ -16,7 +16,7 @@ from descant.dialects.tabla.limits import MAX_NODES
 from descant.passes.pipelines import Stage, lower
 from descant.support import progress
 from descant.support.errors import DescantError, blaming, listing, warn
-from descant.support.files import PathLike, writing
+from descant.support.files import PathLike, at_home, writing
 from descant.support.folders import writing_any
 
 _SUFFIXES = (".json", ".mlir", ".onnx", ".srdfg")
@@ -46,6 +46,7 @@ def save(
     ONNX is written in the oldest opset that will do, unless `opset` names one.
     """
     expect_model(model)
+    path = at_home(path)
     if backend is not None:
         if (stage, opset) != (None, None):
             raise DescantError(

@@ -18,7 +18,7 @@ from descant.backends.tabla.simulate.streaming import TablaStreamer
 from descant.ir.streams import Stream, check_epochs
 from descant.support import progress
 from descant.support.errors import DescantError, blaming
-from descant.support.files import PathLike
+from descant.support.files import PathLike, at_home
 
 if TYPE_CHECKING:
     from descant.api.scheduling import Scheduled
@@ -35,7 +35,7 @@ def stream_through(streamer: Streamer, inputs: Mapping[str, ArrayLike], epochs: 
 
 @contextmanager
 def _streamer_of(program: object, rtl: bool) -> Generator[Streamer]:
-    folder = Path(program) if isinstance(program, str | os.PathLike) else None
+    folder = Path(at_home(program)) if isinstance(program, str | os.PathLike) else None
     if folder is not None and is_design(folder):
         design = read_design(folder)
         with blaming(folder):

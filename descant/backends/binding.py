@@ -48,10 +48,14 @@ def convert_input(port: Port, given: ArrayLike) -> Array:
         if np.isnan(real).any():
             raise DescantError(f"the input {port.name!r} holds NaN, which has no quantized value")
         return port.quantized.quantize(real).astype(port.dtype)
+    if port.dtype == object:
+        if not all(isinstance(each, str) for each in array.flat):
+            raise DescantError(f"the input {port.name!r} must hold strings")
+        return array.astype(object)
     if array.dtype == port.dtype:
         return array
     wanted = kind_of(port.dtype)
-    if kind_of(array.dtype) not in {"f": "fiu", "i": "iu", "u": "iu", "b": "b"}[wanted]:
+    if kind_of(array.dtype) not in ("fiub" if wanted == "b" else "fiu"):
         raise DescantError(f"the input {port.name!r} must hold {port.dtype}, not {array.dtype}")
     source = widen(array)
     with np.errstate(all="ignore"):
@@ -100,4 +104,4 @@ def result_for(port: Port, array: Array, is_new: bool) -> Array:
         return array if is_new else np.array(array, order="C")
     if kind_of(array.dtype) != "i" or ((array < 0) | (array >= len(port.labels))).any():
         raise DescantError(f"the result {port.name!r} is not one of its {len(port.labels)} labels")
-    return np.asarray(np.array(port.labels)[array])
+    return np.asarray(np.array(port.labels, str)[array])

@@ -42,7 +42,7 @@ class Compiled:
     @cached_property
     def is_plain(self) -> bool:
         """Whether a call only binds the inputs, runs the kernel, and names its results."""
-        are_converted = any(x.quantized or x.labels for x in self.signature.results)
+        are_converted = any(x.quantized or x.labels is not None for x in self.signature.results)
         return self.makes_new_arrays and not (self.kept or self.fixed_inputs or are_converted)
 
     @cached_property

@@ -4,7 +4,6 @@ An archive is a zip of one folder: `model` has the ONNX graph, `weights` a count
 so on a tensor each. A file of inputs is a GraphProto, of which only the initialisers count.
 """
 
-import re
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -13,10 +12,11 @@ import onnx
 from google.protobuf import text_format
 from google.protobuf.message import DecodeError
 
+from descant.frontends.onnx.glow_nodes import fields_of, quantization_in, respell
 from descant.frontends.onnx.protos import parse_model
 from descant.support.archives import ZIP_FAULTS, check_unpacked_size
 from descant.support.arrays import Array
-from descant.support.errors import DescantError, listing
+from descant.support.errors import DescantError
 from descant.support.files import MAX_OPS, MAX_PARSED_BYTES, PathLike, check_nodes, reading, writing
 from descant.support.protobufs import parse
 
@@ -31,12 +31,7 @@ def read_archive(path: Path) -> onnx.ModelProto:
                 model = _unpacked(archive, path.stat().st_size)
         except (*ZIP_FAULTS, DecodeError):
             raise DescantError("this is not a whole model archive of Glow's") from None
-        if own := [node.op_type for node in model.graph.node if node.op_type.startswith("Glow_")]:
-            raise DescantError(
-                f"it has operators of Glow's own, which are not ONNX: {listing(dict.fromkeys(own))}"
-            )
-        for each in (*model.graph.initializer, *model.graph.input):
-            _check_plain(each.name, each.doc_string)
+        respell(model)
         return model
 
 
@@ -63,22 +58,6 @@ def _unpacked(archive: zipfile.ZipFile, size: int) -> onnx.ModelProto:
     return model
 
 
-def _check_plain(name: str | bytes, description: str | bytes) -> None:
-    """Glow's quantized kinds and its strides ride in a tensor's doc string."""
-    # protobuf hands over as bytes what is not UTF-8.
-    if isinstance(name, bytes) or isinstance(description, bytes):
-        raise DescantError("it is damaged: a tensor's name or doc string is not text")
-    fields = dict(re.findall(r"\$(\w+):([^$]*)", description))
-    short = re.fullmatch(r"(u?i\d+\w*):[-+.\deE]+:-?\d+", description)
-    kind = short[1] if short else fields.get("elemKind", "")
-    if re.match(r"u?i\d", kind):
-        raise DescantError(
-            f"{name!r} is of Glow's quantized kind {kind}, which ONNX's operators do not take"
-        )
-    if "strides" in fields:
-        raise DescantError(f"{name!r} has strides of its own, which are not supported")
-
-
 def read_inputs(path: Path) -> list[onnx.TensorProto]:
     with reading(path) as stream:
         graph = parse(onnx.GraphProto, stream.read())
@@ -87,11 +66,16 @@ def read_inputs(path: Path) -> list[onnx.TensorProto]:
                 "as inputs, an .onnx file is a GraphProto with initialisers, as Glow writes it"
             )
         for tensor in tensors:
-            _check_plain(tensor.name, tensor.doc_string)
+            quantization_in(tensor.name, fields_of(tensor.name, tensor.doc_string))
         return tensors
 
 
 def write_archive(model: onnx.ModelProto, weights: Mapping[str, Array], path: PathLike) -> None:
+    for node in model.graph.node:
+        if node.op_type == "ScatterND" and [each.s for each in node.attribute] == [b"add"]:
+            # Glow's loader would ignore the reduction.
+            node.op_type = "ScatterData"
+            node.attribute[0].CopyFrom(onnx.helper.make_attribute("cumulative", 1))
     with writing(path) as stream, zipfile.ZipFile(stream, "w") as archive:
         archive.writestr("main/weights", f"{len(weights)}\n")
         for number, (name, array) in enumerate(weights.items()):

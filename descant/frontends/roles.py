@@ -6,13 +6,14 @@ from dataclasses import replace
 
 from xdsl.dialects.builtin import ArrayAttr, ModuleOp
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import SSAValue
+from xdsl.ir import BlockArgument, Operation, SSAValue
 
 from descant.dialects import dataflow, tabla
 from descant.dialects.graph.elementwise import SubOp
 from descant.ir.constants import ConstantBase
 from descant.ir.signature import Port, Role, Signature, main_function, returned_values
 from descant.ir.sizes import is_open
+from descant.support.arrays import kind_of, splat_value
 from descant.support.errors import DescantError, listing, warn
 
 
@@ -24,7 +25,7 @@ def assign_roles(
     state: Sequence[str] = (),
     param: Sequence[str] = (),
 ) -> None:
-    """The guess is that an output `input - step` updates that input.
+    """The guess is that an output `input - step` updates that input, unless it is inference.
 
     Each of `state` is a name, or `NAME=OUTPUT` to say which output is its new value. A weight that
     is named becomes an argument, with its value as the default. `declared` has the inputs as they
@@ -54,15 +55,21 @@ def assign_roles(
             arguments[name] = _make_argument(function, name, weights[name])
 
     outputs = [port.name for port in signature.results]
+    results = dict(zip(outputs, returned_values(function), strict=True))
     if unknown := set(updates.values()).difference(outputs):
         raise DescantError(f"there is no output {listing(unknown)}; there are {listing(outputs)}")
     for argument, port in zip(function.args, arguments.values(), strict=True):
         steps = [
             output
-            for output, value in zip(outputs, returned_values(function), strict=True)
+            for output, value in results.items()
             if _is_step_from(argument, value) and output not in updates.values()
         ]
-        if guess and port.role is not Role.PARAM and len(steps) == 1:
+        if (
+            guess
+            and port.role is not Role.PARAM
+            and len(steps) == 1
+            and (port.default is not None or _learns(argument, results[steps[0]]))
+        ):
             if port.name not in roles and port.default is not None:
                 warn(
                     f"{steps[0]!r} is taken as the new value of {port.name!r}, which each call "
@@ -118,6 +125,19 @@ def _is_step_from(argument: SSAValue, value: SSAValue) -> bool:
     if isinstance(op, tabla.SubOp) or (isinstance(op, dataflow.MapOp) and op.function == "sub"):
         return op.reads[0].tensor is argument and op.reads[0].covers(op.domain)
     return isinstance(op, SubOp) and op.lhs is argument and value.type == argument.type
+
+
+def _learns(argument: SSAValue, update: SSAValue) -> bool:
+    """A step of training reads a sample too. `x - net(x)` instead reads the network's weights."""
+    pending, seen = [update], {update}
+    while pending:
+        if isinstance(op := pending.pop().owner, Operation):
+            is_weight = isinstance(op, ConstantBase) and op.weight is not None
+            if is_weight and kind_of(op.dtype) == "f" and splat_value(op.value.array) is None:
+                return False
+            pending += set(op.operands) - seen
+            seen.update(op.operands)
+    return any(x is not argument and isinstance(x, BlockArgument) for x in seen)
 
 
 def _make_argument(function: FuncOp, name: str, weight: ConstantBase) -> Port:

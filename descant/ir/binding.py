@@ -62,23 +62,21 @@ def bind_shapes(
 
 
 class ShapeBinder:
-    """`bind_shapes` for the arguments of many calls. Most have the shape of an earlier one."""
+    """`bind_shapes` for the arguments of many calls. Most have the shapes of the call before."""
 
     def __init__(self, arguments: Iterable[tuple[str, Shape]]):
         self._open = {n: each for n, each in enumerate(arguments) if any_open(each[1])}
-        firsts: dict[Shape, int] = {}
-        self._firsts = [firsts.setdefault(shape, n) for n, (_, shape) in self._open.items()]
-        self._distinct = [*firsts.values()]
+        self._latest: tuple[list[Shape], dict[str, int]] = [], {}
 
     def __call__(self, arrays: Sequence[Array]) -> dict[str, int]:
-        binding: dict[str, int] = {}
-        if self._open:
-            are_alike = [arrays[n].shape for n in self._open] == [
-                arrays[n].shape for n in self._firsts
-            ]
-            checked = self._distinct if are_alike else self._open
-            bind_shapes(((*self._open[n], arrays[n].shape) for n in checked), binding)
-        return binding
+        if not self._open:
+            return {}
+        shapes, binding = self._latest
+        if (given := [arrays[n].shape for n in self._open]) != shapes:
+            described = zip(self._open.values(), given, strict=True)
+            bind_shapes(((*declared, shape) for declared, shape in described), binding := {})
+            self._latest = given, binding
+        return binding.copy()
 
 
 def type_at(value: SSAValue | Attribute, binding: Binding) -> Attribute:

@@ -73,6 +73,8 @@ class Port:
     """A result that only shows how training goes. A TABLA graph goes without it."""
     attributes: Mapping[str, Attribute] = field(default_factory=dict[str, Attribute], repr=False)
     """Those in the IR that are not Descant's own."""
+    container: str | None = None
+    """As a model declares it, "sequence", "optional" or both. In the IR each tensor is a port."""
 
     def __post_init__(self) -> None:
         if self.quantized is not None:

@@ -17,6 +17,7 @@ from descant.ir.types import dtype_of, shape_of
 from descant.support.arrays import Array, DType, as_bits
 from descant.support.errors import DescantError, blaming, check_version
 from descant.support.files import writing
+from descant.support.memory import MOST_READ_BYTES
 
 VERSION = 1
 
@@ -100,8 +101,10 @@ def load_stored(text_file: str, file: str, key: str, type: TensorType) -> Array:
                 raise DescantError(f"the array {key!r} in {path.name} is not a {type}")
             # Descant once stored an unpickled array as its bits. Its key still tells its type.
             differs = _is_numpys_own(dtype) and array.dtype != dtype
-            if differs and storable(array.view(dtype))[0] != key:
-                raise DescantError(f"the array {key!r} in {path.name} holds {array.dtype}")
+            is_checked = differs or path.stat().st_size <= MOST_READ_BYTES
+            if is_checked and storable(array.view(dtype))[0] != key:
+                cause = f"holds {array.dtype}" if differs else "is damaged"
+                raise DescantError(f"the array {key!r} in {path.name} {cause}")
             return array.view(dtype)
     if named.is_file():
         raise DescantError(f"{file} has no array {key!r}; it was saved with another model")

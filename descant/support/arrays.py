@@ -101,4 +101,4 @@ def splat_value(array: Array) -> Array | None:
 
 
 def show_shape(shape: tuple[object, ...]) -> str:
-    return "x".join(map(str, shape)) if shape else "scalar"
+    return f"[{', '.join(map(str, shape))}]"

@@ -30,6 +30,13 @@ MAX_OPS = 1_000_000
 """In a model's file. Each takes about 3 kB as IR."""
 
 
+def at_home(path: PathLike) -> str:
+    """With `~` as the home folder, which a shell leaves alone in `--inputs x=~/x.npy`."""
+    if not isinstance(path, str | os.PathLike):  # pyright: ignore[reportUnnecessaryIsInstance]
+        raise DescantError(f"expected a path, not {type(path).__name__}")
+    return os.path.expanduser(path)  # noqa: PTH111  # `Path` would tidy the rest of the name.
+
+
 def check_nodes(count: int, limit: int, unit: str = "nodes") -> None:
     if count > limit:
         raise DescantError(f"it has over {limit:,} {unit}, which is the limit")
@@ -63,7 +70,7 @@ def reading(
     """Open a file that is neither empty nor too long. Errors raised inside name it."""
     with blaming(path), within_resources():
         try:
-            with Path(path).open("rb") as stream:
+            with Path(at_home(path)).open("rb") as stream:
                 _check_start(stream.peek())
                 size = os.fstat(stream.fileno()).st_size
                 if most_bytes is not None and size > most_bytes:
@@ -97,6 +104,7 @@ def draft_beside(target: Path) -> Path:
 @contextmanager
 def writing(path: PathLike) -> Generator[IO[bytes]]:
     """Write beside the path and rename on success, so that a failure leaves the old file whole."""
+    path = at_home(path)
     try:
         if Path(path).exists() and not Path(path).is_file():
             # A pipe or a device must be written through, not replaced.

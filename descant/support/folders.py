@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from descant.support.errors import DescantError, blaming
-from descant.support.files import PathLike, draft_beside
+from descant.support.files import PathLike, at_home, draft_beside
 
 _AT_FDCWD = -100
 _SWAP = 2
@@ -29,7 +29,7 @@ def make_folder(path: PathLike) -> Path:
 @contextmanager
 def writing_folder(path: PathLike) -> Generator[Path]:
     """Fill a new folder, and then put it in place of the old one. Other files there are kept."""
-    target = Path(path).resolve()
+    target = Path(at_home(path)).resolve()
     make_folder(target.parent)
     draft = draft_beside(target)
     with blaming(path):

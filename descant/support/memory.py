@@ -1,11 +1,15 @@
 """Where large arrays lie in memory: on aligned or huge pages, or in a mapped file."""
 
 import mmap
+import os
 from math import prod
+from typing import BinaryIO
 
 import numpy as np
 
 from descant.support.arrays import Array, DType, Shape
+
+MOST_READ_BYTES = 64 << 20
 
 _CACHE_LINE = 64
 _HUGE_PAGE = 2 << 20
@@ -46,3 +50,13 @@ def release_pages(array: Array) -> None:
     mapping = owner.base if owner is not None and owner.mode == "r" else None
     if isinstance(mapping, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
         mapping.madvise(mmap.MADV_DONTNEED)
+
+
+def contents_of(stream: BinaryIO) -> Array:
+    """The bytes of a file, read-only. A large file is mapped, and must then not change."""
+    if (size := os.fstat(stream.fileno()).st_size) > MOST_READ_BYTES:
+        return np.asarray(np.memmap(stream, np.uint8, "r"))
+    stream.seek(0)
+    contents = np.fromfile(stream, np.uint8, size)
+    contents.flags.writeable = False
+    return contents

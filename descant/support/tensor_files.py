@@ -1,7 +1,7 @@
 """Files of named tensors: a model's inputs and results."""
 
 import zipfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from tokenize import TokenError
 
@@ -9,15 +9,28 @@ import numpy as np
 
 from descant.support.archives import ZIP_FAULTS, check_unpacked_size
 from descant.support.arrays import Array, widen
+from descant.support.csv_file import read_table
 from descant.support.errors import DescantError, blaming
-from descant.support.files import PathLike, reading, writing
+from descant.support.files import PathLike, at_home, reading, writing
 
 _NUMPY_FAULTS = (*ZIP_FAULTS, MemoryError, OverflowError, SyntaxError, TokenError, TypeError)
 _MOST_UNPACKED = 1 << 34
 """Beyond the file's own size. Arrays of zeros shrink a thousandfold, so a ratio says little."""
 
 
-def read_tensors(arguments: Iterable[str]) -> dict[str, Array]:
+class Unnamed(str):
+    """In place of a tensor's name, its file's. Which input it is for follows from the model."""
+
+
+class Columns(Unnamed):
+    """For the matrix of a table. The header may name inputs."""
+
+    header: Sequence[str] = ()
+    input: str | None = None
+    """The one that `NAME=FILE` gave."""
+
+
+def read_tensors(arguments: Iterable[str], *, needs_names: bool = True) -> dict[str, Array]:
     """Merge files that are each given as `FILE`, or as `NAME=FILE` if they hold one tensor."""
     tensors: dict[str, Array] = {}
     for argument in arguments:
@@ -27,9 +40,13 @@ def read_tensors(arguments: Iterable[str]) -> dict[str, Array]:
             if name is not None:
                 if len(found) != 1:
                     raise DescantError(f"NAME=FILE takes one tensor, and this has {len(found)}")
-                found = {name: next(iter(found.values()))}
+                ((key, array),) = found.items()
+                if isinstance(key, Columns) and not needs_names:
+                    key.input = name
+                else:
+                    found = {name: array}
             for key, array in found.items():
-                if not key:
+                if needs_names and isinstance(key, Unnamed):
                     raise DescantError(f"its tensor has no name; give it as NAME={path}")
                 if key in tensors:
                     raise DescantError(f"{key!r} is given twice")
@@ -37,40 +54,21 @@ def read_tensors(arguments: Iterable[str]) -> dict[str, Array]:
     return tensors
 
 
-class BatchFiles:
-    """A batch for each file, read when it is needed. `NAME=FILE`s join until a name repeats."""
-
-    def __init__(self, arguments: Iterable[str]):
-        self._groups: list[dict[str | None, str]] = []
-        for argument in arguments:
-            name, last = (
-                split_argument(argument)[0],
-                self._groups[-1] if self._groups else {None: ""},
-            )
-            if name is None or name in last or None in last:
-                self._groups.append({})
-            self._groups[-1][name] = argument
-
-    @property
-    def groups(self) -> list[list[str]]:
-        return [[*group.values()] for group in self._groups]
-
-    def __len__(self) -> int:
-        return len(self._groups)
-
-    def __iter__(self) -> Iterator[dict[str, Array]]:
-        return (read_tensors(group.values()) for group in self._groups)
-
-
 def split_argument(argument: str) -> tuple[str | None, Path]:
     if "=" not in argument or Path(argument).exists():
-        return None, Path(argument)
+        return None, Path(at_home(argument))
     name, path = argument.split("=", 1)
-    return name, Path(path)
+    return name, Path(at_home(path))
 
 
 def _read(path: Path) -> dict[str, Array]:
+    if path.is_dir():
+        return _read_test_data(path)
     match path.suffix.lower():
+        case ".csv" | ".tsv" | ".txt":
+            key = Columns(path)
+            key.header, columns = read_table(path)
+            return {key: np.stack(columns, 1)}
         case ".npz" | ".npy":
             return _read_numpy(path)
         case ".safetensors":
@@ -80,7 +78,15 @@ def _read(path: Path) -> dict[str, Array]:
         case ".pb":
             return _read_tensor_proto(path)
         case _:
-            raise DescantError("a tensor file must end in .npz, .npy, .safetensors or .pb")
+            raise DescantError("a tensor file must end in .npz, .npy, .safetensors, .pb or .csv")
+
+
+def _read_test_data(folder: Path) -> dict[str, Array]:
+    """As ONNX's tests and model zoo keep their inputs."""
+    files = sorted(folder.glob("input_*.pb"), key=lambda path: (len(path.name), path.name))
+    if not files:
+        raise DescantError("a folder of inputs has the files input_0.pb, input_1.pb and so on")
+    return {name: x for path in files for name, x in _read_tensor_proto(path).items()}
 
 
 def _read_numpy(path: Path) -> dict[str, Array]:
@@ -90,7 +96,7 @@ def _read_numpy(path: Path) -> dict[str, Array]:
         try:
             loaded = np.load(stream, allow_pickle=False)
             if isinstance(loaded, np.ndarray):
-                return {"": loaded}
+                return {Unnamed(path): loaded}
             check_unpacked_size(loaded.zip, path.stat().st_size + _MOST_UNPACKED)
             return {name: np.asarray(loaded[name]) for name in loaded.files}
         except _NUMPY_FAULTS as error:
@@ -108,7 +114,7 @@ def _read_tensor_proto(path: Path) -> dict[str, Array]:
             tensor = onnx.TensorProto.FromString(stream.read())
             if tensor.data_location == onnx.TensorProto.EXTERNAL:
                 raise DescantError("the tensor's data is in another file")
-            return {tensor.name: onnx.numpy_helper.to_array(tensor)}
+            return {tensor.name or Unnamed(path): onnx.numpy_helper.to_array(tensor)}
         except (DecodeError, KeyError, TypeError, ValueError):
             raise DescantError("this is not a whole ONNX TensorProto") from None
 
@@ -126,6 +132,6 @@ def write_tensors(path: PathLike, tensors: Mapping[str, Array]) -> None:
     # `np.savez` takes names as keywords, so it cannot store one called "file".
     with writing(path) as stream, zipfile.ZipFile(stream, "w") as archive:
         for name, array in tensors.items():
-            storable = array if array.dtype.isbuiltin == 1 else widen(array)
+            storable = array if array.dtype.type.__module__ == np.__name__ else widen(array)
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 np.lib.format.write_array(member, storable, allow_pickle=False)

@@ -17,12 +17,12 @@ from descant.backends.timing import Span, run_timed
 from descant.support import progress
 from descant.support.arrays import Array, kind_of, widen
 from descant.support.errors import warn
-from descant.support.tensor_files import read_tensors
 from descant.support.trace import Trace
 from descant.tools import paths
 from descant.tools.options import (
     backend_options,
     inputs_option,
+    load_with_inputs,
     model_argument,
     optimize_option,
     target_option,
@@ -71,8 +71,7 @@ def command(
     Example:
       descant bench resnet18.onnx --shape image=1x3x224x224 --trace trace.json
     """
-    given = read_tensors(inputs)
-    model = load(examples=given)
+    model, given = load_with_inputs(load, inputs)
     given = with_made_up(model, given, np.random.default_rng(0), "fiub")
     keeps_flow = configured(backend).runs_any_model
     concrete = model.sized_for(given) if keeps_flow else model.specialize(given)

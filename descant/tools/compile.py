@@ -12,13 +12,13 @@ from descant.backends.tabla.graph.json_writer import DIALECTS, JsonDialect
 from descant.backends.tabla.graph.table import FIRST_ID, NodeTable
 from descant.passes.pipelines import Stage
 from descant.support.errors import counted
-from descant.support.tensor_files import read_tensors
 from descant.tools import paths
 from descant.tools.options import (
     BACKEND_HELP,
     divider_option,
     inputs_option,
     lanes_option,
+    load_with_inputs,
     max_nodes_option,
     model_argument,
     opset_option,
@@ -96,8 +96,8 @@ def command(
         )
     if backend is None and target is not None:
         raise click.UsageError("--target is for --backend cpu")
-    values = read_tensors(inputs) if inputs else None
-    model = load(examples=values, max_nodes=max_nodes)
+    model, given = load_with_inputs(load, inputs, max_nodes=max_nodes)
+    values = given if inputs else None
     chosen = None if backend is None else resolve(with_lanes(backend, lanes))
     if (chosen is None or chosen.fixed_point is None) and (epochs > 1 or (lanes and not chosen)):
         raise click.UsageError("--lanes and --epochs are for --backend fpga")

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from descant.support import progress
-from descant.support.arrays import Array, show_shape
+from descant.support.arrays import Array
 from descant.support.errors import DescantError, DescantWarning, PlugInFailed
 from descant.support.plugins import reporting_plugin_faults
 
@@ -91,7 +91,7 @@ def show_arrays(arrays: Mapping[str, Array]) -> None:
     for name, array in arrays.items():
         preview = np.array2string(array.reshape(-1), max_line_width=1000, threshold=10)
         kind = "text" if array.dtype.kind == "U" else array.dtype
-        print(f"{name}: {show_shape(array.shape)} {kind} {preview}")
+        print(f"{name}: {'x'.join(map(str, array.shape)) or 'scalar'} {kind} {preview}")
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:

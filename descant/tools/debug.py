@@ -6,15 +6,14 @@ from typing import Any, get_args
 
 import click
 
-from descant.api.input_files import fitted, read_inputs
+from descant.api.input_files import BatchFiles
 from descant.api.model import Model
 from descant.api.saving import save
 from descant.debugging.comparators import Comparator
 from descant.debugging.session import debug
-from descant.support.tensor_files import BatchFiles
 from descant.tools import paths
 from descant.tools.console import DIFFERENCE
-from descant.tools.options import BACKEND_HELP, batches_option, model_argument
+from descant.tools.options import BACKEND_HELP, batches_option, load_with_inputs, model_argument
 
 _AMOUNT = click.FloatRange(min=0)
 
@@ -91,9 +90,8 @@ def command(
     }
     if not (fp16 or clip_fp16):
         half["only"] = ["sparse_lengths_sum"]
-    sets = [read_inputs(files) for files in batches.groups]
-    model = load(examples=sets[0] if sets else None)
-    feeds = [fitted(each, model, files) for each, files in zip(sets, batches.groups, strict=True)]
+    model, _ = load_with_inputs(load, next(iter(batches.groups), []))
+    feeds = [*batches.for_model(model)]
     is_half = fp16 or clip_fp16 or half["fp16_tables"]
     report = debug(model, feeds or [{}], fp16=is_half and half, passes=passes or (), **options)
     if report_file is not None:

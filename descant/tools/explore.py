@@ -13,9 +13,8 @@ from descant.backends.fpga.backend import FpgaBackend
 from descant.support.charts import line_chart
 from descant.support.files import writing
 from descant.support.tables import tabulate
-from descant.support.tensor_files import read_tensors
 from descant.tools import paths
-from descant.tools.options import inputs_option, model_argument
+from descant.tools.options import inputs_option, load_with_inputs, model_argument
 from descant.tools.training_options import LOSS_CHOICE, Training, training_options
 
 _BAR = 24
@@ -49,15 +48,15 @@ def command(
       descant explore mlp.onnx --inputs data.npz -o sizes.svg
       descant explore step.json --backend tabla --sweep 16,32,64
     """
-    chosen, data = resolve(backend), read_tensors(inputs) if inputs else None
+    chosen = resolve(backend)
     if chosen.name not in ("fpga", "tabla"):
         raise click.UsageError("only the back ends fpga and tabla have sizes to explore")
-    if (loss is None and training.is_given) or (loss is not None and data is None):
+    if (loss is None and training.is_given) or (loss is not None and not inputs):
         raise click.UsageError("the options of training need --train LOSS and --inputs")
     if output is not None and Path(output).suffix.lower() != ".svg":
         raise click.UsageError("the chart's name must end in .svg")
-    model = load(examples=None if loss else data)
-    if data is not None:
+    model, data = load_with_inputs(load, inputs, **({"examples": None} if loss else {}))
+    if inputs:
         model = fixed_for(chosen, model, data, None if loss is None else training.recipe(loss), 1)
     if isinstance(chosen, FpgaBackend):
         unit, points = "lanes", explore_lanes(model.flat(), chosen, sweep)

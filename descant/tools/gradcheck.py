@@ -7,9 +7,8 @@ import click
 
 from descant.api.gradient_check import gradcheck
 from descant.api.model import Model
-from descant.support.tensor_files import read_tensors
 from descant.tools.console import DIFFERENCE
-from descant.tools.options import inputs_option, model_argument
+from descant.tools.options import inputs_option, load_with_inputs, model_argument
 from descant.tools.training_options import LOSS_CHOICE, wrt_option
 
 
@@ -40,9 +39,9 @@ def command(
     Example:
       descant gradcheck mlp.onnx --shape x=4x64
     """
-    arrays = read_tensors(inputs)
+    model, arrays = load_with_inputs(load, inputs)
     report = gradcheck(
-        load(examples=arrays),
+        model,
         arrays,
         wrt or None,
         loss=loss,

@@ -1,16 +1,18 @@
 """Arguments that several commands share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial, wraps
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from descant.api.input_files import BatchFiles, InputFiles
 from descant.api.loading import load_for
+from descant.api.model import Model
 from descant.dialects.cpu.targets import TARGETS
 from descant.dialects.tabla.limits import MAX_NODES
 from descant.passes.pipelines import STAGES
-from descant.support.tensor_files import BatchFiles
+from descant.support.arrays import Array
 from descant.tools import paths
 from descant.tools.bindings import parse_shapes, parse_sizes
 
@@ -63,7 +65,10 @@ def model_argument(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def inputs_option(help: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    formats = "FILE is .npz, .safetensors, .pb, or NAME=FILE.npy; repeat the option for several."
+    formats = (
+        "FILE is .npz, .safetensors, .npy, .pb, .csv or a folder of .pb files. NAME=FILE names its "
+        "tensor. Repeat the option for several."
+    )
     return click.option(
         "--inputs", type=paths.TENSORS, multiple=True, metavar="FILE", help=f"{help} {formats}"
     )
@@ -153,3 +158,11 @@ def with_lanes(backend: str, lanes: int | None) -> "BackendLike":
     if not has_option(chosen := resolve(backend, lanes=lanes), "lanes"):
         raise click.UsageError(f"the back end {backend!r} has no lanes")
     return chosen
+
+
+def load_with_inputs(
+    load: Callable[..., Model], inputs: Sequence[str], **options: Any
+) -> tuple[Model, dict[str, Array]]:
+    files = InputFiles(inputs)
+    model = load(**{"examples": files.named or None} | options)
+    return model, files.for_model(model)

@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from descant.support.files import at_home
 from descant.support.tensor_files import split_argument
 
 _KEY = "descant.paths"
@@ -22,6 +23,7 @@ class _Named(click.Path):
         return [Path(value, name) for name in self.inside] or [Path(value)]
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        value = at_home(value)
         named: list[tuple[Path, _Named]] = ctx.meta.setdefault(_KEY, []) if ctx else []
         for file in self.files(value):
             for other, kind in named:

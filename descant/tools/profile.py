@@ -4,11 +4,11 @@ from collections.abc import Callable
 
 import click
 
+from descant.api.input_files import BatchFiles
 from descant.api.model import Model
 from descant.api.profiling import profile
 from descant.passes.quantization.histogram import BINS
 from descant.support.errors import counted
-from descant.support.tensor_files import BatchFiles
 from descant.tools import paths
 from descant.tools.options import batches_option, model_argument
 
@@ -32,6 +32,7 @@ def command(load: Callable[..., Model], batches: BatchFiles, output: str, bins: 
     Example:
       descant profile mlp.onnx --inputs day1.npz day2.npz -o mlp.profile.json
     """
-    recorded = profile(load(examples=None), batches, bins=bins)
+    model = load(examples=None)
+    recorded = profile(model, batches.for_model(model), bins=bins)
     recorded.save(output)
     click.echo(f"{output}: {counted(len(recorded.tensors), 'tensor')}")

@@ -6,6 +6,7 @@ from typing import Any, Literal, get_args
 import click
 
 from descant.api.calibration_data import pieces
+from descant.api.input_files import BatchFiles
 from descant.api.model import Model
 from descant.api.quantizing import quantize
 from descant.api.saving import save
@@ -21,7 +22,6 @@ from descant.passes.quantization.settings import (
 )
 from descant.support.arrays import show_shape
 from descant.support.errors import listing, warn
-from descant.support.tensor_files import BatchFiles
 from descant.tools import paths
 from descant.tools.options import batches_option, divider_option, model_argument, opset_option
 
@@ -125,7 +125,7 @@ def command(
       descant quantize generator.onnx --weights int4 --activations int8 -o generator.mlir
     """
     model = load(examples=None)
-    small = quantize(model, batches, **options)
+    small = quantize(model, batches.for_model(model), **options)
     pending = () if small.is_flat else batches
     sample = next((piece for batch in pending for piece in pieces(model, batch)), None)
     is_open = not output.lower().endswith(".json") and small.has_general_form

@@ -5,8 +5,8 @@ from collections.abc import Callable
 import click
 
 from descant.api.compiling import compile
-from descant.api.input_files import fitted, read_inputs
 from descant.api.model import Model
+from descant.backends.executable import Executable
 from descant.backends.partitioned import PartitionedKernel
 from descant.passes.pipelines import Stage
 from descant.support import progress
@@ -17,6 +17,7 @@ from descant.tools.options import (
     backend_options,
     divider_option,
     inputs_option,
+    load_with_inputs,
     max_nodes_option,
     model_argument,
     optimize_option,
@@ -59,8 +60,7 @@ def command(
     Example:
       descant run linear.json --inputs sample.npz -o results.npz
     """
-    model = load(examples=(arrays := read_inputs(inputs)), max_nodes=max_nodes)
-    arrays = fitted(arrays, model, inputs)
+    model, arrays = load_with_inputs(load, inputs, max_nodes=max_nodes)
     lowered = model if stage is None else model.lower(stage, optimize)
     run = compile(
         lowered,
@@ -72,7 +72,8 @@ def command(
         divider=divider,
     )
     with progress.working("Running"):
-        results = run(arrays)
+        # Each tensor of a sequence is a result of its own.
+        results = Executable.__call__(run, arrays)
     if run.latest is not None and isinstance(kernel := run.latest.kernel, PartitionedKernel):
         click.echo(f"{kernel.summary}; `descant partition` says what is where, and why", err=True)
     if output is not None:

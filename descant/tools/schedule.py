@@ -11,9 +11,8 @@ from descant.api.scheduling import MAX_NODES, schedule
 from descant.backends.tabla.hardware.config import Config
 from descant.support.errors import blaming, counted
 from descant.support.files import read_json_file
-from descant.support.tensor_files import read_tensors
 from descant.tools import paths
-from descant.tools.options import divider_option, inputs_option, model_argument
+from descant.tools.options import divider_option, inputs_option, load_with_inputs, model_argument
 from descant.tools.training_options import LOSS_CHOICE, Training, training_options
 
 
@@ -60,19 +59,21 @@ def command(
     """
     with blaming(config_file):
         config = Config() if config_file is None else Config.of(read_json_file(config_file))
-    values = read_tensors(inputs) if inputs else None
+    model, given = load_with_inputs(
+        load, inputs, **({"examples": None} if loss else {"max_nodes": MAX_NODES})
+    )
+    values = given if inputs else None
     config = replace(config, divider=True) if divider else config
     if loss is None:
         if training.is_given or epochs:
             raise click.UsageError("the options of training need --train LOSS")
-        done = schedule(load(examples=values, max_nodes=MAX_NODES), values, config)
+        done = schedule(model, values, config)
     elif values is None:
         raise click.UsageError("--train needs --inputs, from which it chooses the formats")
     else:
         from descant.api.training.on_machine import MachineTrainer
         from descant.api.training.train import prepared
 
-        model = load(examples=None)
         samples, recipe = prepared(model, [values], training.recipe(loss), "tabla")
         trainer = MachineTrainer(model, samples, recipe, resolve("tabla"))
         done = trainer.scheduled(trainer.steps_in(epochs or 1), config, holds_data=True)

@@ -6,8 +6,10 @@ from pathlib import Path
 import click
 import orjson
 
+from descant.api.input_files import InputFiles
 from descant.api.simulating import simulate, stream_through
-from descant.backends.fpga.design_files import is_design
+from descant.backends.fpga.design_files import is_design, read_design
+from descant.backends.fpga.host import Host
 from descant.backends.streaming import Simulation
 from descant.backends.tabla.hardware import transfers
 from descant.backends.tabla.hardware.ports import named_results
@@ -18,7 +20,7 @@ from descant.backends.tabla.simulate.simulator import Run, Simulator
 from descant.backends.tabla.simulate.streaming import TablaStreamer
 from descant.support.errors import DescantError, blaming
 from descant.support.files import writing
-from descant.support.tensor_files import read_tensors, write_tensors
+from descant.support.tensor_files import write_tensors
 from descant.tools import paths
 from descant.tools.console import DIFFERENCE, show_arrays
 from descant.tools.options import inputs_option
@@ -75,7 +77,11 @@ def command(
         return
     if phase is not None or trace is not None:
         raise click.UsageError("--phase and --trace are for TABLA programs")
-    done = simulate(folder, read_tensors(inputs), epochs, rtl=rtl)
+    if not is_design(folder):
+        raise DescantError("only a folder that the back end fpga wrote has Verilog to run")
+    done = simulate(
+        folder, InputFiles(inputs).for_ports(Host(read_design(Path(folder))).ports), epochs, rtl=rtl
+    )
     if output is not None:
         write_tensors(output, done.results)
     if report is not None:
@@ -96,7 +102,7 @@ def _simulate_tabla(
     trace: str | None,
     report: str | None,
 ) -> None:
-    program, data = read_program(Path(folder)), read_tensors(inputs)
+    program, files = read_program(Path(folder)), InputFiles(inputs)
     lacks_values = any(not x.args and x.value is None for x in program.dfg.nodes.values())
     is_stream = bool(inputs) or epochs > 1
     with blaming(folder):
@@ -107,7 +113,8 @@ def _simulate_tabla(
         can_check = program.leaves is not None and not lacks_values
         streamed = None
         if is_stream or can_check:
-            streamed = stream_through(TablaStreamer(simulator, phase), data, epochs)
+            streamer = TablaStreamer(simulator, phase)
+            streamed = stream_through(streamer, files.for_ports(streamer.ports), epochs)
         results = {} if lacks_values else named_results(program.dfg, run.outputs)
         results = streamed.results if streamed and is_stream else results
     if output is not None:

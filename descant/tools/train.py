@@ -6,11 +6,11 @@ from statistics import fmean
 
 import click
 
+from descant.api.input_files import BatchFiles
 from descant.api.model import Model
 from descant.api.training.loop import Trainer
 from descant.api.training.train import accelerator, prepared
 from descant.support.errors import DescantError, blaming, listing
-from descant.support.tensor_files import BatchFiles
 from descant.tools import paths
 from descant.tools.options import (
     backend_options,
@@ -87,7 +87,9 @@ def command(
         raise click.UsageError("fixed-point formats are for a whole run, so it keeps no checkpoint")
     _check_paths(None if output is None else Path(output), checkpoint, resume)
     model = load(examples=None, dropout=dropout)
-    samples, recipe = prepared(model, batches, training.recipe(loss, shuffle, seed), chosen)
+    samples, recipe = prepared(
+        model, batches.for_model(model), training.recipe(loss, shuffle, seed), chosen
+    )
     if machine is not None:
         from descant.api.training.on_machine import MachineTrainer
 

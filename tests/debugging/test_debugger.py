@@ -319,9 +319,9 @@ def test_glows_files(cli, text_form):
     assert cli("debug", "m.zip", "--inputs", "in.onnx", "in.onnx").exit_code == 0
     glow.write_inputs({"ids_0": np.int64([0] * 5)}, "long.onnx")
     assert "must have shape 4, not 5" in cli("debug", "m.zip", "--inputs", "long.onnx").stderr
-    glows_archive(text_form, "Glow_SparseLengthsSum")
+    glows_archive(text_form, "Glow_MFCC")
     result = cli("debug", "m.zip", "--inputs", "in.onnx")
-    assert result.exit_code == 2 and "'Glow_SparseLengthsSum'" in result.stderr
+    assert result.exit_code == 2 and "glow.MFCC" in result.stderr
 
 
 def test_the_manuals_hunt(cli):

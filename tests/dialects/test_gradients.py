@@ -8,7 +8,7 @@ import descant
 import descant.dsl as pm
 from descant.builder import Graph, concat
 from descant.dialects import dataflow, graph
-from descant.ir.tensor import LOSSES
+from descant.ir.tensor import LOSSES, constant
 
 
 def on(function, *shapes, low=-2.0, high=2.0):
@@ -38,6 +38,18 @@ CASES |= {
     name: on(applying(dataflow.FUNCTIONS[name]), (2, 1, 3), (4, 1))
     for name in ("add", "sub", "mul", "div", "mod", "rem", "max", "min", "round_product")
 }
+CASES["forest"] = on(
+    lambda x, values: x.apply(
+        graph.ForestOp,
+        constant(x.builder, [[1, 1], [0, 1], [0, 2]], np.int32),
+        x.like([0, np.nan, np.nan]),
+        values,
+        constant(x.builder, [0], np.int32),
+        1,
+    ),
+    (4, 2),
+    (3, 2),
+)
 CASES |= {
     f"scatter {combiner}": on(lambda x, u, c=combiner: x.scatter(ROWS, u, c), (5, 2), (3, 2, 2))
     for combiner in (None, "sum", "prod", "max", "min")

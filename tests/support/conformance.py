@@ -19,6 +19,8 @@ from support import oracles
 
 import descant
 from descant.api.profiling import in_best_form
+from descant.api.sequences import as_tensors
+from descant.frontends.containers import flattened
 from descant.frontends.onnx.operators import OPERATORS
 from descant.support.arrays import kind_of, widen
 
@@ -54,13 +56,23 @@ def recorded():
 
 
 def as_array(value):
+    if isinstance(value, list):
+        return [*map(as_array, value)]
     return onnx.numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else value
+
+
+def tensors_of(values):
+    """As the IR has them, where a sequence is several results."""
+    return [x for value in values for _, x in flattened("", value, np.empty(0, "f"))]
 
 
 def compare(case, actual, expected, floor=0.0):
     """Without a floor, this is the test's own tolerance."""
-    assert len(actual) == len(expected)
-    for ours, theirs in zip(actual, map(np.asarray, map(as_array, expected)), strict=True):
+    actual, expected = tensors_of(actual), tensors_of(map(as_array, expected))
+    for ours, theirs in zip(actual, map(np.asarray, expected), strict=True):
+        if theirs.dtype.kind in "OU":
+            assert (ours.shape, ours.tolist()) == (theirs.shape, theirs.tolist())
+            continue
         assert (ours.shape, ours.dtype) == (theirs.shape, theirs.dtype)
         if kind_of(ours.dtype) == "f":
             # As ONNX's own runner does, allow bfloat16 two steps.
@@ -132,7 +144,8 @@ def attempt(case):
     if "random_state" in results:
         return Outcome("refused"), "its expected results are the draws of one generator"
     compare(case, [*results.values()], expected)
-    model = form_for(whole, given)
+    assert [type(x) is list for x in results.values()] == [type(x) is list for x in expected]
+    model = form_for(whole, given := as_tensors(whole.declared, given))
     inputs = inputs_for(model, given)
     flags = run_export(case, model, inputs, expected), is_fixed(model)
     try:

@@ -115,9 +115,9 @@ class Trainer:
             raise DescantError("the output has no axis of classes; try binary_cross_entropy")
         if target.dtype.kind != "i" and ((labels < 0) | (labels > 1)).any():
             raise DescantError(f"the targets of {self.recipe.loss} must lie from 0 to 1")
-        if target.dtype.kind == "i" and labels.dtype.kind in "iu":
+        if target.dtype.kind == "i" and labels.dtype.kind in "iuf":
             classes = shape[-1]
-            if (wrong := np.argwhere((labels < 0) | (labels >= classes))).size:
+            if (wrong := np.argwhere((labels < 0) | (labels >= classes) | (labels % 1 != 0))).size:
                 raise DescantError(
                     f"sample {wrong[0, 0]:,} has the label {labels[tuple(wrong[0])]}, "
                     f"and the classes are 0 to {classes - 1}"

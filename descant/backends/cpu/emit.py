@@ -19,6 +19,7 @@ from descant.backends.cpu.expression import (
     holds_words,
     literal_of,
 )
+from descant.backends.cpu.forest import emit_forest
 from descant.backends.cpu.kernel import Kernel, SizeNumbers
 from descant.backends.cpu.llvm import index
 from descant.backends.cpu.loops import Loops
@@ -63,6 +64,8 @@ def _emit_own(k: Kernel, op: Operation) -> None:
         emit_cumulative(k, op)
     elif isinstance(op, graph.SparseLengthsSumOp):
         SparseSums(k, op).emit()
+    elif isinstance(op, graph.ForestOp):
+        emit_forest(k, op)
     elif isinstance(op, graph.TopKOp):
         TopK(k, op).emit()
     elif isinstance(op, BlockProductOp):

@@ -49,7 +49,7 @@ class Launcher:
         self, first: int, last: int, space: Workspace, layout: Layout, binding: Binding
     ) -> None:
         """Run the steps from `first` up to `last`, which must all have kernels."""
-        is_main = threading.get_ident() == threading.main_thread().ident
+        is_main = threading.current_thread() is threading.main_thread()
         space.bases[POLL] = _POLL_ADDRESS if is_main else 0
         if layout.is_shared:
             self._wake_helpers(space)

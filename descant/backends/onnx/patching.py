@@ -6,7 +6,7 @@ from pathlib import Path
 import onnx
 
 from descant.backends.onnx.files import write_proto
-from descant.frontends.onnx.protos import read_model, to_array
+from descant.frontends.onnx.protos import ModelFolder, read_model, to_array
 from descant.passes.autodiff.weights import STATISTICS
 from descant.support.arrays import Array
 
@@ -24,7 +24,8 @@ def write_with_weights(source: Path, weights: Mapping[str, Array], path: Path) -
     is_external = any(t.data_location == t.EXTERNAL for t in model.graph.initializer)
     if not placed.issuperset(weights) or (has_subgraphs and is_external):
         return False
-    arrays = {tensor.name: to_array(tensor, source.parent) for tensor in model.graph.initializer}
+    folder = ModelFolder(source)
+    arrays = {tensor.name: to_array(tensor, folder) for tensor in model.graph.initializer}
     del model.graph.initializer[:]
     # Before this version, each initialiser had to be an input too.
     model.ir_version = max(model.ir_version, onnx.IR_VERSION_2019_1_22)

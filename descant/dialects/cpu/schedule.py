@@ -42,6 +42,7 @@ ALIGNMENT = 64
 
 WITH_OWN_KERNEL = (
     graph.CumulativeOp,
+    graph.ForestOp,
     graph.SparseLengthsSumOp,
     graph.TopKOp,
     quant.UnpackOp,

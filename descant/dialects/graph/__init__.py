@@ -6,6 +6,7 @@ from descant.dialects.graph import (
     base,
     elementwise,
     embedding,
+    forest,
     functions,
     indexing,
     layers,
@@ -20,6 +21,7 @@ from descant.dialects.graph import (
 from descant.dialects.graph.base import *  # noqa: F403
 from descant.dialects.graph.elementwise import *  # noqa: F403
 from descant.dialects.graph.embedding import *  # noqa: F403
+from descant.dialects.graph.forest import *  # noqa: F403
 from descant.dialects.graph.functions import *  # noqa: F403
 from descant.dialects.graph.indexing import *  # noqa: F403
 from descant.dialects.graph.layers import *  # noqa: F403
@@ -37,6 +39,7 @@ OPS = ops_defined_in(
     base,
     elementwise,
     embedding,
+    forest,
     functions,
     indexing,
     layers,

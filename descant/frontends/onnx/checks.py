@@ -13,7 +13,9 @@ from descant.frontends.onnx.unrolling import check_extent
 from descant.support.errors import DescantError, listing
 from descant.support.ordering import topologically_sorted
 
-OLDEST_OPSET = 7
+OLDEST_OPSET, NEWEST_OPSET = 7, 29
+"""Older ones are converted. A newer one may have changed what an operator means."""
+_BLOCKED_LAYOUT = "com.microsoft.nchwc"
 
 
 def _subgraphs(node: onnx.NodeProto) -> list[onnx.GraphProto]:
@@ -50,6 +52,27 @@ def _check_expansion(model: onnx.ModelProto) -> None:
     size_of(model.graph.node, 0)
 
 
+def upgraded(model: onnx.ModelProto) -> onnx.ModelProto:
+    """In an opset that the operators' functions know, by ONNX's own converter."""
+    if not 0 < (opset := opsets_of(model).get("", OLDEST_OPSET)) < OLDEST_OPSET:
+        return model
+    try:
+        # The converter takes for granted what the checker checks.
+        onnx.checker.check_model(model)
+        return onnx.version_converter.convert_version(model, OLDEST_OPSET)
+    except (
+        RuntimeError,
+        ValueError,
+        onnx.checker.ValidationError,
+        onnx.shape_inference.InferenceError,
+        onnx.version_converter.ConvertError,
+    ) as error:
+        cause = str(error).partition("\n")[0].rpartition("failed: ")[2]
+        raise DescantError(
+            f"it uses opset {opset}, from which ONNX cannot convert it: {cause}"
+        ) from None
+
+
 def check_model(model: onnx.ModelProto) -> dict[str, int]:
     """Check what can be checked before importing, and return the opset of each domain."""
     graph = model.graph
@@ -64,9 +87,9 @@ def check_model(model: onnx.ModelProto) -> dict[str, int]:
         )
     _check_text(*(value.name for value in (*graph.input, *graph.output, *graph.initializer)))
     _check_text(*(entry.domain for entry in model.opset_import))
-    opsets, newest = opsets_of(model), onnx.defs.onnx_opset_version()
+    opsets, newest = opsets_of(model), min(NEWEST_OPSET, onnx.defs.onnx_opset_version())
     if not OLDEST_OPSET <= opsets.setdefault("", newest) <= newest:
-        raise DescantError(f"it uses opset {opsets['']}; Descant reads {OLDEST_OPSET} to {newest}")
+        raise DescantError(f"it uses opset {opsets['']}; Descant reads 1 to {newest}")
     _check_expansion(model)
     local = local_functions(model)
     known = OPERATORS.keys() | custom_operators().keys()
@@ -79,7 +102,12 @@ def check_model(model: onnx.ModelProto) -> dict[str, int]:
             unsupported[full_name(node)].append(node.name or next(iter(node.output), ""))
     if unsupported:
         each = (f"{operator} (node {listing(names, 2)})" for operator, names in unsupported.items())
-        raise DescantError(f"unsupported operators: {', '.join(each)}")
+        advice = "a plug-in can define an operator, as docs/extending.md shows"
+        if any(name.startswith(_BLOCKED_LAYOUT) for name in unsupported):
+            advice = (
+                "onnxruntime laid it out for one processor, so save it with ORT_ENABLE_EXTENDED"
+            )
+        raise DescantError(f"unsupported operators: {', '.join(each)}; {advice}")
     return opsets
 
 
@@ -89,6 +117,8 @@ def check_node(node: onnx.NodeProto, opsets: Mapping[str, int]) -> None:
         return
     if node.domain == "ai.onnx" or node.op_type == "Constant":
         # The checker knows neither that name of the default domain, nor where external data is.
+        return
+    if full_name(node) in OPERATORS and not onnx.defs.has(node.op_type, node.domain):
         return
     context = onnx.checker.C.CheckerContext()
     context.ir_version = onnx.IR_VERSION

@@ -10,14 +10,15 @@ from collections.abc import Generator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
-from pathlib import Path
 from typing import Any, cast
 
+import numpy as np
 import onnx
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, BlockArgument, SSAValue
 
 from descant.dialects.graph.base import ConstantOp
+from descant.frontends.containers import flattened, gathered
 from descant.frontends.onnx import randomness
 from descant.frontends.onnx.checks import check_model, check_node, in_order
 from descant.frontends.onnx.custom import custom_operators
@@ -29,9 +30,11 @@ from descant.frontends.onnx.functions import (
     standard_function,
 )
 from descant.frontends.onnx.inputs import (
+    TEXT,
     declared_inputs,
     declared_port,
     resizable_defaults,
+    with_items,
     with_shapes,
     with_symbols,
 )
@@ -39,13 +42,13 @@ from descant.frontends.onnx.known_values import KnownValues
 from descant.frontends.onnx.metadata import metadata_of
 from descant.frontends.onnx.node import Labels, Node, Subgraph, Value
 from descant.frontends.onnx.operators import OPERATORS
-from descant.frontends.onnx.protos import attribute_value, to_array
+from descant.frontends.onnx.protos import ModelFolder, attribute_value, to_array
 from descant.frontends.onnx.unrolling import Unrolling
 from descant.ir.builder import Builder
 from descant.ir.origin import Origin, hint_name, name_tensor
 from descant.ir.signature import Port, Role, Signature, make_module, require_static
-from descant.ir.sizes import symbols_in
-from descant.ir.tensor import Tensor
+from descant.ir.sizes import NeedsFixedSizes, symbols_in
+from descant.ir.tensor import Tensor, constant
 from descant.ir.types import tensor_type
 from descant.support.arrays import INT64, Array, Shape
 from descant.support.errors import DescantError
@@ -65,7 +68,7 @@ def _naming(what: object) -> Generator[None]:
         raise DescantError(f"{what}: its inputs or attributes are not valid ({error})") from error
 
 
-def _initialisers(graph: onnx.GraphProto, folder: Path | None) -> dict[str, Array]:
+def _initialisers(graph: onnx.GraphProto, folder: ModelFolder | None) -> dict[str, Array]:
     arrays: dict[str, Array] = {}
     named = [(tensor.name, tensor) for tensor in graph.initializer]
     for name, tensor in [*named, *((t.values.name, t) for t in graph.sparse_initializer)]:
@@ -85,7 +88,9 @@ def _without_notes(node: onnx.NodeProto) -> onnx.NodeProto:
 class OnnxModel:
     """A checked model with its weights read, which can be imported for many shapes."""
 
-    def __init__(self, proto: onnx.ModelProto, folder: Path | None = None, drops: bool = False):
+    def __init__(
+        self, proto: onnx.ModelProto, folder: ModelFolder | None = None, drops: bool = False
+    ):
         self.opsets, self.drops = check_model(proto), drops
         self.folder, self.ir_version = folder, proto.ir_version
         self.weights, self.metadata = _initialisers(proto.graph, folder), metadata_of(proto)
@@ -113,12 +118,17 @@ class OnnxModel:
             port
             if shapes.get(port.name, port.shape) == port.shape
             else self.resizable.get(port.name, port)
-            for port in self.inputs
+            for port in with_items(self.inputs, shapes)
         ]
         return with_shapes(ports, shapes)
 
+    def require_tensors(self) -> None:
+        for port in (port for port in self.inputs if port.container):
+            raise NeedsFixedSizes(f"the input {port.name!r} is no tensor ({port.container})")
+
     def general(self, shapes: Mapping[str, Shape]) -> tuple[ModuleOp, list[str]]:
         """The module, and the inputs that it lacks because their defaults decided its shapes."""
+        self.require_tensors()
         return _Importer(self, with_symbols(self.inputs_for(shapes)), {}, is_general=True).run()
 
     def specialize(
@@ -160,12 +170,21 @@ class _Importer:
         self.values = KnownValues(self.ports, given, symbols, is_general=is_general)
         self.scope = _Scope(ChainMap(), model.opsets)
         self.random = randomness.Randomness(self._add_random_state, drops=model.drops)
-        for port in ports:
+        self.texts = [port.name for port in ports if port.dtype == TEXT]
+        for name in self.texts:
+            if name not in given:
+                raise NeedsFixedSizes(
+                    f"the input {name!r} holds strings, which the IR does not have"
+                )
+            self.scope.values[name] = given[name]
+        for port in (port for port in ports if port.dtype != TEXT):
             with _naming(f"input {port.name!r}"):
                 type = tensor_type(port.shape, port.dtype)
             argument = self.block.insert_arg(type, len(self.ports))
             self.ports[argument] = port
             self.scope.values[port.name] = Tensor(self.builder, argument)
+        for name in (port.name for port in model.inputs if port.container):
+            self.scope.values[name] = gathered(name, self.scope.values)
         for name, array in model.weights.items():
             if name not in self.scope.values:
                 self.builder.set_origin(Origin(name, "initialiser"))
@@ -190,7 +209,7 @@ class _Importer:
     def run(self) -> tuple[ModuleOp, list[str]]:
         for proto in self.model.nodes:
             self._import_named(proto, self.scope)
-        return self._finish(), [self.ports[argument].name for argument in self.values.built_in]
+        return self._finish(), [*self.texts, *(self.ports[x].name for x in self.values.built_in)]
 
     def _import_named(self, proto: onnx.NodeProto, scope: _Scope) -> None:
         """Import a node whose ops and results get its own names."""
@@ -301,8 +320,15 @@ class _Importer:
     def _finish(self) -> ModuleOp:
         ports: list[Port] = []
         results: list[SSAValue] = []
-        for name in (port.name for port in self.model.outputs):
-            result = self.scope.values[name]
+        names, empty = (port.name for port in self.model.outputs), constant(self.builder, [], "f")
+        for name, result in (
+            x for each in names for x in flattened(each, self.scope.values[each], empty)
+        ):
+            if isinstance(result, np.ndarray):
+                texts, codes = np.unique(result.astype(str), return_inverse=True)
+                result = Labels(
+                    constant(self.builder, codes.reshape(result.shape), INT64), (*texts.tolist(),)
+                )
             labels = result.texts if isinstance(result, Labels) else None
             result = result.codes if isinstance(result, Labels) else result
             if not isinstance(result, Tensor):

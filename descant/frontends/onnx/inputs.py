@@ -4,8 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import onnx
 
+from descant.frontends.containers import item_names
 from descant.frontends.onnx.protos import to_dtype
 from descant.ir.signature import Port, Role
 from descant.ir.sizes import NeedsFixedSizes, symbol
@@ -13,23 +15,34 @@ from descant.support.arrays import Array, Shape, show_shape
 from descant.support.errors import DescantError, listing
 
 _ANY_RANK: Any = ("...",)
+TEXT = np.dtype(object)
 
 
 def declared_port(value: onnx.ValueInfoProto, role: Role) -> Port:
-    """A symbolic size is given by its name, or as `?`."""
-    kind, tensor = value.type.WhichOneof("value"), value.type.tensor_type
+    """A symbolic size is given by its name, or as `?`. Strings have the type `object`."""
+    inner, kinds = value.type, list[str]()
+    while (kind := inner.WhichOneof("value")) in ("optional_type", "sequence_type"):
+        kinds.append(kind.removesuffix("_type"))
+        inner = getattr(inner, kind).elem_type
+    tensor = inner.tensor_type
     try:
-        if kind != "tensor_type" and role is Role.INPUT:
-            raise DescantError(f"it is a {(kind or 'thing').removesuffix('_type')}, not a tensor")
+        if role is Role.INPUT and (kind != "tensor_type" or "sequence" in kinds[:-1]):
+            raise DescantError(
+                f"it holds a {(kind or 'thing').removesuffix('_type')}, not a tensor"
+            )
         is_typed = role is Role.INPUT or tensor.elem_type not in (0, onnx.TensorProto.STRING)
-        dtype = to_dtype(tensor.elem_type if is_typed else onnx.TensorProto.FLOAT)
+        is_text = role is Role.INPUT and tensor.elem_type == onnx.TensorProto.STRING and not kinds
+        dtype = (
+            TEXT if is_text else to_dtype(tensor.elem_type if is_typed else onnx.TensorProto.FLOAT)
+        )
     except DescantError as error:
         raise DescantError(f"{role} {value.name!r}: {error}") from None
     sizes: Any = tuple(
         dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else dim.dim_param or "?"
         for dim in tensor.shape.dim
     )
-    return Port(value.name, role, sizes if tensor.HasField("shape") else _ANY_RANK, dtype)
+    shape = sizes if tensor.HasField("shape") and not kinds else _ANY_RANK
+    return Port(value.name, role, shape, dtype, container=" ".join(kinds) or None)
 
 
 def declared_inputs(model: onnx.ModelProto, weights: Mapping[str, Array]) -> list[Port]:
@@ -53,6 +66,16 @@ def resizable_defaults(model: onnx.ModelProto, ports: Sequence[Port]) -> dict[st
 
 def is_symbolic(port: Port) -> bool:
     return any(isinstance(size, str) for size in tuple[Any, ...](port.shape))
+
+
+def with_items(ports: Sequence[Port], given: Mapping[str, object]) -> list[Port]:
+    """With a port for each given tensor of a sequence or an optional."""
+    found: list[Port] = []
+    for port in ports:
+        names = item_names(port.name, given) if port.container else []
+        is_kept = not names and not (port.container or "").startswith("optional")
+        found += [port] if is_kept else (replace(port, name=x, container=None) for x in names)
+    return found
 
 
 def with_shapes(ports: Sequence[Port], shapes: Mapping[str, Shape]) -> list[Port]:

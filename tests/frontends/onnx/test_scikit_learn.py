@@ -3,7 +3,16 @@ import warnings
 import numpy as np
 import pytest
 from skl2onnx import to_onnx
-from sklearn import linear_model, svm
+from sklearn import (
+    cluster,
+    ensemble,
+    linear_model,
+    naive_bayes,
+    neighbors,
+    preprocessing,
+    svm,
+    tree,
+)
 from sklearn.datasets import load_iris
 from sklearn.decomposition import PCA
 from sklearn.impute import SimpleImputer
@@ -42,21 +51,72 @@ OTHERS = [
     ([StandardScaler(), MLPClassifier(8, random_state=0)], "named"),
     ([Normalizer("max"), MLPClassifier(8, random_state=0)], "two"),
 ]
+FEW = {"n_estimators": 5, "max_depth": 3, "random_state": 0}
+TREES = [
+    ([tree.DecisionTreeClassifier(max_depth=4)], "named"),
+    ([ensemble.RandomForestClassifier(**FEW)], "two"),
+    ([StandardScaler(), ensemble.GradientBoostingClassifier(**FEW)], "two"),
+    ([ensemble.GradientBoostingClassifier(**FEW)], "odd"),
+    ([ensemble.GradientBoostingRegressor(**FEW)], "real"),
+]
+OTHERS += [
+    ([ensemble.ExtraTreesClassifier(20, random_state=0)], "three"),
+    ([ensemble.RandomForestRegressor(9, random_state=0)], "real"),
+    ([ensemble.AdaBoostClassifier(n_estimators=3)], "three"),
+    ([ensemble.IsolationForest(n_estimators=2, random_state=0)], "real"),
+    (
+        [
+            preprocessing.KBinsDiscretizer(3, encode="onehot-dense", strategy="uniform"),
+            naive_bayes.BernoulliNB(),
+        ],
+        "named",
+    ),
+    (
+        [
+            preprocessing.PolynomialFeatures(),
+            preprocessing.RobustScaler(),
+            naive_bayes.GaussianNB(),
+        ],
+        "odd",
+    ),
+    (
+        [
+            preprocessing.Binarizer(threshold=3),
+            preprocessing.OneHotEncoder(sparse_output=False),
+            svm.LinearSVR(),
+        ],
+        "real",
+    ),
+    (
+        [
+            preprocessing.Binarizer(threshold=3),
+            preprocessing.OrdinalEncoder(),
+            linear_model.Ridge(),
+        ],
+        "real",
+    ),
+    ([cluster.KMeans(3, random_state=0)], "real"),
+    ([neighbors.KNeighborsClassifier(1)], "three"),
+]
 
 
 def exported(steps, target):
     with warnings.catch_warnings(action="ignore"):
         estimator = make_pipeline(*steps) if len(steps) > 1 else steps[0]
-        return to_onnx(estimator.fit(X, TARGETS[target]), X[:1])
+        return to_onnx(
+            estimator.fit(X, TARGETS[target]), X[:1], target_opset={"": 18, "ai.onnx.ml": 3}
+        )
 
 
-@pytest.mark.parametrize(("steps", "target"), LINEAR + OTHERS, ids=str)
+@pytest.mark.parametrize(("steps", "target"), LINEAR + TREES + OTHERS, ids=str)
 def test_pipeline_matches_onnxruntime(steps, target, tmp_path):
-    check_import_and_export(exported(steps, target), {"X": X[::7]}, tmp_path)
+    proto, inputs = exported(steps, target), {"X": X[::7]}
+    lowers = all(node.op_type != "TopK" for node in proto.graph.node)
+    check_import_and_export(proto, inputs, tmp_path, lowers=lowers)
 
 
-@pytest.mark.parametrize(("steps", "target"), LINEAR, ids=str)
-def test_linear_pipeline_reaches_tabla(steps, target, tmp_path):
+@pytest.mark.parametrize(("steps", "target"), LINEAR + TREES, ids=str)
+def test_a_small_pipeline_reaches_tabla(steps, target, tmp_path):
     proto, inputs = exported(steps, target), {"X": X[::30]}
     model = through_file(descant.load(proto, {"X": (5, 4)}), tmp_path / "m.json")
     results = descant.compile(model)(inputs)

@@ -1,50 +1,16 @@
-"""A function for each ONNX operator, with a file for each family.
+"""A function for each ONNX operator, in a file for each family. A new file needs no listing.
 
 An operator that is missing here is imported through its definition as an ONNX function, if any.
 """
 
-from descant.frontends.onnx.operators import (
-    activations,
-    attention,
-    casts,
-    control_flow,
-    elementwise,
-    indexing,
-    linear_algebra,
-    machine_learning,
-    movement,
-    normalization,
-    qonnx,
-    quantization,
-    recurrent,
-    reduction,
-    resampling,
-    runtime_quantization,
-    sampling,
-    signal,
-    windows,
-)
+from importlib import import_module
+from pkgutil import iter_modules
 
-_FAMILIES = (
-    activations,
-    attention,
-    casts,
-    control_flow,
-    elementwise,
-    indexing,
-    linear_algebra,
-    machine_learning,
-    movement,
-    normalization,
-    qonnx,
-    quantization,
-    recurrent,
-    reduction,
-    resampling,
-    runtime_quantization,
-    sampling,
-    signal,
-    windows,
-)
+from descant.frontends.onnx.node import Operator
 
-OPERATORS = {name: operator for family in _FAMILIES for name, operator in family.operators.items()}
+OPERATORS: dict[str, Operator] = {
+    name: operator
+    for family in iter_modules(__path__)
+    for name, operator in import_module(f"{__name__}.{family.name}").operators.items()
+}
+"""Of two families that define an operator, the later in the alphabet extends the earlier."""

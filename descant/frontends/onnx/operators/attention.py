@@ -20,6 +20,11 @@ def split_heads(x: Tensor, count: int) -> Tensor:
     return x.reshape([*x.shape[:2], count, x.shape[-1] // count]).move_axis(2, 1)
 
 
+def join_heads(x: Tensor) -> Tensor:
+    batch, heads, length, width = x.shape
+    return x.move_axis(1, 2).reshape([batch, length, heads * width])
+
+
 def attend(
     query: Tensor, key: Tensor, value: Tensor, scale: float, *biases: Tensor | None
 ) -> Tensor:
@@ -30,8 +35,7 @@ def attend(
     )
     for bias in biases:
         scores = scores if bias is None else scores + bias.cast(wide)
-    mixed = (scores.softmax() @ value.cast(wide)).cast(query.dtype).move_axis(1, 2)
-    return mixed.reshape([*mixed.shape[:2], mixed.shape[2] * mixed.shape[3]])
+    return join_heads((scores.softmax() @ value.cast(wide)).cast(query.dtype))
 
 
 def hiding(node: Node, is_seen: Tensor, score: float) -> Tensor:
@@ -97,6 +101,45 @@ def attention(
 ) -> tuple[Tensor, ...]:
     projected = x @ weights if bias is None else x @ weights + bias
     return self_attention(node, projected, mask, past, attention_bias, **options)
+
+
+@operators.define("MultiHeadAttention")
+def multi_head_attention(
+    node: Node,
+    query: Tensor,
+    key: Tensor | None = None,
+    value: Tensor | None = None,
+    bias: Tensor | None = None,
+    mask: Tensor | None = None,
+    attention_bias: Tensor | None = None,
+    past_key: Tensor | None = None,
+    past_value: Tensor | None = None,
+    *unsupported: Tensor,
+    num_heads: int,
+    unidirectional: int = 0,
+    scale: float = 0,
+    mask_filter_value: float = MASKED_SCORE,
+) -> tuple[Tensor, ...]:
+    require(not unsupported, "it is not supported with a cache that is shared by beams")
+    if key is None or value is None:
+        # Packed as [batch, length, heads, 3 or 2, width].
+        packed = query if key is None else key
+        parts = [join_heads(packed[:, :, :, n].move_axis(2, 1)) for n in range(packed.shape[3])]
+        query, key, value = [query, *parts][-3:]
+    if bias is not None:
+        width = query.shape[-1]
+        query += bias[:width]
+        if key.rank == 3:
+            key, value = key + bias[width : 2 * width], value + bias[2 * width :]
+    query, key, value = (
+        split_heads(x, num_heads) if x.rank == 3 else x for x in (query, key, value)
+    )
+    if past_key is not None and past_value is not None:
+        key, value = concat([past_key, key], 2), concat([past_value, value], 2)
+    (batch, _, length, _), total = query.shape, key.shape[2]
+    padding = None if mask is None else padding_bias(node, mask, batch, total, mask_filter_value)
+    order = causal_bias(node, length, total) if unidirectional else None
+    return attend(query, key, value, scale, padding, order, attention_bias), key, value
 
 
 def normalized_embedding(

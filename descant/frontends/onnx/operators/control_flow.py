@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from itertools import count
+from typing import Any
 
 from onnx import NodeProto, TensorProto
 
@@ -155,7 +156,6 @@ def loop(
     return *states, *(_stack(series, 0) for series in collected)
 
 
-@operators.define("Scan")
 def scan(
     node: Node,
     *inputs: Tensor,
@@ -166,7 +166,6 @@ def scan(
     scan_output_axes: Sequence[int] = (),
     scan_output_directions: Sequence[int] = (),
 ) -> tuple[Value, ...]:
-    require(node.opset >= 9, "its form of opset 8 is not supported")
     carried = len(inputs) - num_scan_inputs
     states: list[Value] = list(inputs[:carried])
     lines: list[Tensor] = []
@@ -200,6 +199,26 @@ def scan(
         axis = scan_output_axes[n] if scan_output_axes else 0
         states.append(_stack([results[n] for results in steps[::order]], axis))
     return tuple(states)
+
+
+@operators.define("Scan")
+def scan_of_any_opset(node: Node, *inputs: Any, **options: Any) -> tuple[Value, ...]:
+    """In opset 8 every tensor has a batch, whose samples are scanned one after another."""
+    if node.opset >= 9:
+        return scan(node, *inputs, **options)
+    lengths, *batched = inputs
+    require(lengths is None, "its sequence_lens of opset 8 are not supported")
+    options["scan_input_directions"] = options.pop("directions", ())
+    samples = node.unrolling.turns(batched[0].shape[0])
+    made = [scan(node, *(x[n] for x in batched), **options) for n in samples]
+    return tuple(_stack(each, 0) for each in zip(*made, strict=True))
+
+
+@operators.define("SequenceMap", tensors_only=False)
+def sequence_map(node: Node, *inputs: Any, body: Subgraph) -> tuple[Value, ...]:
+    turns = node.unrolling.turns(len(inputs[0]))
+    made = [body(*(x[n] if isinstance(x, list) else x for x in inputs)) for n in turns]
+    return tuple([each[n] for each in made] for n in range(len(body.graph.output)))
 
 
 @operators.define("SequenceConstruct", "SequenceEmpty")

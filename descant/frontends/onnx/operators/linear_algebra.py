@@ -112,3 +112,19 @@ def einsum(node: Node, *inputs: Tensor, equation: str) -> Tensor:
         result = _multiply(result, operand, {*wanted, *later})
     x, labels = _sum_out(*result, wanted)
     return x.transpose([labels.index(label) for label in wanted])
+
+
+@operators.define("Det")
+def det(node: Node, x: Tensor) -> Tensor:
+    """By Gaussian elimination, with the greatest element of each column as its pivot."""
+    require(x.rank > 1 and may_equal(*x.shape[-2:]), "it takes square matrices")
+    rest = x.cast(working_type(x.dtype))
+    total = node.full(x.shape[:-2], 1, rest.dtype)
+    for left in node.unrolling.turns(x.shape[-1]):
+        best = abs(rest[..., :1]).argmax(-2, keepdims=True)
+        is_best = node.arange(x.shape[-1] - left, 0, 2).equal(best)
+        row = is_best.select(rest, 0).sum(-2, keepdims=True)
+        pivot, others = row[..., :1], is_best.select(rest[..., :1, :], rest)[..., 1:, :]
+        total *= best.equal(0).select(pivot, -pivot)[..., 0, 0]
+        rest = others[..., 1:] - others[..., :1] / pivot.equal(0).select(1, pivot) * row[..., 1:]
+    return total.cast(x.dtype)

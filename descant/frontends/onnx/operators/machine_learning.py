@@ -1,4 +1,4 @@
-"""`ai.onnx.ml`: what scikit-learn's linear models, SVMs and scalers are exported as.
+"""`ai.onnx.ml`: what scikit-learn's linear models, SVMs and preprocessing are exported as.
 
 ONNX's definitions leave cases open, such as one score for two classes. There onnxruntime decides.
 """
@@ -12,7 +12,7 @@ import numpy as np
 from descant.dialects.graph.base import ConstantOp
 from descant.frontends.onnx.node import Labels, Node, Operators, Value
 from descant.ir.tensor import Tensor, concat
-from descant.support.arrays import FLOAT32, INT64, Array, show_shape
+from descant.support.arrays import FLOAT32, INT64, Array, DType, show_shape
 from descant.support.errors import DescantError, require
 
 operators = Operators("ai.onnx.ml")
@@ -20,9 +20,9 @@ operators = Operators("ai.onnx.ml")
 Floats = Sequence[float]
 
 
-def _weight(node: Node, what: str, values: Any) -> Tensor:
+def named_weight(node: Node, what: str, values: Any, dtype: DType = FLOAT32) -> Tensor:
     """An attribute as a named weight, which TABLA keeps in its weight memory."""
-    op = ConstantOp(np.asarray(values, FLOAT32), f"{node.outputs[0]}.{what}")
+    op = ConstantOp(np.asarray(values, dtype), f"{node.outputs[0]}.{what}")
     return Tensor(node.builder, node.builder.emit(op))
 
 
@@ -38,10 +38,10 @@ def _products(node: Node, x: Tensor, what: str, values: Floats, rows: int) -> Te
             f"its weights are for {len(values) / max(rows, 1):g} features, "
             f"but its input is declared with {x.shape[1]}"
         )
-    return x @ _weight(node, what, np.reshape(values, (rows, -1))).transpose()
+    return x @ named_weight(node, what, np.reshape(values, (rows, -1))).transpose()
 
 
-def _transform(scores: Tensor, name: str) -> Tensor:
+def post_transformed(scores: Tensor, name: str) -> Tensor:
     if name in ("NONE", "LOGISTIC"):
         return scores if name == "NONE" else scores.sigmoid()
     require(name in ("SOFTMAX", "SOFTMAX_ZERO"), f"the post_transform {name} is not supported")
@@ -52,7 +52,7 @@ def _transform(scores: Tensor, name: str) -> Tensor:
     return powers / powers.sum(1, keepdims=True)
 
 
-def _labels(chosen: Tensor, numbers: Sequence[int], texts: Sequence[str]) -> Tensor | Labels:
+def class_labels(chosen: Tensor, numbers: Sequence[int], texts: Sequence[str]) -> Tensor | Labels:
     if texts:
         return Labels(chosen, tuple(texts))
     if list(numbers) == list(range(len(numbers))):
@@ -73,8 +73,8 @@ def linear_regressor(
     targets: int = 1,
 ) -> Tensor:
     scores = _products(node, _samples(x), "coefficients", coefficients, targets)
-    scores = scores + _weight(node, "intercepts", intercepts) if intercepts else scores
-    return _transform(scores, post_transform)
+    scores = scores + named_weight(node, "intercepts", intercepts) if intercepts else scores
+    return post_transformed(scores, post_transform)
 
 
 @operators.define("LinearClassifier")
@@ -100,8 +100,8 @@ def linear_classifier(
     else:
         require(rows == classes, f"it has {rows} rows of weights for {classes} classes")
         chosen = scores.argmax(1)
-    labels = _labels(chosen, classlabels_ints, classlabels_strings)
-    return labels, _transform(scores, post_transform)
+    labels = class_labels(chosen, classlabels_ints, classlabels_strings)
+    return labels, post_transformed(scores, post_transform)
 
 
 def _kernel(node: Node, x: Tensor, vectors: Floats, count: int, kind: str, given: Floats) -> Tensor:
@@ -115,7 +115,7 @@ def _kernel(node: Node, x: Tensor, vectors: Floats, count: int, kind: str, given
         case "SIGMOID":
             return (products * gamma + offset).tanh()
         case "RBF":
-            centres = _weight(node, "centres", np.reshape(vectors, (count, -1)))
+            centres = named_weight(node, "centres", np.reshape(vectors, (count, -1)))
             return ((x.unsqueeze(1) - centres).square().sum(2) * -gamma).exp()
         case _:
             raise DescantError(f"{kind!r} is no kernel_type")
@@ -139,7 +139,7 @@ def svm_regressor(
     x = _samples(x)
     if n_supports:
         x = _kernel(node, x, support_vectors, n_supports, kernel_type, kernel_params)
-    score = _products(node, x, "coefficients", coefficients, 1) + _weight(node, "rho", rho[:1])
+    score = _products(node, x, "coefficients", coefficients, 1) + named_weight(node, "rho", rho[:1])
     return (score > 0).select(score.like(1), -1) if one_class else score
 
 
@@ -195,7 +195,9 @@ def svm_classifier(
         for column, (i, j) in enumerate(pairs):
             weights[owns[i], column] = duals[j - 1, owns[i]]
             weights[owns[j], column] = duals[i, owns[j]]
-        scores = kernels @ _weight(node, "coefficients", weights) + _weight(node, "rho", rho)
+        scores = kernels @ named_weight(node, "coefficients", weights) + named_weight(
+            node, "rho", rho
+        )
         won, (first, second) = (scores > 0).cast(FLOAT32), np.eye(classes)[pairs.T]
         chosen = (won @ x.like(first) + (1 - won) @ x.like(second)).argmax(1)
         if prob_a:
@@ -204,8 +206,8 @@ def svm_classifier(
         elif classes == 2:
             require(post_transform == "NONE", "one score for two classes takes no post_transform")
             scores = concat([-scores, scores], 1)
-    labels = _labels(chosen, classlabels_ints, classlabels_strings)
-    return labels, _transform(scores, post_transform)
+    labels = class_labels(chosen, classlabels_ints, classlabels_strings)
+    return labels, post_transformed(scores, post_transform)
 
 
 @operators.define("Scaler")
@@ -216,7 +218,8 @@ def scaler(node: Node, x: Tensor, *, offset: Floats, scale: Floats) -> Tensor:
         )
     wide = x if x.dtype == np.float64 else x.cast(FLOAT32)
     shift, factor = (
-        _weight(node, *pair).cast(wide.dtype) for pair in (("offset", offset), ("scale", scale))
+        named_weight(node, *pair).cast(wide.dtype)
+        for pair in (("offset", offset), ("scale", scale))
     )
     return ((wide - shift) * factor).cast(FLOAT32)
 
@@ -273,3 +276,69 @@ def imputer(
     replaced = replaced_value_float if imputed_value_floats else replaced_value_int64
     missing = x.not_equal(x) if np.isnan(replaced) else x.equal(replaced)
     return missing.select(x.like(imputed_value_floats or imputed_value_int64s), x)
+
+
+def _listed(options: dict[str, Any], prefix: str) -> Array:
+    """An attribute that has a name for each type, such as `keys_int64s` and `keys_tensor`."""
+    for name, given in options.items():
+        if name.startswith(prefix) and np.size(given):
+            dtype = object if "string" in name else FLOAT32 if "float" in name else None
+            return np.array(given, dtype).reshape(-1)
+    return np.empty(0)
+
+
+def _positions(node: Node, x: Tensor | Labels | Array, keys: Array) -> Tensor:
+    """Of each element among the keys, or their count if it is none of them. NaN is a key too."""
+    if not isinstance(x, Tensor):
+        places = {key: n for n, key in enumerate(keys.tolist())}
+        texts = np.array(x.texts, object) if isinstance(x, Labels) else x
+        found = node.constant(
+            np.vectorize(lambda text: places.get(text, len(keys)), [INT64])(texts)
+        )
+        return found.gather(x.codes) if isinstance(x, Labels) else found
+    require(keys.dtype != object, "its keys are strings, and its input holds numbers")
+    wide, known = x.unsqueeze(-1), x.like(keys)
+    matches = wide.equal(known) | (wide.not_equal(wide) & known.not_equal(known))
+    last = matches.select(node.arange(len(keys)), -1).max(-1)
+    return (last < 0).select(len(keys), last)
+
+
+@operators.define("LabelEncoder", tensors_only=False)
+def label_encoder(node: Node, x: Tensor | Labels | Array, **options: Any) -> Tensor | Labels:
+    keys, values = _listed(options, "keys_"), _listed(options, "values_")
+    require(0 < len(keys) == len(values), "it needs as many values as keys")
+    kind, usual = {"O": ("string", "_Unused"), "f": ("float", -0.0)}.get(
+        values.dtype.kind, ("int64", -1)
+    )
+    default = options.get("default_tensor", options.get(f"default_{kind}", usual))
+    table, places = np.append(values, np.array(default, values.dtype)), _positions(node, x, keys)
+    return Labels(places, (*table,)) if kind == "string" else node.constant(table).gather(places)
+
+
+@operators.define("CategoryMapper", tensors_only=False)
+def category_mapper(
+    node: Node, x: Tensor | Labels | Array, *, cats_int64s: Any, cats_strings: Any, **defaults: Any
+) -> Tensor | Labels:
+    if isinstance(x, Tensor):
+        return label_encoder(
+            node, x, keys_int64s=cats_int64s, values_strings=cats_strings, **defaults
+        )
+    return label_encoder(node, x, keys_strings=cats_strings, values_int64s=cats_int64s, **defaults)
+
+
+@operators.define("OneHotEncoder", tensors_only=False)
+def one_hot_encoder(
+    node: Node, x: Tensor | Labels | Array, *, zeros: int = 1, **cats: Any
+) -> Tensor:
+    keys = _listed(cats, "cats_")
+    places = _positions(node, x.cast(INT64) if isinstance(x, Tensor) else x, keys)
+    # Without `zeros` an unknown category is an error, as an index out of range is.
+    places = places if zeros else node.arange(len(keys)).gather(places)
+    return places.unsqueeze(-1).equal(node.arange(len(keys))).cast(FLOAT32)
+
+
+@operators.define("FeatureVectorizer")
+def feature_vectorizer(node: Node, *inputs: Tensor, inputdimensions: Sequence[int]) -> Tensor:
+    parts = (_samples(x)[:, :width] for x, width in zip(inputs, inputdimensions, strict=True))
+    widths = zip(parts, inputdimensions, strict=True)
+    return concat([x.pad([0, 0], [0, width - x.shape[1]]) for x, width in widths], 1)

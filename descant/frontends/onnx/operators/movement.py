@@ -28,7 +28,9 @@ def constant(
     value_floats: Sequence[float] | None = None,
     value_int: int | None = None,
     value_ints: Sequence[int] | None = None,
-) -> Tensor:
+    value_string: str | None = None,
+    value_strings: Sequence[str] | None = None,
+) -> Tensor | Array:
     forms = [
         (value, None),
         (sparse_value, None),
@@ -36,10 +38,13 @@ def constant(
         (value_floats, np.float32),
         (value_int, np.int64),
         (value_ints, np.int64),
+        (value_string, object),
+        (value_strings, object),
     ]
     given = [(numbers, dtype) for numbers, dtype in forms if numbers is not None]
     require(len(given) == 1, "it must have exactly one value")
-    return node.constant(*given[0])
+    array = np.asarray(*given[0])
+    return array if array.dtype == object else node.constant(array)
 
 
 @operators.define("Identity", tensors_only=False)

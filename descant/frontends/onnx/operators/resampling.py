@@ -298,24 +298,40 @@ def grid_sample(
     require(mode in ("nearest", "linear", "cubic"), f"{mode!r} is no mode")
     require(padding_mode in ("zeros", "border", "reflection"), f"{padding_mode!r} is no padding")
     wide = working_type(x.dtype) if kind_of(x.dtype) == "f" else FLOAT32
-    image = x.cast(wide).reshape([*x.shape[:2], prod(sizes)])
     points = grid.cast(wide).reshape([x.shape[0], 1, prod(grid.shape[1:-1]), len(sizes)])
+    ends = (points.like(size) if is_open(size) else size for size in sizes)
+    edges = [(0, end - 1) if align_corners else (-0.5, end - 0.5) for end in ends]
+    places = [
+        (points[..., -1 - n] + 1) / 2 * (high - low) + low for n, (low, high) in enumerate(edges)
+    ]
+    samples = sample_at(node, x.cast(wide), places, mode, padding_mode, edges)
+    return samples.reshape([*x.shape[:2], *grid.shape[1:-1]]).cast(x.dtype)
+
+
+def sample_at(
+    node: Node,
+    x: Tensor,
+    points: Sequence[Tensor],
+    mode: str = "linear",
+    padding_mode: str = "zeros",
+    edges: Sequence[tuple[Any, Any]] = (),
+) -> Tensor:
+    """For each axis, `points` has places in pixels, as `[batch, 1, count]`. The `edges` reflect."""
+    sizes = x.shape[2:]
+    image = x.reshape([*x.shape[:2], prod(sizes)])
     lines: list[list[tuple[Tensor, Tensor]]] = []
-    for axis, size in enumerate(sizes):
-        end = points.like(size) if is_open(size) else size
-        low, high = (0, end - 1) if align_corners else (-0.5, end - 0.5)
-        place = (points[..., -1 - axis] + 1) / 2 * (high - low) + low
+    for axis, (size, place) in enumerate(zip(sizes, points, strict=True)):
         lines.append([])
         for tap, weight in _taps(place, mode):
             factor = tap.like(1) if weight is None else weight
             if padding_mode == "zeros":
                 factor = ((tap >= 0) & (tap < size)).select(factor, 0)
             elif padding_mode == "reflection":
-                tap = _reflect(tap, low, high)
+                tap = _reflect(tap, *edges[axis])
             lines[-1].append((tap.clip(0, size - 1).cast(INT64) * prod(sizes[axis + 1 :]), factor))
     terms: list[Tensor] = []
     for corner in product(*lines):
         offsets, factors = zip(*corner, strict=True)
-        places = reduce(Tensor.__add__, offsets).broadcast([*x.shape[:2], points.shape[2]])
+        places = reduce(Tensor.__add__, offsets).broadcast([*x.shape[:2], points[0].shape[2]])
         terms.append(reduce(Tensor.__mul__, factors, gather_elements(node, image, places, axis=2)))
-    return reduce(Tensor.__add__, terms).reshape([*x.shape[:2], *grid.shape[1:-1]]).cast(x.dtype)
+    return reduce(Tensor.__add__, terms)

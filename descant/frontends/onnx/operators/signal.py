@@ -1,7 +1,10 @@
-"""Fourier transforms. The last axis holds (real, imaginary)."""
+"""Fourier transforms, whose last axis holds (real, imaginary), and mel filters."""
+
+import numpy as np
 
 from descant.dialects.graph.linear_algebra import FourierOp
 from descant.frontends.onnx.node import Node, Operators
+from descant.frontends.onnx.protos import to_dtype
 from descant.ir.tensor import Tensor, concat
 from descant.ir.types import check_axis
 from descant.support.errors import require
@@ -57,3 +60,18 @@ def stft(
     frames = signal.move_axis(2, 1).windows(size, node.number(step)).move_axis(1, -1)
     frames = frames if window is None else frames * window.unsqueeze(1)
     return dft(node, frames, None, 2, onesided=onesided)
+
+
+@operators.define("MelWeightMatrix")
+def mel_weight_matrix(node: Node, *numbers: Tensor, output_datatype: int = 1) -> Tensor:
+    """Triangles whose corners are evenly spaced in mels, and rounded down to whole bins."""
+    bands, length, rate, *edges = map(node.number, numbers)
+    require(min(bands, length, rate) > 0, "its sizes and its sample rate must be positive")
+    low, high = np.log10(1 + np.array(edges) / 700)
+    hertz = 700 * (10 ** np.linspace(low, high, bands + 2, endpoint=False) - 1)
+    corners, bins = (length + 1) * hertz // rate, np.arange(length // 2 + 1)[:, None]
+    left, centre, right = corners[:-2], corners[1:-1], corners[2:]
+    rising = (bins - left) / np.maximum(centre - left, 1)
+    falling = (right - bins) / np.maximum(right - centre, 1)
+    weights = np.where(bins == centre, 1, np.where(bins < centre, rising, falling).clip(0))
+    return node.constant(weights, to_dtype(output_datatype))
