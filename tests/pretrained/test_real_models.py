@@ -72,7 +72,7 @@ MODELS = {
         TEXT,
     ),
     "distilbert/distilgpt2": (partial(exported, "ForCausalLM", dynamo=True), TEXT),
-    "google-t5/t5-small": (partial(exported, "", part="encoder", dynamo=True), TEXT),
+    "google-t5/t5-small": (partial(exported, "", part="encoder"), TEXT),
 }
 
 
