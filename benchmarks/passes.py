@@ -66,8 +66,8 @@ def quantized(count: int, folder: Path) -> None:
     small = descant.quantize(convolutions(count), IMAGE)
     descant.save(small, folder / "m.onnx")
     through(small, "convert-quant-to-integer")
-    descant.quantize(dense(count), ROW).lower("tabla")
-    descant.quantize(dense(count), weights="int8", block_size=32)
+    through(descant.quantize(dense(max(count // 5, 1)), ROW), "convert-quant-to-machine")
+    through(dense(count), "quantize-weights")
 
 
 def accelerated(count: int, _: Path) -> None:
@@ -77,7 +77,7 @@ def accelerated(count: int, _: Path) -> None:
 
 def partitioned(count: int, _: Path) -> None:
     partition(dense(count), [Device()] * 8, min_devices=4, saturate=True).whole()
-    through(lookups(count), "split-tables", memory=600)
+    through(lookups(count), "split-tables", over=600)
 
 
 TASKS: dict[str, Callable[[int, Path], object]] = {

@@ -99,6 +99,9 @@ class Bundle:
         self.state: dict[str, _Array] = {}
         """The states that calls have updated. After `state.clear()` they start anew."""
 
+    def __reduce__(self) -> tuple[object, ...]:
+        return Bundle, (self._path, self._threads), {"state": dict(self.state)}
+
     def _check(self, path: Path, function: Any, *arguments: object) -> None:
         if function(*arguments, ctypes.byref(message := ctypes.c_char_p())):
             raise _error(path, (message.value or b"").decode())

@@ -2,7 +2,6 @@
 
 from collections.abc import Generator
 from functools import lru_cache
-from threading import Lock
 
 import numpy as np
 
@@ -14,11 +13,14 @@ from descant.backends.backend import Backend
 from descant.backends.executable import Compiled, Executable
 from descant.dialects.tabla.limits import MAX_NODES
 from descant.ir.sizes import NeedsFixedSizes, SizeMismatch
+from descant.support.arguments import explains_arguments
 from descant.support.errors import DescantError, blaming, listing, warn
+from descant.support.forking import OwnLock
 
 _DEFAULTS = {"threads": 1, "max_nodes": MAX_NODES, "optimize": 1, "divider": False, "target": None}
 
 
+@explains_arguments
 def compile(
     model: Model,
     backend: BackendLike = "interpreter",
@@ -43,13 +45,17 @@ def compile(
         backend, threads, max_nodes=max_nodes, optimize=optimize, divider=divider, target=target
     )
 
-    forms = _Forms(model, chosen)
+    return _executable(model, chosen)
+
+
+def _executable(model: Model, backend: Backend) -> Executable:
+    forms = _Forms(model, backend)
     prepared = forms.prepare()
     kind = NestedExecutable if has_containers(model) else Executable
     run = kind(model.inputs, forms.candidates, model.source, forms.general)
     if isinstance(run, NestedExecutable):
         run.model = model
-    run.latest = prepared
+    run.latest, run.recipe = prepared, (_executable, (model, backend))
     return run
 
 
@@ -58,7 +64,7 @@ class _Forms:
 
     def __init__(self, model: Model, backend: Backend):
         self._model, self._backend = model, backend
-        self._cached, self._lock = lru_cache(CACHED_SPECIALISATIONS)(self._build), Lock()
+        self._cached, self._lock = lru_cache(CACHED_SPECIALISATIONS)(self._build), OwnLock()
         self.general: Compiled | None = None
         self._defaults = {port.name: port.default for port in model.declared}
         self._is_general = backend.runs_any_model
@@ -75,7 +81,7 @@ class _Forms:
 
     def _compiled(self, concrete: Model) -> Compiled:
         # Callers that meet one uncompiled model wait for one compilation.
-        with self._lock:
+        with self._lock.held:
             if isinstance(made := self._cached(concrete), NeedsFixedSizes):
                 raise made
             return made

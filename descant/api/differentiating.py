@@ -23,10 +23,12 @@ from descant.passes.autodiff.differentiate import add_gradients, add_training
 from descant.passes.autodiff.gradient_builder import OWN_LOSS, chosen_output, usual_target
 from descant.passes.autodiff.optimizers import SGD, STATE_PREFIX, Optimizer
 from descant.passes.autodiff.weights import named_tensors, separate_statistics, set_weights
+from descant.support.arguments import explains_arguments
 from descant.support.arrays import Shape
 from descant.support.errors import DescantError, blaming, listing
 
 
+@explains_arguments
 def grad(model: Model, wrt: Sequence[str] | None = None, *, output: str | None = None) -> Model:
     """A model whose outputs `grad_NAME` are the gradients of the sum of the first float output.
 
@@ -54,6 +56,7 @@ def _target_like(loss: str, output: Port, given: ArrayLike) -> Port:
     return replace(usual, shape=shape) if is_spelling else usual
 
 
+@explains_arguments
 def differentiate(
     model: Model,
     loss: str = "regression",
@@ -116,6 +119,7 @@ def is_weight(state: str) -> bool:
     return not state.startswith(STATE_PREFIX) and state != RANDOM_STATE
 
 
+@explains_arguments
 def with_weights(model: Model, weights: Mapping[str, ArrayLike]) -> Model:
     """The model with other values for some of its weights, such as a step's `run.state`."""
     return replace_weights(model, weights, is_strict=True)

@@ -27,6 +27,7 @@ from descant.passes.autodiff.backward import backpropagate
 from descant.passes.autodiff.weights import named_tensors
 from descant.passes.rewriting.rebuild import Rebuilder
 from descant.support import progress
+from descant.support.arguments import explains_arguments
 from descant.support.arrays import FLOAT64, Array, DType, convert, kind_of
 from descant.support.errors import DescantError, blaming, listing, warn
 
@@ -105,6 +106,7 @@ class _InDoubles(Rebuilder):
             self.copies[old] = Tensor(self.builder, new)
 
 
+@explains_arguments
 @progress.working("Checking gradients")
 def gradcheck(
     model: Model,

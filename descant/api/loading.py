@@ -19,9 +19,11 @@ from descant.ir.binding import bind_shapes, has_open_sizes
 from descant.passes.pipelines import after_passes
 from descant.passes.pipelines.steps import named
 from descant.support import progress
+from descant.support.arguments import explains_arguments
 from descant.support.arrays import Array, Shape, show_shape
 from descant.support.errors import DescantError, blaming
 from descant.support.files import PathLike, at_home, reading, within_resources
+from descant.support.memory import collector_paused
 
 if TYPE_CHECKING:
     import onnx
@@ -31,6 +33,7 @@ if TYPE_CHECKING:
 _SUFFIXES = (".onnx", ".zip", ".mlir", ".json", ".srdfg", ".py")
 
 
+@explains_arguments
 def load(
     source: PathLike | bytes | onnx.ModelProto | Node,
     shapes: Mapping[str, Sequence[int]] | None = None,
@@ -78,7 +81,7 @@ def load_for(
     if not isinstance(max_nodes, Integral) or max_nodes < 1:
         raise DescantError(f"max_nodes must be a positive integer, not {max_nodes!r}")
     state, param = ([names] if isinstance(names, str) else names or () for names in (state, param))
-    with blaming(path), within_resources(), progress.working("Loading"):
+    with blaming(path), within_resources(), progress.working("Loading"), collector_paused():
         kind = _kind_of(source)
         if sizes and kind not in (".py", ".srdfg"):
             raise DescantError("sizes are for programs in index notation; give shapes instead")

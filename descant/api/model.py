@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Container, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property, lru_cache
-from threading import RLock
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from numpy.typing import ArrayLike
 from xdsl.dialects.builtin import ModuleOp
@@ -15,6 +14,7 @@ from descant.backends.binding import sizes_of_inputs
 from descant.dialects import depends_on_data, is_flat
 from descant.ir.binding import has_open_sizes
 from descant.ir.origin import describe
+from descant.ir.pickling import as_parts, from_parts
 from descant.ir.signature import Port, Signature, main_function, require_static
 from descant.ir.sizes import NeedsFixedSizes, any_open
 from descant.passes import pipelines
@@ -25,6 +25,7 @@ from descant.passes.pipelines.steps import CLEAN_UP, named
 from descant.passes.quantization.report import Report
 from descant.support.arrays import show_shape
 from descant.support.errors import DescantError, blaming
+from descant.support.forking import OwnLock
 
 if TYPE_CHECKING:
     from descant.frontends.onnx.cutting import Original
@@ -167,6 +168,17 @@ class Model:
 
         return self.transformed(lowered)
 
+    def __copy__(self) -> Model:
+        return self
+
+    def __getstate__(self) -> dict[str, Any]:
+        kept = ("source", "fixed_inputs", "report", "original")
+        return {"module": as_parts(self.module)} | {name: getattr(self, name) for name in kept}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__init__(from_parts(*state.pop("module")))
+        self.__dict__.update(state)
+
     def __str__(self) -> str:
         return str(self.module)
 
@@ -182,7 +194,7 @@ class Attempt:
     """Makes a model when it is first wanted, once for all threads, or remembers why it cannot."""
 
     def __init__(self, make: Callable[[], Model]):
-        self._make, self._lock = make, RLock()
+        self._make, self._lock = make, OwnLock()
         self._outcome: Model | DescantError | None = None
 
     @property
@@ -190,7 +202,7 @@ class Attempt:
         return isinstance(self._outcome, Model)
 
     def optional(self) -> Model | None:
-        with self._lock:
+        with self._lock.held:
             if self._outcome is None:
                 try:
                     self._outcome = self._make()
@@ -214,6 +226,9 @@ Specializer = Callable[[Inputs, bool], Model]
 
 class OpenModel(Model):
     """A model that has a general form, or can be made anew for its inputs, or both."""
+
+    recipe: tuple[Callable[..., Model], tuple[object, ...]] | None = None
+    """A function and its arguments, which make the model again in another process."""
 
     def __init__(
         self,
@@ -295,9 +310,25 @@ class OpenModel(Model):
         declared = Signature(kept, self._declared.results)
         return self.derived(once, declared, lambda *given: once(self._specialize(*given)))
 
+    def __reduce__(self) -> tuple[Callable[..., Model], tuple[object, ...]]:
+        """Without a recipe, a form at hand stands for it."""
+        if self.recipe is not None:
+            return self.recipe
+        if (model := self._general.optional() or self._flat.optional()) is None:
+            raise DescantError(
+                "this model is made anew for its inputs, so it cannot be pickled or copied; "
+                "take model.specialize(inputs) instead"
+            )
+        return _with_report, (model, self.report)
+
     def __str__(self) -> str:
         model = self._general.optional() or self._flat.optional()
         return repr(self) if model is None else str(model)
+
+
+def _with_report(model: Model, report: Report | FixedPointReport | None) -> Model:
+    model.report = model.report or report
+    return model
 
 
 def as_open(model: Model) -> OpenModel:

@@ -7,7 +7,6 @@ from copy import copy, deepcopy
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
-from threading import Lock
 
 import numpy as np
 import onnx
@@ -26,6 +25,7 @@ from descant.ir.signature import Port, Signature
 from descant.ir.sizes import NeedsFixedSizes
 from descant.support.arrays import Array, Shape
 from descant.support.errors import DescantError
+from descant.support.forking import OwnLock
 
 _NO_DROPOUT = "it has no Dropout node; PyTorch leaves those out unless it exports in training mode"
 
@@ -58,7 +58,7 @@ class _Specializer:
         self.finish = finish
         self.source = source
         self._cache: list[tuple[dict[str, Shape], dict[str, bytes], Model]] = []
-        self._lock = Lock()
+        self._lock = OwnLock()
         self._defaults = {x.name: x.default for x in self.ports if x.default is not None}
         self._general_for = lru_cache(CACHED_SPECIALISATIONS)(self._attempt)
 
@@ -98,7 +98,7 @@ class _Specializer:
 
     def model_for(self, shapes: dict[str, Shape], given: Mapping[str, Array]) -> Model:
         values = {**self._defaults, **given}
-        with self._lock:
+        with self._lock.held:
             for entry in reversed(self._cache):
                 digests = (n in values and _digest(values[n]) == d for n, d in entry[1].items())
                 if entry[0] == shapes and all(digests):
@@ -131,6 +131,15 @@ def load_onnx(
         [*imported.nodes, *(n for f in source.functions for n in f.node)]
     ):
         raise DescantError(_NO_DROPOUT)
+    return _model_of(imported, shapes, finish, name)
+
+
+def _model_of(
+    imported: OnnxModel,
+    shapes: Mapping[str, Shape],
+    finish: Callable[[ModuleOp, Sequence[Port]], None],
+    name: str | None,
+) -> Model:
     specializer = _Specializer(imported, shapes, finish, name)
     general, flat = specializer.general(), Attempt(specializer.flat)
     if any(map(is_symbolic, specializer.ports)):
@@ -146,7 +155,9 @@ def load_onnx(
             return model
         (flat := general)()
     declared = Signature(tuple(specializer.ports), tuple(imported.outputs))
-    return OpenModel(general, flat, declared, specializer, name)
+    model = OpenModel(general, flat, declared, specializer, name)
+    model.recipe = _model_of, (imported, shapes, finish, name)
+    return model
 
 
 def _try_one_sample(imported: OnnxModel) -> None:

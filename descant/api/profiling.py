@@ -32,6 +32,7 @@ from descant.passes.quantization.profile import Profile
 from descant.passes.quantization.profile_keys import TensorKeys
 from descant.passes.quantization.recorder import Recorder
 from descant.support import progress
+from descant.support.arguments import explains_arguments
 from descant.support.arrays import Array
 from descant.support.errors import DescantError, blaming
 
@@ -87,6 +88,7 @@ def _has_other_tensors_when_fixed(model: Model) -> bool:
     )
 
 
+@explains_arguments
 def profile(model: Model, batches: Iterable[Inputs] | Inputs, *, bins: int = BINS) -> Profile:
     """Run a model on sample data, and record the range and histogram of each tensor."""
     expect_model(model)

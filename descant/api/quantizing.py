@@ -43,6 +43,7 @@ from descant.passes.quantization.settings import (
     Tables,
 )
 from descant.support import progress
+from descant.support.arguments import explains_arguments
 from descant.support.errors import DescantError, blaming
 from descant.support.files import PathLike
 
@@ -51,6 +52,7 @@ _Steps = tuple[
 ]
 
 
+@explains_arguments
 @progress.working("Quantizing")
 def quantize(
     model: Model,
@@ -159,6 +161,7 @@ def _is_index_notation(model: Model) -> bool:
     return any(op.dialect_name() == "dataflow" for op in ops)
 
 
+@explains_arguments
 def to_fp16(
     model: Model,
     *,

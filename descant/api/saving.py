@@ -15,6 +15,7 @@ from descant.dialects import is_quantized
 from descant.dialects.tabla.limits import MAX_NODES
 from descant.passes.pipelines import Stage, lower
 from descant.support import progress
+from descant.support.arguments import explains_arguments
 from descant.support.errors import DescantError, blaming, listing, warn
 from descant.support.files import PathLike, at_home, writing
 from descant.support.folders import writing_any
@@ -22,6 +23,7 @@ from descant.support.folders import writing_any
 _SUFFIXES = (".json", ".mlir", ".onnx", ".srdfg")
 
 
+@explains_arguments
 def save(
     model: Model,
     path: PathLike,

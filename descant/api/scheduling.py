@@ -1,7 +1,7 @@
 """`descant.schedule`: from a model to a TABLA program that has been checked."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -26,8 +26,8 @@ from descant.backends.tabla.simulate.simulator import Run, Simulator
 from descant.backends.tabla.simulate.streaming import TablaStreamer
 from descant.ir.signature import main_function
 from descant.ir.streams import Stream
-from descant.passes.pipelines import STAGES
 from descant.support import progress
+from descant.support.arguments import explains_arguments
 from descant.support.arrays import Array
 from descant.support.errors import DescantError, blaming, warn
 from descant.support.files import PathLike
@@ -35,18 +35,14 @@ from descant.support.folders import writing_folder
 
 MAX_NODES = 2_000_000
 """Scheduling takes about 2 kB and 60 microseconds for each node."""
-_OPTIMIZE = 1
 
 
 def dfg_of(model: Model, inputs: Inputs | None, divider: bool = False) -> Dfg:
     """A JSON file is read as it is, so that its ids and its sink's order are kept."""
-    is_lowered = any(op.dialect_name() in STAGES[1:] for op in model.module.walk())
     is_tabla = any(op.dialect_name() == "tabla" for op in model.module.walk())
     if is_tabla and model.source is not None and model.source.lower().endswith(".json"):
         return dfg_of_file(read_nodes(model.source, MAX_NODES), inputs)
-    dfg = dfg_of_table(lower_to_table(model.module, MAX_NODES, _OPTIMIZE, divider), inputs)
-    # A model that comes lowered may have been optimised at any level before.
-    return dfg if is_lowered else replace(dfg, optimize=_OPTIMIZE)
+    return dfg_of_table(lower_to_table(model.module, MAX_NODES, divider=divider), inputs)
 
 
 @dataclass(frozen=True)
@@ -114,6 +110,7 @@ def _concrete(model: Model, inputs: Inputs | None) -> Model:
         return for_one_sample(model, inputs)
 
 
+@explains_arguments
 @progress.working("Scheduling")
 def schedule(
     model: Model, inputs: Inputs | None = None, config: Mapping[str, Any] | Config | None = None

@@ -17,6 +17,7 @@ from descant.backends.tabla.simulate.simulator import Simulator
 from descant.backends.tabla.simulate.streaming import TablaStreamer
 from descant.ir.streams import Stream, check_epochs
 from descant.support import progress
+from descant.support.arguments import explains_arguments
 from descant.support.errors import DescantError, blaming
 from descant.support.files import PathLike, at_home
 
@@ -59,6 +60,7 @@ def _streamer_of(program: object, rtl: bool) -> Generator[Streamer]:
         raise DescantError(f"expected a program from descant.schedule, or a folder, not {given}")
 
 
+@explains_arguments
 def simulate(
     program: "Scheduled | PathLike",
     inputs: Mapping[str, ArrayLike],

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from threading import Lock
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,6 +13,7 @@ from descant.ir.signature import Growth, Port, Role, Signature
 from descant.ir.sizes import SizeMismatch, any_open, shape_at
 from descant.support.arrays import Array
 from descant.support.errors import DescantError, blaming
+from descant.support.forking import OwnLock
 
 Kernel = Callable[..., Sequence[Array]]
 """A compiled model: an array for each argument in, an array for each result out."""
@@ -105,6 +105,9 @@ class Executable:
     Several threads may call it at once. Calls that update `state` then take turns.
     """
 
+    recipe: tuple[Callable[..., object], tuple[object, ...]] | None = None
+    """A function and its arguments, which make it again."""
+
     def __init__(
         self,
         ports: Sequence[Port],
@@ -117,10 +120,16 @@ class Executable:
         self._usual = usual if usual and usual.is_plain else None
         self.latest: Compiled | None = None
         self._source = source
-        self._lock = Lock()
+        self._lock = OwnLock()
         self.state = _initial_state(ports)
         """The states that have an initial value or grow. Each call reads them and stores their
         updates. After `state.clear()` they start anew."""
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """Machine code belongs to its process, so a copy is compiled again."""
+        if self.recipe is None:
+            raise DescantError("this executable cannot be pickled or copied; do that to its model")
+        return *self.recipe, {"state": {name: np.array(x) for name, x in self.state.items()}}
 
     @property
     def summary(self) -> str:
@@ -163,7 +172,7 @@ class Executable:
         self.latest = compiled
         if not compiled.kept:
             return self._run(compiled, given)
-        with self._lock:
+        with self._lock.held:
             # Until a model is specialised, not all of its states may be known.
             self.state |= _initial_state(compiled.signature.arguments) | self.state
             return self._run(compiled, given)

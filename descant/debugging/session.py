@@ -19,6 +19,7 @@ from descant.ir.signature import main_function
 from descant.passes.checking import Passes, pass_instances
 from descant.passes.rewriting.selection import selector
 from descant.support import progress
+from descant.support.arguments import explains_arguments
 from descant.support.arrays import Array, kind_of, widen
 from descant.support.errors import DescantError, blaming, listing
 
@@ -27,6 +28,7 @@ def _options(given: bool | Mapping[str, Any]) -> Mapping[str, Any] | None:
     return given if isinstance(given, Mapping) else {} if given else None
 
 
+@explains_arguments
 @progress.working("Comparing")
 def debug(
     model: Model,

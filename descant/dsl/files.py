@@ -14,7 +14,7 @@ from descant.dsl.scalar_graph import ScalarGraph, is_lowered
 from descant.frontends.dsl.from_ir import to_program
 from descant.frontends.dsl.keys import group_keys
 from descant.frontends.dsl.node import Node
-from descant.frontends.dsl.program import bind_sizes, normalize, to_module
+from descant.frontends.dsl.program import bind_sizes, declared, normalize, to_module
 from descant.frontends.roles import assign_roles
 from descant.ir.signature import main_function
 from descant.passes import pipelines
@@ -26,7 +26,9 @@ def module_of(graph: Node, sizes: Mapping[str, Any]) -> ModuleOp:
     """The IR of a program or a lowered graph."""
     if isinstance(graph, ScalarGraph):
         return graph.module()
-    return to_module(normalize(graph, sizes))
+    operands = declared(graph).values()
+    is_sized = all(x.has_shape and all(type(size) is int for size in x.shape) for x in operands)
+    return to_module(graph if is_sized and not sizes else normalize(graph, sizes))
 
 
 def generate_tabla(

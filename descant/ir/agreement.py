@@ -26,6 +26,8 @@ def agree(first: Shape, second: Shape) -> bool:
 
 def broadcast_shapes(*shapes: Shape) -> Shape:
     """As numpy broadcasts. An open size is never stretched, even if it turns out to be 1."""
+    if shapes.count(shapes[0]) == len(shapes):
+        return shapes[0]
     if any(map(any_open, shapes)):
         rank = max(map(len, shapes))
         columns = zip(*((1,) * (rank - len(shape)) + shape for shape in shapes), strict=True)

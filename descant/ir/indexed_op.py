@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC
 from collections.abc import Sequence
+from functools import lru_cache
 from math import prod
 from typing import Self
 
@@ -32,11 +33,12 @@ from descant.ir.index_syntax import (
 )
 from descant.ir.movement import MovesElements
 from descant.ir.op import TensorOp
-from descant.ir.properties import Property, SizeList, size_list
+from descant.ir.properties import Property, SizeList, size_list, sizes_in
 from descant.ir.sizes import at_most, below
 from descant.ir.subscripts import (
     UPDATES,
     Read,
+    Subscripts,
     linear_form,
     scatter,
     shifted,
@@ -48,13 +50,18 @@ from descant.support.arrays import Array, Shape, kind_of
 from descant.support.errors import InvalidOp, counted, require
 
 
+@lru_cache(maxsize=4096)
+def _maps(rank: int, *maps: tuple[int, Subscripts]) -> Attribute:
+    return ArrayAttr(AffineMapAttr(AffineMap(rank, *each)) for each in maps)
+
+
 def _encode(reads: Sequence[Read], rank: int) -> tuple[list[SSAValue], dict[str, Attribute]]:
     """An operand and a map per read, in written order. Symbol n is the element of operand n.
 
     A map cannot hold an open size, so if a subscript adds one, `offsets` lists what each adds.
     """
     flat = [part for read in reads for part in read.walk()]
-    maps: list[AffineMapAttr] = []
+    maps: list[tuple[int, Subscripts]] = []
     offsets: list[int] = []
     for position, read in enumerate(flat):
         results: list[AffineExpr] = []
@@ -68,8 +75,8 @@ def _encode(reads: Sequence[Read], rank: int) -> tuple[list[SSAValue], dict[str,
                 fixed, offset = split_open_offset(subscript)
                 results.append(fixed)
                 offsets.append(offset)
-        maps.append(AffineMapAttr(AffineMap(rank, 0 if read.is_affine else len(flat), (*results,))))
-    properties = {"maps": ArrayAttr(maps)} | (
+        maps.append((0 if read.is_affine else len(flat), (*results,)))
+    properties = {"maps": _maps(rank, *maps)} | (
         {"offsets": size_list(offsets)} if any(offsets) else {}
     )
     return [read.tensor for read in flat], {**properties}
@@ -92,7 +99,7 @@ class IndexedOp(TensorOp, ABC):
     @property
     def domain(self) -> Shape:
         """How many values each index takes."""
-        return tuple(self.extents.get_values())
+        return sizes_in(self.properties["extents"])
 
     @property
     def reads(self) -> list[Read]:

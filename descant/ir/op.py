@@ -21,7 +21,7 @@ from descant.ir.array_attr import ArrayData
 from descant.ir.binding import symbols_of
 from descant.ir.builder import Builder, Replacement, apply_rule
 from descant.ir.interfaces import Differentiable, Evaluable, as_list
-from descant.ir.origin import describe
+from descant.ir.origin import NAME_ATTRIBUTES, describe
 from descant.ir.properties import Property, to_attribute
 from descant.ir.tensor import Tensor, build
 from descant.ir.types import (
@@ -41,9 +41,17 @@ FOLD_LIMIT = 4096
 
 FUNCTIONAL_FORMAT = "operands attr-dict `:` functional-type(operands, results)"
 
+_UNKNOWN = NoneType()
+_INFERRED: dict[tuple[object, ...], tuple[Sequence[TensorType], object]] = {}
+_MOST_INFERRED = 4096
+
 
 def takes_or_gives_quantized(op: Operation) -> bool:
     return any(quantization_of(value) is not None for value in (*op.operands, *op.results))
+
+
+def _is_built_in(op: Operation) -> bool:
+    return type(op).__module__.startswith("descant.")
 
 
 class PureOp(
@@ -79,20 +87,45 @@ class PureOp(
         **properties: Property,
     ):
         """Only an op whose types do not follow from its operands is told `result_types`."""
-        super().__init__(
-            operands=operands,
-            result_types=result_types or [NoneType()] * len(self.get_irdl_definition().results),
-            properties={name: to_attribute(value) for name, value in properties.items()},
-        )
+        types = result_types or [_UNKNOWN] * len(self.get_irdl_definition().results)
+        given = {
+            name: x for name, value in properties.items() if (x := to_attribute(value)) is not None
+        }
+        if _is_built_in(self):
+            # IRDL's builder would take longer to find that the lists are as they should be.
+            flat = [
+                x for each in operands for x in (each if type(each) in (list, tuple) else [each])
+            ]  # pyright: ignore[reportGeneralTypeIssues]
+            Operation.__init__(self, operands=flat, result_types=types, properties=given)
+        else:
+            super().__init__(operands=operands, result_types=types, properties=given)
         self._take_inferred_types()
 
     def _take_inferred_types(self) -> None:
         try:
-            for result, type in zip(self.results, self.checked_types(), strict=True):
-                Rewriter.replace_value_with_new_type(result, type)
+            for result, type in zip(self.results, self._inferred_types(), strict=True):
+                if result.type is not type:
+                    Rewriter.replace_value_with_new_type(result, type)
         except VerifyException:
             self.drop_all_references()
             raise
+
+    def _inferred_types(self) -> Sequence[TensorType]:
+        """`checked_types`, once for all ops that are made of the very same attributes."""
+        if not _is_built_in(self) or not self.operands:
+            return self.checked_types()
+        parts = [*(x.type for x in (*self.operands, *self.results)), *self.properties.values()]
+        parts += (x for name, x in self.attributes.items() if name not in NAME_ATTRIBUTES)
+        key = type(self), *self.properties, *map(id, parts)
+        if (known := _INFERRED.get(key)) is not None:
+            return known[0]
+        types = self.checked_types()
+        # An entry keeps its parts alive, so that their ids stay theirs. None may hold an array.
+        if ArrayData not in map(type, parts) and not any(map(quantization_of, (*parts, *types))):
+            if len(_INFERRED) >= _MOST_INFERRED:
+                _INFERRED.clear()
+            _INFERRED[key] = types, parts
+        return types
 
     @abstractmethod
     def infer_types(self) -> Sequence[TensorType]:
@@ -135,7 +168,7 @@ class PureOp(
 
     def _protected(self, arrays: Sequence[Array]) -> Sequence[Array]:
         """A plug-in gets read-only views, since a write would change what other ops read."""
-        if type(self).__module__.startswith("descant."):
+        if _is_built_in(self):
             return arrays
         return [np.broadcast_to(array, np.shape(array)) for array in arrays]
 
@@ -161,10 +194,10 @@ class PureOp(
 
     def verify_(self) -> None:
         try:
-            for type in (*self.operand_types, *self.result_types):
-                check_type(type)
-            for result, inferred in zip(self.results, self.checked_types(), strict=True):
-                if inferred != result.type:
+            for value in (*self.operands, *self.results):
+                check_type(value.type)
+            for result, inferred in zip(self.results, self._inferred_types(), strict=True):
+                if inferred is not result.type and inferred != result.type:
                     raise InvalidOp(f"the result must be {inferred}, not {result.type}")
         except VerifyException as error:
             raise InvalidOp(f"{describe(self)}: {error}") from None
@@ -218,7 +251,7 @@ class TensorOp(PureOp, ABC):
         result_type: TensorType | None = None,
         **properties: Property,
     ):
-        super().__init__(operands, [result_type or NoneType()], **properties)
+        super().__init__(operands, [result_type or _UNKNOWN], **properties)
 
     @property
     def shape(self) -> Shape:

@@ -29,12 +29,14 @@ from xdsl.ir import Attribute, Operation, OpResult, SSAValue
 from xdsl.irdl import IRDLOperation
 
 from descant.ir.context import DIALECTS
+from descant.ir.properties import string_attr
 
 NODE = "descant.node"
 OPERATOR = "descant.operator"
 TENSOR = "descant.tensor"
 """A string, or for an op with several results a list of them."""
 NAME_ATTRIBUTES = frozenset((NODE, OPERATOR, TENSOR))
+_NUMBERED, _NO_LETTERS = re.compile(r"(_\d+)+$"), re.compile(r"[^A-Za-z0-9]+")
 
 
 def text_of(attribute: Attribute | None) -> str | None:
@@ -87,7 +89,7 @@ class Origin:
     def node_attributes(self) -> dict[str, Attribute]:
         """The names that all the ops of one node share."""
         names = (NODE, self.node), (OPERATOR, self.operator)
-        return {key: _string(name) for key, name in names if name}
+        return {key: string_attr(name) for key, name in names if name}
 
     def __str__(self) -> str:
         name = self.node or self.tensor
@@ -98,8 +100,6 @@ class Origin:
 
 
 _UNKNOWN = Origin()
-# xDSL verifies each attribute that is made, and many ops ask for the same.
-_string = lru_cache(maxsize=4096)(StringAttr)
 
 
 @lru_cache(maxsize=4096)
@@ -128,7 +128,7 @@ def name_tensor(value: SSAValue, name: str) -> None:
     if not any(names):
         op.attributes.pop(TENSOR, None)
     else:
-        strings = [_string(name) for name in names]
+        strings = [string_attr(name) for name in names]
         op.attributes[TENSOR] = strings[0] if len(names) == 1 else ArrayAttr(strings)
 
 
@@ -169,6 +169,6 @@ def describe(op: Operation) -> str:
 def hint_name(value: SSAValue, name: str) -> None:
     """Let the value print with a name like the user's, unless it has one."""
     # The printer tells equal names apart by a `_1` suffix, so ours must not end in one.
-    word = re.sub(r"(_\d+)+$", "", re.sub(r"[^A-Za-z0-9]+", "_", name)[-40:].strip("_"))
+    word = _NUMBERED.sub("", _NO_LETTERS.sub("_", name)[-40:].strip("_"))
     if value.name_hint is None and word[:1].isalpha():
         value.name_hint = word

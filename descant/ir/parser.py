@@ -20,6 +20,7 @@ from xdsl.utils.mlir_lexer import MLIRLexer, MLIRToken, MLIRTokenKind, StringLit
 from descant.ir.location_syntax import LocationParser
 from descant.ir.migration import migrate
 from descant.ir.op_order import put_in_order
+from descant.ir.properties import string_attr
 from descant.ir.resources import ResourceParser
 from descant.ir.verification import OpError, verify_module
 from descant.support.errors import DescantError
@@ -32,6 +33,13 @@ _MOST_ALIASED_CHARACTERS = 1 << 24
 _ALIAS_KINDS = (MLIRTokenKind.HASH_IDENT, MLIRTokenKind.EXCLAMATION_IDENT)
 _PLAIN_TENSOR = re.compile(r"tensor<\w+>")
 _RESULTS = re.compile(r"%[^=]*=\s*")
+_USUAL_TOKEN = re.compile(
+    r"[ \n]*+([A-Za-z_][\w$.]*+|%[A-Za-z_][-\w$.]*+|%\d++|->|[:,()\[\]<>=}]|\{(?!-))", re.ASCII
+)
+_KINDS = {kind.value[0]: kind for kind in MLIRTokenKind if kind.value in (*":,()[]<>={}", "->")}
+_KINDS["%"] = MLIRTokenKind.PERCENT_IDENT
+_NAME = r'(descant\.\w+) = "([^"\\\n\v\f]*)"'
+_NAMES = re.compile(rf"\{{{_NAME}(?:, {_NAME})*\}}", re.ASCII)
 _BAD_VALUES = (VerifyException, ValueError, OverflowError)
 """What the constructors of ops and attributes raise."""
 
@@ -58,6 +66,11 @@ class _Lexer(MLIRLexer):
         self.aliased_characters = 0
 
     def lex(self) -> MLIRToken:
+        # One pattern finds the usual tokens in a third of the stock lexer's time.
+        if (found := _USUAL_TOKEN.match(self.input.content, self.pos)) is not None:
+            start, self.pos = found.span(1)
+            kind = _KINDS.get(found[1][0], MLIRTokenKind.BARE_IDENT)
+            return Token(kind, Span(start, self.pos, self.input))
         token = super().lex()
         if self.alias_lengths and token.kind in _ALIAS_KINDS:
             self.aliased_characters += self.alias_lengths.get(token.text, 0)
@@ -153,15 +166,24 @@ class IRParser(LocationParser, ResourceParser):
             self._first_uses.setdefault(operand.operand_name, operand.span)
         return super().resolve_operand(operand, type)
 
-    def _parse_optional_builtin_parametrized_type(self) -> TypeAttribute | None:
+    def parse_optional_type(self) -> TypeAttribute | None:
         # A model spells a few types over and over, which is a third of the time to parse it.
         if (spelt := _PLAIN_TENSOR.match(self._own_lexer.input.content, self.pos)) is None:
-            return super()._parse_optional_builtin_parametrized_type()
+            return super().parse_optional_type()
         if spelt[0] in self._tensor_types:
             self._resume_from(spelt.end())
         else:
-            self._tensor_types[spelt[0]] = super()._parse_optional_builtin_parametrized_type()
+            self._tensor_types[spelt[0]] = super().parse_optional_type()
         return self._tensor_types[spelt[0]]
+
+    def parse_optional_dictionary_attr_dict(self) -> dict[str, Attribute]:
+        # Most ops have only the user's names, which are half of the tokens of a file.
+        if (spelt := _NAMES.match(self._own_lexer.input.content, self.pos)) is not None:
+            entries = re.findall(_NAME, spelt[0])
+            if len(names := {key: string_attr(text) for key, text in entries}) == len(entries):
+                self._resume_from(spelt.end())
+                return {**names}
+        return super().parse_optional_dictionary_attr_dict()
 
     def _parse_alias_def(self) -> None:
         lexer, name = self._own_lexer, self._current_token

@@ -39,7 +39,7 @@ def to_attribute(value: Property) -> Attribute | None:
         case float():
             return FloatAttr(value, f64)
         case str():
-            return StringAttr(value)
+            return string_attr(value)
         case _ if is_open(value):
             value.refuse()
         case _:
@@ -49,6 +49,17 @@ def to_attribute(value: Property) -> Attribute | None:
 def size_list(sizes: Sequence[int]) -> Attribute:
     numbers = tuple(x if is_open(x) else int(x) for x in sizes)
     return SizesAttr(numbers) if any_open(numbers) else _integers(numbers)
+
+
+def sizes_in(attribute: Any) -> tuple[int, ...]:
+    """A size list never changes, so it keeps its numbers, which xDSL would unpack each time."""
+    if "descant_sizes" not in (kept := attribute.__dict__):
+        kept["descant_sizes"] = tuple(attribute.get_values())
+    return kept["descant_sizes"]
+
+
+string_attr = lru_cache(maxsize=4096)(StringAttr)
+"""xDSL verifies each attribute that is made, and many ops ask for the same."""
 
 
 @lru_cache(maxsize=1024)

@@ -21,7 +21,7 @@ from xdsl.ir.affine import (
 
 from descant.ir.sizes import NeedsFixedSizes, any_open, is_open
 from descant.ir.types import MAX_RANK, shape_of
-from descant.support.arrays import Array, Shape, as_bits, widen
+from descant.support.arrays import Array, Shape, as_bits, is_numpys_own, widen
 from descant.support.errors import DescantError, InvalidOp
 
 
@@ -152,7 +152,7 @@ class Read:
                 shape[index] = domain[index]
                 strides[index] += factor * stride if domain[index] > 1 else 0
         start = array[(*corner, ...)]
-        if array.dtype.isbuiltin == 1:
+        if is_numpys_own(array.dtype):
             return as_strided(start, shape, strides)
         return as_strided(as_bits(start), shape, strides).view(array.dtype)
 

@@ -128,7 +128,7 @@ def write_ir(
         after_the_text.enter_context(replacing_weights(printer.path, printer.arrays))
 
 
-class _StreamPrinter(ResourcePrinter):
+class StreamPrinter(ResourcePrinter):
     """Gathers the large arrays that follow the text."""
 
     def __init__(self, text: IO[str], style: Style):
@@ -163,7 +163,7 @@ def stream_ir(
     module: ModuleOp, stream: IO[bytes], style: Style, dialects: Sequence[Dialect]
 ) -> None:
     """Write the text and then its large arrays, so that the stream holds the whole model."""
-    printer = _StreamPrinter(text := io.StringIO(), style)
+    printer = StreamPrinter(text := io.StringIO(), style)
     printer.print_op(module)
     printer.print_metadata(dialects)
     encoded = text.getvalue().encode() + b"\n\n"

@@ -69,6 +69,8 @@ def check_type(type: Attribute) -> None:
     """Every value is a tensor of numbers, whose sizes are numbers or have names."""
     if not isinstance(type, TensorType):
         raise InvalidOp(f"expected a tensor, not {type}")
+    if "descant_is_checked" in (kept := cast("Any", type).__dict__):
+        return
     names = type.encoding.data if isinstance(type.encoding, SizesAttr) else ()
     if type.get_shape().count(DYNAMIC_INDEX) != len(names) or not all(map(is_open, names)):
         raise InvalidOp(f"{type} must have a static shape, or name each ? in #descant.sizes<...>")
@@ -81,6 +83,7 @@ def check_type(type: Attribute) -> None:
         raise InvalidOp(f"{type} must have a static shape with no negative size")
     if len(shape) > MAX_RANK or prod(x for x in shape if x and not is_open(x)) >= 2**59:
         raise InvalidOp(f"{type} is too large: the limits are {MAX_RANK} axes, 2^59 elements")
+    kept["descant_is_checked"] = True
 
 
 def type_of(value: SSAValue | Attribute) -> TensorType:

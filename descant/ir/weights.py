@@ -14,7 +14,7 @@ import numpy as np
 from xdsl.dialects.builtin import TensorType
 
 from descant.ir.types import dtype_of, shape_of
-from descant.support.arrays import Array, DType, as_bits
+from descant.support.arrays import Array, as_bits, is_numpys_own
 from descant.support.errors import DescantError, blaming, check_version
 from descant.support.files import writing
 from descant.support.memory import MOST_READ_BYTES
@@ -26,14 +26,9 @@ def weights_path(text_path: Path) -> Path:
     return text_path.with_suffix(".safetensors")
 
 
-def _is_numpys_own(dtype: DType) -> bool:
-    # Not `isbuiltin`, which is 0 even for float32 once it has been through pickle.
-    return dtype.type.__module__ == np.__name__
-
-
 def storable(array: Array) -> tuple[str, Array]:
     """The key and stored form of an array. Types that numpy lacks are stored as their bits."""
-    dense = np.asarray(array if _is_numpys_own(array.dtype) else as_bits(array), order="C")
+    dense = np.asarray(array if is_numpys_own(array.dtype) else as_bits(array), order="C")
     digest = hashlib.sha256(f"{array.dtype.name}{array.shape}".encode())
     digest.update(dense.data)
     return digest.hexdigest()[:24], dense
@@ -100,7 +95,7 @@ def load_stored(text_file: str, file: str, key: str, type: TensorType) -> Array:
             if array.shape != shape_of(type) or array.itemsize != dtype.itemsize:
                 raise DescantError(f"the array {key!r} in {path.name} is not a {type}")
             # Descant once stored an unpickled array as its bits. Its key still tells its type.
-            differs = _is_numpys_own(dtype) and array.dtype != dtype
+            differs = is_numpys_own(dtype) and array.dtype != dtype
             is_checked = differs or path.stat().st_size <= MOST_READ_BYTES
             if is_checked and storable(array.view(dtype))[0] != key:
                 cause = f"holds {array.dtype}" if differs else "is damaged"

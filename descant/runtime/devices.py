@@ -30,6 +30,8 @@ class Device:
     memory: int | str = "64GiB"
     threads: int = 1
     ray: bool | Mapping[str, Any] = False
+    timeout: float = 600
+    """The seconds after which an actor that gives no answer is stopped."""
 
     def __post_init__(self) -> None:
         parse_bytes(self.memory)

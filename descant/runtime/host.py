@@ -27,7 +27,7 @@ from descant.support.arrays import Array
 from descant.support.errors import DescantError, blaming, counted, listing
 from descant.support.files import PathLike
 from descant.support.sizes import parse_bytes
-from descant.support.trace import Trace
+from descant.support.trace import REQUEST, Trace
 
 
 @dataclass(order=True)
@@ -298,9 +298,7 @@ class Host:
 
     def _answer(self, jobs: Sequence[_Job]) -> None:
         for job in (each for each in jobs if not each.request.cancelled()):
-            self._record(
-                job.name, "request", f"request slot {job.slot}", job.submitted, request=job.id
-            )
+            self._record(job.name, REQUEST, "requests", job.submitted, request=job.id)
             try:
                 if job.error is not None:
                     raise job.error

@@ -16,10 +16,12 @@ from descant.passes.partitioning.plan import Plan
 from descant.passes.partitioning.saturate_host import SaturateHost, copy_to_idle_devices
 from descant.passes.pipelines import after_passes
 from descant.runtime.devices import Device
+from descant.support.arguments import explains_arguments
 from descant.support.errors import blaming
 from descant.support.sizes import parse_bytes
 
 
+@explains_arguments
 def partition(
     model: Model,
     devices: Sequence[Device],

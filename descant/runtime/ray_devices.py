@@ -5,51 +5,46 @@ import os
 import site
 import tempfile
 import time
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from io import StringIO
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
-import numpy as np
 import ray
 from ray._private import ray_constants
-from ray.exceptions import GetTimeoutError, RayActorError, RayError
+from ray.exceptions import ActorUnavailableError, GetTimeoutError, RayActorError, RayError
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.printer import Printer
 
 from descant.backends.timing import Span
-from descant.ir.array_attr import ArrayData
-from descant.ir.constants import ConstantBase
-from descant.ir.context import new_context
-from descant.ir.parser import new_parser
+from descant.ir.pickling import as_parts, from_parts
 from descant.runtime.devices import Device, Key, LocalExecutor
 from descant.support.arrays import Array
 from descant.support.cache import cache_folder
 from descant.support.errors import DescantError, PlugInFailed
+from descant.support.sizes import parse_bytes
 
 _START_SECONDS = 120
-
-
-def _constants(module: ModuleOp) -> list[ConstantBase]:
-    return [op for op in module.walk() if isinstance(op, ConstantBase)]
+_FORGOTTEN = "the actor was restarted"
 
 
 class _Actor(LocalExecutor):
     def call(self, method: str, *arguments: Any) -> tuple[Any, tuple[str, str | None] | None]:
         """An error of the user's comes back as its message and a plug-in's traceback, not Ray's."""
+        if method in ("run", "set_weight") and arguments[0] not in self._loaded:
+            return _FORGOTTEN, None
         try:
             return getattr(self, method)(*arguments), None
         except DescantError as error:
             return None, (str(error), error.traceback if isinstance(error, PlugInFailed) else None)
 
-    def load_text(self, key: Key, text: str, arrays: Sequence[Array]) -> None:
-        module = new_parser(new_context(), text, "<partition>").parse_module()
-        for op, array in zip(_constants(module), arrays, strict=True):
-            op.value = ArrayData.of(array)
-        self.load(key, module)
+    def load_parts(self, key: Key, text: str, arrays: Mapping[str, Array]) -> None:
+        # Ray's arrays are views of its object store, and would pin the weights there.
+        self.load(key, from_parts(text, {name: x.copy() for name, x in arrays.items()}))
+
+    def set_weight(self, key: Key, argument: int, array: Array) -> None:
+        super().set_weight(key, argument, array.copy())
 
     def ready(self) -> None:
         return None
@@ -61,7 +56,12 @@ class RayExecutor:
             raise DescantError("call ray.init() before making a host with Ray devices")
         own = {} if isinstance(device.ray, bool) else device.ray
         # A second call at a time lets a network be added while another runs.
-        options = {"num_cpus": device.threads, **own, "max_concurrency": 2, "max_restarts": 0}
+        options = {"num_cpus": device.threads, **own, "max_concurrency": 2}
+        if (memory := parse_bytes(device.memory)) <= ray.available_resources().get("memory", 0):
+            options.setdefault("memory", memory)
+        self._timeout, self._may_restart = device.timeout, bool(own.get("max_restarts"))
+        self._history: dict[Key, list[tuple[Any, ...]]] = {}
+        """The calls that loaded each partition, if a restarted actor may need them again."""
         remote: Any = ray.remote(_Actor)
         self.actor: Any = remote.options(**options).remote(device.backend, device.threads)
         self._number, self.is_alive = number, True
@@ -74,11 +74,24 @@ class RayExecutor:
     def _call(self, method: str, *arguments: Any, timeout: float | None = None) -> Any:
         name = f"device {self._number}, a Ray actor,"
         try:
+            if not self.is_alive:
+                raise DescantError(f"{name} has died")
             if not ray.is_initialized():
                 raise DescantError(f"{name} is gone, since Ray was shut down")
-            result, cause = ray.get(self.actor.call.remote(method, *arguments), timeout=timeout)  # pyright: ignore[reportGeneralTypeIssues]
+            result, cause = ray.get(
+                self.actor.call.remote(method, *arguments), timeout=timeout or self._timeout
+            )  # pyright: ignore[reportGeneralTypeIssues]
         except GetTimeoutError:
-            raise DescantError(f"{name} did not start; does Ray have its resources free?") from None
+            self.close()
+            if method == "ready":
+                raise DescantError(
+                    f"{name} did not start; does Ray have its resources free?"
+                ) from None
+            raise DescantError(
+                f"{name} gave no answer in {self._timeout:g} s, and was stopped"
+            ) from None
+        except ActorUnavailableError:
+            raise DescantError(f"{name} cannot be reached for now; try again") from None
         except RayActorError as error:
             self.is_alive = False
             raise DescantError(f"{name} has died: {str(error).splitlines()[0]}") from None
@@ -92,18 +105,24 @@ class RayExecutor:
             failed.traceback = traceback
             failed.add_note(traceback)
             raise failed
+        if isinstance(result, str) and result == _FORGOTTEN:
+            if arguments[0] not in self._history:
+                raise DescantError(f"{name} has lost its networks")
+            for earlier in self._history[arguments[0]]:
+                self._call(*earlier)
+            return self._call(method, *arguments)
         return result
 
+    def _send(self, method: str, key: Key, *arguments: Any) -> None:
+        self._call(method, key, *arguments)
+        if self._may_restart:
+            self._history.setdefault(key, []).append((method, key, *arguments))
+
     def load(self, key: Key, module: ModuleOp) -> None:
-        arrays, text = list[Array](), StringIO()
-        for op in _constants(module := module.clone()):
-            arrays.append(op.value.array)
-            op.value = ArrayData.of(np.broadcast_to(np.zeros((), op.dtype), op.shape))
-        Printer(text, print_debuginfo=True).print_op(module)
-        self._call("load_text", key, text.getvalue(), arrays)
+        self._send("load_parts", key, *as_parts(module))
 
     def set_weight(self, key: Key, argument: int, array: Array) -> None:
-        self._call("set_weight", key, argument, array)
+        self._send("set_weight", key, argument, array)
 
     def run(
         self, key: Key, arrays: Sequence[Array], timed: bool
@@ -116,10 +135,12 @@ class RayExecutor:
         ]
 
     def evict(self, key: Key) -> None:
+        self._history.pop(key, None)
         with suppress(DescantError):
             self._call("evict", key)
 
     def close(self) -> None:
+        self.is_alive = False
         if ray.is_initialized():
             ray.kill(self.actor)
 
@@ -147,7 +168,7 @@ def connected_to_ray() -> Generator[None]:
         return
     with tempfile.TemporaryDirectory() as home:
         try:
-            if os.environ.get("RAY_ADDRESS"):
+            if os.environ.get("RAY_ADDRESS", "").strip() not in ("", "local"):
                 ray.init(logging_level=logging.ERROR)
             else:
                 _start_locally(Path(home))

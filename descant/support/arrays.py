@@ -102,3 +102,8 @@ def splat_value(array: Array) -> Array | None:
 
 def show_shape(shape: tuple[object, ...]) -> str:
     return f"[{', '.join(map(str, shape))}]"
+
+
+def is_numpys_own(dtype: DType) -> bool:
+    # Not `isbuiltin`, which is 0 even for float32 once it has been through pickle.
+    return dtype.type.__module__ == np.__name__

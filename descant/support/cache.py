@@ -6,6 +6,8 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
+from platformdirs import user_cache_path
+
 from descant.support.errors import DescantError
 from descant.support.files import writing
 
@@ -16,9 +18,7 @@ _CACHE_BYTES = 256 << 20
 def cache_folder() -> Path | None:
     if (chosen := os.environ.get("DESCANT_CACHE")) is not None:
         return Path(chosen) if chosen else None
-    with suppress(RuntimeError):
-        return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "descant"
-    return None
+    return user_cache_path("descant", appauthor=False)
 
 
 def _seal(key: str, code: bytes) -> bytes:

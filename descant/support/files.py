@@ -1,6 +1,7 @@
 """Reading files with clear errors, and writing them atomically."""
 
 import codecs
+import hashlib
 import io
 import os
 import secrets
@@ -141,3 +142,10 @@ def read_json_file(path: PathLike) -> Any:
 def json_fault(error: JSONDecodeError, lines_before: int = 0) -> DescantError:
     line = lines_before + error.lineno
     return DescantError(f"line {line}: the JSON is cut short or damaged ({error.msg})")
+
+
+def digest_of(*parts: bytes) -> str:
+    """For one file to record what another, which belongs with it, must hold."""
+    return hashlib.sha256(b"".join(hashlib.sha256(each).digest() for each in parts)).hexdigest()[
+        :32
+    ]

@@ -1,13 +1,17 @@
 """Where large arrays lie in memory: on aligned or huge pages, or in a mapped file."""
 
+import gc
 import mmap
 import os
+from collections.abc import Generator
+from contextlib import contextmanager
 from math import prod
 from typing import BinaryIO
 
 import numpy as np
 
 from descant.support.arrays import Array, DType, Shape
+from descant.support.forking import after_fork
 
 MOST_READ_BYTES = 64 << 20
 
@@ -60,3 +64,27 @@ def contents_of(stream: BinaryIO) -> Array:
     contents = np.fromfile(stream, np.uint8, size)
     contents.flags.writeable = False
     return contents
+
+
+_pauses: list[None] = []
+
+
+def _resume_collector() -> None:
+    if _pauses:
+        _pauses.clear()
+        gc.enable()
+
+
+after_fork(_resume_collector)
+
+
+@contextmanager
+def collector_paused() -> Generator[None]:
+    """While many objects are made and few die, Python's collector would only scan them again."""
+    if gc.isenabled():
+        _pauses.append(None)
+        gc.disable()
+    try:
+        yield
+    finally:
+        _resume_collector()

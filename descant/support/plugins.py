@@ -5,18 +5,18 @@ from collections.abc import Generator
 from contextlib import contextmanager
 from importlib.metadata import entry_points
 from pathlib import Path
-from threading import RLock
 from typing import Any
 
 from xdsl.utils.exceptions import DiagnosticException, ParseError
 
 from descant.support.errors import DescantError, PlugInFailed, blaming
 from descant.support.files import PathLike
+from descant.support.forking import OwnLock
 from descant.support.user_code import run_file
 
 GROUP = "descant.plugins"
 
-_lock = RLock()
+_lock = OwnLock()
 _has_loaded_installed = False
 _sources: set[str] = set()
 """The top-level packages and the files of the plug-ins that are loaded."""
@@ -25,7 +25,7 @@ _sources: set[str] = set()
 def load_installed() -> None:
     """Import the modules that installed packages name. Each registers what it brings."""
     global _has_loaded_installed
-    with _lock:
+    with _lock.held:
         if _has_loaded_installed:
             return
         # Set first, because a plug-in may look something up while it is being imported.

@@ -8,7 +8,7 @@ from tokenize import TokenError
 import numpy as np
 
 from descant.support.archives import ZIP_FAULTS, check_unpacked_size
-from descant.support.arrays import Array, widen
+from descant.support.arrays import Array, is_numpys_own, widen
 from descant.support.csv_file import read_table
 from descant.support.errors import DescantError, blaming
 from descant.support.files import PathLike, at_home, reading, writing
@@ -132,6 +132,6 @@ def write_tensors(path: PathLike, tensors: Mapping[str, Array]) -> None:
     # `np.savez` takes names as keywords, so it cannot store one called "file".
     with writing(path) as stream, zipfile.ZipFile(stream, "w") as archive:
         for name, array in tensors.items():
-            storable = array if array.dtype.type.__module__ == np.__name__ else widen(array)
+            storable = array if is_numpys_own(array.dtype) else widen(array)
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 np.lib.format.write_array(member, storable, allow_pickle=False)

@@ -5,6 +5,9 @@ from typing import Any
 
 from descant.support.files import PathLike, writing
 
+REQUEST = "request"
+"""The category whose spans overlap, and so are asynchronous events. The others must nest."""
+
 
 class Trace:
     """Spans on named tracks. Any thread may add to it."""
@@ -40,18 +43,19 @@ class Trace:
             for kind, n, name in names
         ]
         for name, category, track, start, end, details in sorted(spans, key=lambda span: span[3]):
-            times = {"ts": round((start - origin) * 1e6, 3), "dur": round((end - start) * 1e6, 3)}
-            events.append(
-                {
-                    "name": name,
-                    "cat": category,
-                    "ph": "X",
-                    **times,
-                    "pid": 0,
-                    "tid": tracks[track],
-                    "args": details,
-                }
-            )
+            first, last = (round((time - origin) * 1e6, 3) for time in (start, end))
+            common = {
+                "name": name,
+                "cat": category,
+                "pid": 0,
+                "tid": tracks[track],
+                "args": details,
+            }
+            if category == REQUEST:
+                marks = ("b", first), ("e", last)
+                events += ({**common, "ph": x, "ts": at, "id": details[REQUEST]} for x, at in marks)
+            else:
+                events.append({**common, "ph": "X", "ts": first, "dur": round(last - first, 3)})
         return events
 
     def save(self, path: PathLike) -> None:

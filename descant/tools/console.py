@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
 import warnings
-from collections.abc import Generator, Mapping
+from collections.abc import Container, Generator, Mapping
 from contextlib import closing, contextmanager
 from threading import Lock, Timer
 from typing import TYPE_CHECKING, Any
@@ -94,17 +95,30 @@ def show_arrays(arrays: Mapping[str, Array]) -> None:
         print(f"{name}: {'x'.join(map(str, array.shape)) or 'scalar'} {kind} {preview}")
 
 
-def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-    print(f"warning: {message}", file=sys.stderr)
+def with_usable_advice(message: object, options: Container[str] | None) -> str:
+    """The library does not know which command calls it, so it may advise an option of another."""
+
+    def kept(clause: re.Match[str]) -> str:
+        named = re.findall(
+            r"(?<![\w'-])--[a-z][-a-z0-9]*", clause[0].replace("example inputs", "--inputs")
+        )
+        is_usable = options is None or "`descant " in clause[0] or all(x in options for x in named)
+        return clause[0] * is_usable
+
+    return re.sub(r"(; |, or give )((?!; |, or give ).)*", kept, str(message))
 
 
 @contextmanager
-def command_line() -> Generator[None]:
-    """Run a command, and end it without a traceback if the fault is the user's."""
+def command_line(options: Container[str] | None = None) -> Generator[None]:
+    """Run a command that has these options, and end it without a traceback for a user's fault."""
+
+    def show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+        print(f"warning: {with_usable_advice(message, options)}", file=sys.stderr)
+
     try:
         with warnings.catch_warnings(), closing(_ProgressBars()) as bars:
             warnings.simplefilter("default", DescantWarning)
-            warnings.showwarning = _show_warning
+            warnings.showwarning = show_warning
             progress.listener.set(bars if sys.stderr.isatty() else None)
             with reporting_plugin_faults():
                 yield
@@ -112,7 +126,7 @@ def command_line() -> Generator[None]:
     except DescantError as error:
         if isinstance(error, PlugInFailed):
             print(error.traceback, end="", file=sys.stderr)
-        print(f"error: {error}", file=sys.stderr)
+        print(f"error: {with_usable_advice(error, options)}", file=sys.stderr)
         sys.exit(BAD_INPUT)
     except MemoryError:
         print("error: out of memory", file=sys.stderr)

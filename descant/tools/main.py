@@ -24,6 +24,7 @@ _COMMANDS = (
     "bench",
     "view",
 )
+_OPTIONS = "descant.options"
 
 
 def _command(module: str) -> click.Command:
@@ -43,11 +44,15 @@ class _Commands(click.Group):
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
         if args[:2] == ["bench", "recsys"]:
-            return "bench recsys", _command("bench_recsys"), args[2:]
-        return super().resolve_command(ctx, args)
+            name, command, rest = "bench recsys", _command("bench_recsys"), args[2:]
+        else:
+            name, command, rest = super().resolve_command(ctx, args)
+        for parameter in command.params if command else ():
+            ctx.meta.get(_OPTIONS, []).extend((*parameter.opts, *parameter.secondary_opts))
+        return name, command, rest
 
     def invoke(self, ctx: click.Context) -> Any:
-        with command_line():
+        with command_line(ctx.meta.setdefault(_OPTIONS, [])):
             return super().invoke(ctx)
 
 

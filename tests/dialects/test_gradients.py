@@ -247,3 +247,18 @@ def test_the_backward_pass_keeps_the_names_of_the_nodes():
 def test_a_slope_that_rounding_hides_is_no_agreement():
     with pytest.raises(descant.DescantError, match="no gradient can be measured"):
         descant.gradcheck(*on(lambda x: x.tanh() + 1e11, (3,)))
+
+
+@pytest.mark.parametrize(
+    "norm",
+    [
+        "y = ReduceL2<axes = [1]>(x)",
+        "s = Mul(x, x) t = ReduceSum(s, last) y = Sqrt(t)",
+        "s = Pow(x, two) t = ReduceSum(s, last) y = Pow(t, half)",
+    ],
+)
+def test_a_norm_has_no_slope_at_zero(norm):
+    constants = "<int64[1] last = {1}, float two = {2}, float half = {0.5}>"
+    model = descant.load(parse_onnx(f"(float[2, 2] x) => (y) {constants} {{ {norm} }}", 13))
+    slopes = descant.compile(descant.grad(model, ["x"]))({"x": [[0, 0], [3, 4]]})["grad_x"]
+    np.testing.assert_allclose(slopes, [[0, 0], [0.6, 0.8]], 1e-6)

@@ -157,12 +157,12 @@ def test_the_lines_the_trace_and_the_dumps(cli):
 
     events = json.loads(Path(f"t/{name}-RecommendationSystemTest.json").read_text())
     assert {e["cat"] for e in events if e["ph"] == "X"} == {
-        "request",
         "runtime",
         "copy",
         "operator",
     }
-    assert sum(e["cat"] == "request" for e in events) == 12
+    marks = sorted((e["id"], e["ts"], e["ph"]) for e in events if e["cat"] == "request")
+    assert [mark for *_, mark in marks] == ["b", "e"] * 12
     folder = Path("out") / name
     assert {"plan.dot", "part1.dot", "part2.dot"} <= {path.name for path in folder.iterdir()}
     assert (

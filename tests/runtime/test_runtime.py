@@ -1,10 +1,13 @@
+import os
 import re
+import signal
 import sys
 import threading
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import onnx
@@ -304,6 +307,54 @@ def test_a_dead_actor_fails_its_requests_and_hangs_nothing(local_ray):
             assert request.result(60)["y"].item() == 3
         host.remove("cut")
     assert local_ray.nodes()[0]["NodeManagerAddress"] == "127.0.0.1"
+
+
+@pytest.mark.xdist_group("ray")
+def test_a_hung_actor_is_stopped(local_ray):
+    with Host([Device("interpreter", ray={"num_cpus": 0})]) as host:
+        host.add("m", adder(1))
+        executor = host._executors[0]
+        process = local_ray.get(executor.actor.__ray_call__.remote(lambda _: os.getpid()))
+        executor._timeout = 1
+        os.kill(process, signal.SIGSTOP)
+        try:
+            request = host.run("m", {"x": 1})
+            host.close()
+        finally:
+            with suppress(ProcessLookupError):
+                os.kill(process, signal.SIGKILL)
+    assert "gave no answer in 1 s, and was stopped" in str(request.exception(0))
+
+
+@pytest.mark.xdist_group("ray")
+def test_a_restarted_actor_gets_its_networks_again(local_ray):
+    g = Graph()
+    g.output("y", g.input("x", ()) + g.deferred("w", ()) + g.weight("v", np.arange(99, dtype="f")))
+    free = local_ray.available_resources()["memory"]
+    with Host([Device("interpreter", "64MiB", ray={"num_cpus": 0, "max_restarts": 1})]) as host:
+        host.add("m", g.build(), {"w": np.float32(5)})
+        assert host.run("m", {"x": 1}).result(60)["y"][2] == 8
+        local_ray.kill(host._executors[0].actor, no_restart=False)
+        process = None
+        while process is None:
+            with suppress(local_ray.exceptions.RayActorError):
+                actor = host._executors[0].actor
+                process = local_ray.get(
+                    actor.__ray_call__.remote(lambda x: None if x._loaded else 1)
+                )
+        assert host.run("m", {"x": 2}).result(60)["y"][2] == 9
+        assert local_ray.available_resources()["memory"] < free
+
+
+def test_the_address_local_goes_through_the_guard(monkeypatch):
+    from descant.runtime import ray_devices
+
+    started = []
+    monkeypatch.setenv("RAY_ADDRESS", "local")
+    monkeypatch.setattr(ray_devices, "ray", Mock(is_initialized=lambda: False))
+    monkeypatch.setattr(ray_devices, "_start_locally", started.append)
+    with ray_devices.connected_to_ray():
+        assert started and not ray_devices.ray.init.called
 
 
 def test_a_square_weight_in_half_precision_is_still_transposed():

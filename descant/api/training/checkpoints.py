@@ -10,11 +10,15 @@ from typing import Any
 from descant.passes.analysis.fingerprint import Fingerprint
 from descant.support.arrays import Array
 from descant.support.errors import DescantError, blaming, check_version
-from descant.support.files import PathLike, writing
+from descant.support.files import PathLike, digest_of, writing
 from descant.support.safetensors_file import encode_safetensors, read_safetensors
 
 VERSION = 2
 _KEY = "descant.checkpoint"
+
+
+def _digest(state: Mapping[str, Array]) -> str:
+    return digest_of(*(state[name].tobytes() for name in sorted(state)))
 
 
 @dataclass(frozen=True)
@@ -32,6 +36,7 @@ class Checkpoint:
             "version": VERSION,
             "step": self.step,
             "settings": self.settings,
+            "digest": _digest(self.state),
             "fingerprint": self.fingerprint and self.fingerprint.as_json(),
         }
         with writing(path) as stream:
@@ -53,5 +58,7 @@ class Checkpoint:
                 fingerprint = None if stored is None else Fingerprint.from_json(stored)
             except (ValueError, KeyError, TypeError, RecursionError):
                 raise DescantError("the checkpoint's header is damaged") from None
+            if header.get("digest", found := _digest(arrays)) != found:
+                raise DescantError("the checkpoint's arrays are damaged")
         state = {name: array.copy() for name, array in arrays.items()}
         return Checkpoint(step, state, settings, fingerprint)

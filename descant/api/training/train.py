@@ -17,6 +17,7 @@ from descant.backends.binding import as_array
 from descant.ir.streams import check_epochs
 from descant.passes.autodiff.optimizers import SGD, Optimizer
 from descant.passes.fixed_point.machines import MACHINES
+from descant.support.arguments import explains_arguments
 from descant.support.arrays import Array
 from descant.support.errors import DescantError, blaming
 
@@ -52,6 +53,7 @@ def fixed_for(
     return trainer.converted(trainer.steps_in(epochs))
 
 
+@explains_arguments
 def train(
     model: Model,
     data: Iterable[Inputs] | Inputs,

@@ -1,7 +1,7 @@
 """Compiles LLVM IR to machine code in memory, with a cache of object files on disk."""
 
+import os
 from functools import cache
-from importlib.metadata import version
 from threading import Lock
 
 import llvmlite.binding as llvm
@@ -12,6 +12,11 @@ from descant.support.errors import DescantError, listing
 
 _lock = Lock()
 """LLVM's one context is not safe to use from several threads."""
+if hasattr(os, "register_at_fork"):
+    # Nor can a forked process use it if it was forked in the middle of a compilation.
+    os.register_at_fork(
+        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+    )
 
 
 @cache
@@ -79,7 +84,7 @@ def object_of(text: str, target: Target) -> bytes:
 
 @cache
 def _versions() -> str:
-    return f"{version('descant')} {llvm.llvm_version_info} {llvm.get_process_triple()}"
+    return f"{llvm.llvm_version_info} {llvm.get_process_triple()}"
 
 
 class Code:

@@ -17,7 +17,7 @@ from descant.dialects.simd.formula import Formula
 from descant.dialects.simd.machine import Machine, Memory
 from descant.support.arrays import INT32, Array
 from descant.support.errors import DescantError, InvalidOp, blaming, check_version, require
-from descant.support.files import PathLike, read_json_file, reading_text
+from descant.support.files import PathLike, digest_of, read_json_file, reading_text
 
 VERSION = 1
 MANIFEST = "design.json"
@@ -44,6 +44,9 @@ def write_design(design: Design, folder: Path) -> None:
         "results": [*map(placed, design.results)],
         "unset": design.unset,
         "image_words": {memory.value: len(image) for memory, image in design.images.items()},
+        "image_digests": {
+            x.value: digest_of(_as_hex(image).encode()) for x, image in design.images.items()
+        },
         "instructions": [*map(asdict, design.instructions)],
     }
     texts = {
@@ -121,12 +124,17 @@ def read_design(folder: PathLike) -> Design:
             ]
             sizes = {x: manifest["image_words"][x.value] for x in (Memory.WEIGHTS, Memory.SCRATCH)}
             require(all(n <= machine.words(x) for x, n in sizes.items()), "an image is too large")
-            unset = [*map(str, manifest["unset"])]
+            unset, digests = [*map(str, manifest["unset"])], dict(manifest.get("image_digests", {}))
         except InvalidOp as error:
             raise DescantError(f"it is damaged: {error}") from None
         except (AttributeError, KeyError, TypeError, ValueError):
             raise DescantError("it is damaged, or is not the design of an accelerator") from None
     images = {x: _read_hex(Path(folder, f"{x}.hex"), count) for x, count in sizes.items()}
+    for memory, image in images.items():
+        if digests.get(memory.value, found := digest_of(_as_hex(image).encode())) != found:
+            raise DescantError(
+                f"{Path(folder, f'{memory}.hex')}: it is damaged, or of another design"
+            )
     bits = encode(program, machine)
     if _as_hex(_read_hex(path := Path(folder, "program.hex"), len(bits))) != _as_hex(bits):
         raise DescantError(f"{path}: it is not the program of {MANIFEST}")

@@ -31,7 +31,15 @@ from descant.passes.partitioning.inline_partitions import InlinePartitions
 from descant.passes.quantization.convert_quant_to_qdq import ConvertQuantToQdq
 from descant.passes.quantization.prepare_quant_for_onnx import PrepareQuantForOnnx
 from descant.passes.rewriting.patterns import apply_patterns, pattern
-from descant.support.arrays import BOOL, FLOAT32, INT64, Array, kind_of, without_repeats
+from descant.support.arrays import (
+    BOOL,
+    FLOAT32,
+    INT64,
+    Array,
+    is_numpys_own,
+    kind_of,
+    without_repeats,
+)
 from descant.support.errors import DescantError
 
 
@@ -83,7 +91,7 @@ def _export_constant(op: graph.ConstantOp, w: Writer) -> str:
         w.arrays[name := w.fresh(op.weight.data)] = array
         return name
     compact = without_repeats(array)
-    if compact.size == array.size or array.dtype.isbuiltin != 1:
+    if compact.size == array.size or not is_numpys_own(array.dtype):
         return w.literal(array, None)
     return w.node("Expand", w.literal(compact, None), w.literal(array.shape))
 

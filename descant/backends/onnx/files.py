@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from descant.support.arrays import Array
+from descant.support.arrays import Array, as_bits, bit_width
 from descant.support.files import draft_beside, writing
 
 _LARGEST_MESSAGE = 2**31 - 2**26
@@ -46,13 +46,20 @@ def _write_external(model: onnx.ModelProto, arrays: Mapping[str, Array], path: P
         for name, array in arrays.items():
             tensor = model.graph.initializer.add(name=name, dims=array.shape)
             tensor.data_type = onnx.helper.np_dtype_to_tensor_dtype(array.dtype)
-            if array.size <= 1024 or array.dtype.isbuiltin != 1:
+            if array.size <= 1024 or array.dtype == object:
                 tensor.CopyFrom(onnx.numpy_helper.from_array(array, name))
                 continue
+            # ONNX packs the types of less than a byte.
+            is_packed = bit_width(array.dtype) < 8 and array.dtype != bool
+            data = (
+                onnx.numpy_helper.from_array(array).raw_data
+                if is_packed
+                else as_bits(np.ascontiguousarray(array)).reshape(-1).view(np.uint8).data
+            )
             # Whole pages, so that each array can be mapped.
             stream.write(bytes(-stream.tell() % 4096))
             tensor.data_location = onnx.TensorProto.EXTERNAL
-            place = {"location": path.name, "offset": stream.tell(), "length": array.nbytes}
+            place = {"location": path.name, "offset": stream.tell(), "length": len(data)}
             for key, value in place.items():
                 tensor.external_data.add(key=key, value=str(value))
-            stream.write(np.ascontiguousarray(array).data)
+            stream.write(data)

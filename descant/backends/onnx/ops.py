@@ -15,7 +15,16 @@ from descant.ir.op import TensorOp
 from descant.ir.sizes import any_open, is_open, larger, symbol
 from descant.ir.types import dtype_of, shape_of, uniform_of
 from descant.ir.window import Window
-from descant.support.arrays import BOOL, FLOAT32, INT32, INT64, DType, convert, kind_of
+from descant.support.arrays import (
+    BOOL,
+    FLOAT32,
+    INT32,
+    INT64,
+    DType,
+    convert,
+    is_numpys_own,
+    kind_of,
+)
 from descant.support.errors import DescantError
 
 _OPERATORS = {"lt": "Less", "le": "LessOrEqual", "gt": "Greater", "ge": "GreaterOrEqual"}
@@ -28,7 +37,7 @@ def runtime_type(op: Operation, dtype: DType) -> DType:
     takes_all = graph.CastOp | graph.BitcastOp | graph.ReshapeOp | graph.ShlOp | graph.ShrOp
     if isinstance(op, takes_all):
         return dtype
-    kind, is_plain = kind_of(dtype), dtype.isbuiltin == 1
+    kind, is_plain = kind_of(dtype), is_numpys_own(dtype)
     only_moves = isinstance(op, TensorOp) and op.only_moves()
     if is_plain and (only_moves or isinstance(op, graph.GatherOp | graph.LogicalOp | graph.NotOp)):
         return dtype

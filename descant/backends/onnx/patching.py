@@ -27,7 +27,11 @@ def write_with_weights(source: Path, weights: Mapping[str, Array], path: Path) -
     folder = ModelFolder(source)
     arrays = {tensor.name: to_array(tensor, folder) for tensor in model.graph.initializer}
     del model.graph.initializer[:]
-    # Before this version, each initialiser had to be an input too.
-    model.ir_version = max(model.ir_version, onnx.IR_VERSION_2019_1_22)
+    if model.ir_version < onnx.IR_VERSION_2019_1_22:
+        # Until then each initialiser had to be listed as an input. Since then that makes it one.
+        inputs = [each for each in model.graph.input if each.name not in arrays]
+        del model.graph.input[:]
+        model.graph.input.extend(inputs)
+        model.ir_version = onnx.IR_VERSION_2019_1_22
     write_proto(model, {**arrays, **weights}, path)
     return True

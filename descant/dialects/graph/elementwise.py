@@ -12,7 +12,7 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import DTypeLike
 from xdsl.dialects.builtin import TensorType
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 from xdsl.irdl import irdl_op_definition, operand_def
 
 from descant.dialects.graph.base import (
@@ -28,7 +28,7 @@ from descant.dialects.graph.base import (
 from descant.dialects.graph.scaling import ADDS, KEEPS, MULTIPLIES
 from descant.ir.agreement import broadcast_shapes
 from descant.ir.builder import Builder, Replacement
-from descant.ir.constants import is_filled_with
+from descant.ir.constants import is_filled_with, known_value
 from descant.ir.tensor import Tensor
 from descant.ir.types import dtype_of, shape_of, tensor_type
 from descant.support.arrays import BOOL, Array, DType, bit_width, kind_of, widen
@@ -244,6 +244,33 @@ def _power(base: Array, exponent: Array) -> Array:
     return np.where((exponent < 0) & (np.abs(base) != 1), 0, power)
 
 
+def is_sum_of_squares(value: SSAValue) -> bool:
+    """Then, wherever it is 0, so is its own slope."""
+    if not isinstance(op := value.owner, Operation):
+        return False
+    match op.name.removeprefix("graph."), [*op.operands]:
+        case "square", _:
+            return True
+        case "mul", [a, b] if a is b:
+            return True
+        case "pow", [_, power]:
+            return (known := known_value(power)) is not None and bool((known == 2).all())
+        case "add", terms:
+            return all(map(is_sum_of_squares, terms))
+        case "mul" | "div", [x, factor] if known_value(factor) is not None:
+            return is_sum_of_squares(x)
+        case "reduce_sum" | "reshape" | "cast" | "windows", [x]:
+            return is_sum_of_squares(x)
+        case _:
+            return False
+
+
+def _slope_of_base(dy: Tensor, y: Tensor, a: Tensor, b: Tensor) -> Tensor:
+    """A norm that is spelt as a power has the subgradient 0 at 0."""
+    base = a.equal(0).select(1, a) if is_sum_of_squares(a.value) else a
+    return dy * (b * base ** b.equal(0).select(0, b - 1))
+
+
 @irdl_op_definition
 class PowOp(BinaryOp):
     """`lhs` to the power `rhs`. A negative power of an integer is rounded toward zero."""
@@ -252,7 +279,7 @@ class PowOp(BinaryOp):
     COMPUTE: ClassVar = _power
     IDENTITY: ClassVar = 1.0
     SLOPES: ClassVar = (
-        lambda dy, y, a, b: dy * (b * a ** b.equal(0).select(0, b - 1)),
+        _slope_of_base,
         lambda dy, y, a, b: dy * y * a.equal(0).select(1, a).log(),
     )
 

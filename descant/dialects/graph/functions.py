@@ -8,8 +8,9 @@ import numpy as np
 from xdsl.irdl import irdl_op_definition
 
 from descant.dialects.graph.base import FLOATS
-from descant.dialects.graph.elementwise import UnaryOp
+from descant.dialects.graph.elementwise import UnaryOp, is_sum_of_squares
 from descant.ir.quantized import NAN_IS_NOT_QUANTIZED
+from descant.ir.tensor import Tensor
 from descant.support.arrays import Array
 from descant.support.errors import DescantError
 
@@ -63,14 +64,19 @@ class RefuseNanOp(FloatFunctionOp):
     SLOPES: ClassVar = (lambda dy, y, x: dy,)
 
 
+def _slope_of_root(dy: Tensor, y: Tensor, x: Tensor) -> Tensor:
+    """At 0 it is infinite. That has no effect if the root is then clipped, and a norm has the
+    subgradient 0 there."""
+    return dy / (y if is_sum_of_squares(x.value) else dy).equal(0).select(1, 2 * y)
+
+
 @irdl_op_definition
 class SqrtOp(FloatFunctionOp):
     """The square root."""
 
     name = "graph.sqrt"
     COMPUTE: ClassVar = np.sqrt
-    # A norm of 0 that is then clipped has an infinite slope, and no effect.
-    SLOPES: ClassVar = (lambda dy, y, x: dy / dy.equal(0).select(1, 2 * y),)
+    SLOPES: ClassVar = (_slope_of_root,)
 
 
 @irdl_op_definition

@@ -164,6 +164,7 @@ class _Importer:
         self.model = model
         self.builder = Builder()
         self.block = Block()
+        self._checked: set[tuple[object, ...]] = set()
         self.unrolling = Unrolling(self.builder)
         self.ports: dict[SSAValue, Port] = {}
         symbols = symbols_in(size for port in ports for size in port.shape)
@@ -213,14 +214,14 @@ class _Importer:
 
     def _import_named(self, proto: onnx.NodeProto, scope: _Scope) -> None:
         """Import a node whose ops and results get its own names."""
-        origin = Origin(proto.name or next(iter(proto.output), ""), proto.op_type)
+        origin = Origin(proto.name or next(filter(None, proto.output), ""), proto.op_type)
         self.builder.set_origin(origin)
         first_new = len(self.builder.ops)
         with _naming(origin):
             self.import_node(proto, scope)
         unnamed: set[SSAValue] = {x for op in self.builder.ops[first_new:] for x in op.results}
         for name in proto.output:
-            result = scope.values.get(name)
+            result = scope.values.maps[0].get(name)
             if isinstance(result, Tensor) and result.value in unnamed:
                 unnamed.remove(result.value)
                 name_tensor(result.value, name)
@@ -228,21 +229,32 @@ class _Importer:
 
     def import_node(self, proto: onnx.NodeProto, scope: _Scope) -> None:
         self.unrolling.count_node(scope.depth)
-        inputs = [scope.values[name] if name else None for name in proto.input]
+        own, read, written = scope.values.maps[0], proto.input[:], proto.output[:]
+        inputs = [own.get(name) if name in own or not name else scope.values[name] for name in read]
         attributes = self._attributes(proto, scope)
         function = self.model.functions.get((proto.domain, proto.op_type, proto.overload))
-        place = f"{scope.place}/{next(filter(None, proto.output), '')}"
-        custom = custom_operators().get(full_name(proto))
+        place = f"{scope.place}/{next(filter(None, written), '')}"
+        custom = custom_operators().get(name := full_name(proto))
         if function is None and custom is None:
-            check_node(proto, scope.opsets)
+            # Without attributes, a node passes or fails as the last of its form did.
+            form = (
+                name,
+                scope.opsets.get(proto.domain),
+                *map(bool, read),
+                None,
+                *map(bool, written),
+            )
+            if attributes or form not in self._checked:
+                check_node(proto, scope.opsets)
+                self._checked |= set() if attributes else {form}
         if custom is not None:
             results = [*custom(inputs, attributes)]
-        elif function is None and (operator := OPERATORS.get(full_name(proto))):
+        elif function is None and (operator := OPERATORS.get(name)):
             while inputs and inputs[-1] is None and operator.tensors_only:
                 inputs.pop()
             opset = scope.opsets.get("", 0)
             node = Node(
-                self.builder, opset, proto.output, self.values, self.unrolling, self.random, place
+                self.builder, opset, written, self.values, self.unrolling, self.random, place
             )
             results = operator(node, inputs, attributes)
         else:
@@ -252,9 +264,9 @@ class _Importer:
             results = self._call(function, inputs, attributes, replace(scope, place=place))
         if self.unrolling.varies(*inputs, *(x for x in attributes.values() if type(x) is Subgraph)):
             self.unrolling.let_vary(*results)
-        if any(proto.output[len(results) :]):
+        if any(written[len(results) :]):
             raise DescantError(f"only {len(results)} of its outputs are supported")
-        scope.values.update((n, r) for n, r in zip(proto.output, results, strict=False) if n)
+        own.update((name, x) for name, x in zip(written, results, strict=False) if name)
 
     def _attributes(self, proto: onnx.NodeProto, scope: _Scope) -> dict[str, Any]:
         found: dict[str, Any] = {}

@@ -64,7 +64,7 @@ class Subgraph:
         return [x for x in results if isinstance(x, Tensor)]
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Node:
     """The node that is being imported."""
 

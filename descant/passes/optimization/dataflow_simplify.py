@@ -41,16 +41,17 @@ def merge_commuted(op: MapOp, builder: Builder) -> Replacement:
     function = FUNCTIONS.get(op.function or "")
     if function is None or not issubclass(function, BinaryOp) or not function.COMMUTES:
         return None
-    for use in op.operands[0].uses:
-        other = use.operation
-        if (
-            isinstance(other, MapOp)
-            and other.operands[0] is op.operands[-1]
-            and (other.function, other.shape) == (op.function, op.shape)
-            and other.reads == op.reads[::-1]
-            and other.is_before_in_block(op)
-        ):
-            return other.result
+    # Such an op uses both operands, so the shorter list of uses has it.
+    for uses in zip(op.operands[0].uses, op.operands[-1].uses, strict=False):
+        for other in (use.operation for use in uses):
+            if (
+                isinstance(other, MapOp)
+                and other.operands[0] is op.operands[-1]
+                and (other.function, other.shape) == (op.function, op.shape)
+                and other.reads == op.reads[::-1]
+                and other.is_before_in_block(op)
+            ):
+                return other.result
     return None
 
 

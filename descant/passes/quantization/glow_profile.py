@@ -6,7 +6,6 @@ fingerprint, and our key for each of Glow's.
 """
 
 import json
-from decimal import Decimal
 from typing import Any
 
 from descant.support.errors import DescantError
@@ -15,18 +14,28 @@ _SIGNATURE = "descant "
 
 
 def to_yaml(stored: dict[str, Any]) -> str:
-    entries = "".join(
-        f"- NodeOutputName: {_quoted(each['glow_key'])}\n"
-        f"  Min: {_exactly(each['min'])}\n  Max: {_exactly(each['max'])}\n"
-        f"  Histogram: {each['histogram']}\n"
-        for each in stored["tensors"].values()
+    import yaml
+
+    entries = [
+        {
+            "NodeOutputName": x["glow_key"],
+            "Min": x["min"],
+            "Max": x["max"],
+            "Histogram": x["histogram"],
+        }
+        for x in stored["tensors"].values()
+    ]
+    documents = {"GlowToolsVersion": _header(stored)}, {"GraphPreLowerHash": 0}, entries
+    return yaml.dump_all(
+        documents,
+        Dumper=getattr(yaml, "CSafeDumper", yaml.SafeDumper),
+        explicit_start=True,
+        explicit_end=True,
+        default_flow_style=None,
+        sort_keys=False,
+        allow_unicode=True,
+        width=1 << 30,
     )
-    documents = (
-        f"GlowToolsVersion: {_quoted(_header(stored))}\n",
-        "GraphPreLowerHash: 0x0\n",
-        entries or "[]\n",
-    )
-    return "".join(f"---\n{document}...\n" for document in documents)
 
 
 def _header(stored: dict[str, Any]) -> str:
@@ -39,15 +48,6 @@ def _header(stored: dict[str, Any]) -> str:
         keys.setdefault(each["glow_key"], []).append(name)
     header = {"descant_profile": version, "fingerprint": fingerprint, "keys": keys}
     return _SIGNATURE + json.dumps(header, separators=(",", ":"))
-
-
-def _exactly(number: float) -> str:
-    text = f"{Decimal(number):f}"
-    return text if "." in text else f"{text}.0"
-
-
-def _quoted(text: str) -> str:
-    return "'" + text.replace("'", "''") + "'"
 
 
 def from_yaml(text: str) -> dict[str, Any]:

@@ -60,6 +60,13 @@ class _Rows:
         waiting = np.count_nonzero(self.parents, axis=0)
         ready = np.flatnonzero(self.codes == LEAF)
         while ready.size:
+            if ready.size == 1:
+                # In a long chain, numpy's calls would take longer than the work.
+                users = children.ids[children.offsets[ready[0]] : children.offsets[ready[0] + 1]]
+                if users.size == waiting[users[:1]].sum() == 1:
+                    waiting[ready := users] = 0
+                    yield OPCODES[self.codes[ready[0]]], ready
+                    continue
             starts = children.offsets[ready]
             counts = children.offsets[ready + 1] - starts
             edges = np.repeat(starts - np.cumsum(counts) + counts, counts) + np.arange(counts.sum())
@@ -91,6 +98,8 @@ class _Homes:
         if not len(values):
             empty = np.empty(type.get_shape(), dtype_of(type))
             return self.builder.emit(wiring.ConstantOp(empty))
+        if len(values) == 1 and (whole := self.values[values[0]]).type is type:
+            return whole
         needed, which = np.unique(values, return_inverse=True)
         parts = [self.values[value] for value in needed]
         starts = np.cumsum([0, *map(size_of, parts)])

@@ -37,8 +37,6 @@ class Dfg:
     """For a graph of Descant's: its header under `graph`, and the name of each of its `results`."""
     origins: Sequence[tuple[int, Origin]] = ()
     """The first id of each run of nodes that come from one node of the user's model, ascending."""
-    optimize: int | None = None
-    """The optimisation level that made this graph of a `graph` model, if that is known."""
 
     @property
     def alu(self) -> str | None:

@@ -16,11 +16,17 @@ from descant.backends.tabla.hardware.program import NO_NODE, Leaves, Output, Pro
 from descant.dialects.tabla.alu import WORDS
 from descant.ir.origin import Origin
 from descant.support.errors import DescantError, blaming, check_version
-from descant.support.files import read_json_file
+from descant.support.files import digest_of, read_json_file
 
 VERSION = 2
-"""Version 1 lacks `origins` and `optimize` in `dfg.json`, and `leaves` in `memory.json`."""
+"""Version 1 lacks the `digests`, `origins` in `dfg.json`, and `leaves` in `memory.json`."""
 _MOST_INDEX_BITS = 24
+
+
+def _digest(entries: dict[str, Any]) -> str:
+    """Of the values, so that a file may be laid out anew."""
+    kept = entries | {"descant": None} if "streams" in entries else entries
+    return digest_of(orjson.dumps(kept, option=orjson.OPT_SORT_KEYS))
 
 
 def write_program(program: Program, folder: Path) -> None:
@@ -52,19 +58,21 @@ def write_program(program: Program, folder: Path) -> None:
             ],
         },
         "dfg.json": {"nodes": nodes, "outputs": [each._asdict() for each in program.outputs]}
-        | {"origins": origins, "optimize": program.dfg.optimize}
+        | {"origins": origins}
         | ({} if program.dfg.header is None else {"descant": program.dfg.header}),
     }
+    files["program.json"]["descant"]["digests"] = {name: _digest(x) for name, x in files.items()}
     for name, entries in files.items():
         lines = (b' "%s": %s' % (key.encode(), orjson.dumps(x)) for key, x in entries.items())
         (folder / name).write_bytes(b"{\n" + b",\n".join(lines) + b"\n}\n")
 
 
 @contextmanager
-def _entries(path: Path) -> Generator[Any]:
+def _entries(path: Path, digests: dict[str, str]) -> Generator[Any]:
     with blaming(path):
         try:
-            yield read_json_file(path)
+            yield (entries := read_json_file(path))
+            digests[path.name] = _digest(entries)
         except KeyError as error:
             raise DescantError(f"it has no {error}") from None
         except (TypeError, ValueError, AttributeError) as error:
@@ -114,13 +122,15 @@ def _origins(entries: Any) -> list[tuple[int, Origin]]:
 def read_program(folder: Path) -> Program:
     if not folder.is_dir():
         raise DescantError(f"{folder}: a TABLA program is a folder, with a program.json")
-    with _entries(folder / "program.json") as entries:
+    found: dict[str, str] = {}
+    with _entries(folder / "program.json", found) as entries:
         sizes = _integers(
             [entries["widths"][each.name] for each in fields(Widths)], 1, _MOST_INDEX_BITS
         )
         widths, own = Widths(*sizes), entries.get("descant")
         if own is not None:
             check_version(own["version"], VERSION, "the TABLA program format")
+        recorded = {} if own is None else dict(own.get("digests", {}))
         per_pu = 1 << widths.pegb_field - 1
         config = (
             Config(len(entries["streams"]), per_pu) if own is None else Config.of(own["config"])
@@ -136,7 +146,7 @@ def read_program(folder: Path) -> Program:
         ]
         if [*map(len, streams)] != [*map(len, nodes_of)]:
             raise ValueError("there must be a node for each instruction")
-    with _entries(folder / "memory.json") as entries:
+    with _entries(folder / "memory.json", found) as entries:
         counts = {
             "ND": config.num_pes,
             "NW": config.num_pes,
@@ -151,7 +161,7 @@ def read_program(folder: Path) -> Program:
             *map(MemoryInstruction.decode, _bits(entries["memory_instructions"], MEMORY_WORD_BITS))
         ]
         leaves = entries.get("leaves") and _leaves(entries["leaves"], [nd, nw, nm])
-    with _entries(folder / "dfg.json") as entries:
+    with _entries(folder / "dfg.json", found) as entries:
         nodes = {
             x["id"]: DfgNode(
                 str(x["op"]), x["type"], (*_integers(x["args"], 0, 1 << 63),), x.get("value")
@@ -168,9 +178,13 @@ def read_program(folder: Path) -> Program:
         held = {id for lists in leaves or () for ids in lists for id in ids} - {NO_NODE}
         if any(id not in nodes or nodes[id].args for id in held):
             raise ValueError("it lacks a leaf that memory.json names")
-        if (optimize := entries.get("optimize")) is not None:
-            _integers([optimize], 0, 3)
         origins = _origins(entries.get("origins", []))
         results = [each.node for each in outputs]
-        dfg = Dfg(in_order(nodes), results, entries.get("descant"), origins, optimize)
+        dfg = Dfg(in_order(nodes), results, entries.get("descant"), origins)
+    for name, digest in found.items():
+        if recorded.get(name, digest) != digest:
+            raise DescantError(
+                f"{folder / name}: it is damaged, or of another program; "
+                "after an edit by hand, remove the digests from program.json"
+            )
     return Program(config, widths, streams, nodes_of, nd, nw, nm, axi, loads, dfg, outputs, leaves)

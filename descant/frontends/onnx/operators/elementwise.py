@@ -114,6 +114,10 @@ def is_inf(node: Node, x: Tensor, *, detect_negative: int = 1, detect_positive: 
 def clip(
     node: Node, x: Tensor, min: Tensor | float | None = None, max: Tensor | float | None = None
 ) -> Tensor:
+    if node.opset < 11 and kind_of(x.dtype) == "f":
+        # The attributes' defaults are the ends of float32.
+        most = float(np.finfo(np.float32).max) if x.dtype.itemsize >= 4 else np.inf
+        min, max = -most if min is None else min, most if max is None else max
     # An infinite bound does nothing, and would keep the model off TABLA.
     if min is not None and not is_filled_with(x.like(min).value, -np.inf):
         x = x.maximum(x.like(min).reshape([]))
