@@ -30,7 +30,6 @@ test-models: install
 	$(BIN)/pytest --quiet tests/pretrained
 
 test-viewer: install
-	$(BIN)/pip install --quiet --editable '.[browser]'
 	$(BIN)/pytest --quiet tests/browser
 
 test-install: install

@@ -14,6 +14,8 @@ from descant.backends.tabla.graph.table import NodeTable
 from descant.dialects import is_quantized
 from descant.dialects.tabla.limits import MAX_NODES
 from descant.passes.pipelines import Stage, lower
+from descant.passes.quantization.report import Report
+from descant.passes.quantization.stored_report import with_report
 from descant.support import progress
 from descant.support.errors import DescantError, blaming, listing, warn
 from descant.support.files import PathLike, writing
@@ -88,6 +90,7 @@ def write_model(
         if suffix == ".onnx" and stage not in (None, "graph"):
             raise DescantError("only the stage graph can be written as .onnx")
     needs_flat = suffix in (".json", ".srdfg") or stage == "tabla"
+    report = model.report
     model, inputs = _specialized(model, inputs, needs_flat=needs_flat)
     model = model if suffix == ".mlir" and stage is None else model.whole()
     with blaming(model.source):
@@ -98,6 +101,8 @@ def write_model(
             raise DescantError("ONNX has no scales on ports; export the model before lowering it")
         if (stage := "tabla" if suffix == ".json" else stage) is not None:
             model = model.with_module(lower(model.module, stage, optimize, divider))
+        if isinstance(report, Report) and suffix in (".mlir", ".onnx"):
+            model = model.with_module(with_report(model.module, report))
         if suffix == ".onnx":
             from descant.backends.onnx.exporter import write_onnx
 

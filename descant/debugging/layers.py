@@ -50,6 +50,21 @@ def _unique(name: str, taken: Counter[str]) -> str:
     return name
 
 
+def named_layers(ops: Iterable[Operation], taken: Counter[str]) -> list[Layer]:
+    """Each run of ops from one node is a layer. Its ops get its name, which no other has."""
+    layers: list[Layer] = []
+    for _, group in groupby(
+        ops, lambda op: replace(o, tensor="") if (o := Origin.of(op)).node else op
+    ):
+        members = [*group]
+        origin, last = Origin.of(members[-1]), members[-1]
+        name = _unique(origin.node or last.results[0].name_hint or str(origin) or last.name, taken)
+        for op in members:
+            op.attributes |= replace(Origin.of(op), node=name).node_attributes()
+        layers.append(Layer(name, origin.operator or last.name, members))
+    return layers
+
+
 def step_of(value: SSAValue) -> float | None:
     """The step between the numbers that a value can be, if the model has quantized it."""
     op = value.owner
@@ -70,18 +85,7 @@ class Layers(list[Layer]):
         function = main_function(self.model.module)
         self._constants = Units(function).constants
         ops = [op for op in computing_ops(function) if not self._is_constant(op)]
-        taken = Counter[str]()
-        for _, group in groupby(
-            ops, lambda op: replace(o, tensor="") if (o := Origin.of(op)).node else op
-        ):
-            members = [*group]
-            origin, last = Origin.of(members[-1]), members[-1]
-            name = _unique(
-                origin.node or last.results[0].name_hint or str(origin) or last.name, taken
-            )
-            for op in members:
-                op.attributes |= replace(Origin.of(op), node=name).node_attributes()
-            self.append(Layer(name, origin.operator or last.name, members))
+        self.extend(named_layers(ops, Counter()))
         self.maker: dict[SSAValue, Layer] = {x: layer for layer in self for x in layer.values}
 
         self.names: dict[SSAValue, str] = {

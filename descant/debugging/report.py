@@ -26,7 +26,7 @@ from descant.support.tensor_files import write_tensors
 VERSION = 2
 _MOST_SHOWN = 15
 _MOST_IR_LINES = 30
-_KINDS = {
+VERDICTS = {
     "layer": "wrong by itself",
     "fused": "wrong only when fused",
     "drift": "drift; no one layer is wrong",
@@ -182,7 +182,7 @@ class Report:
                     if len(x.layers) < 2
                     else f"{x.layers[0]} to {x.layers[-1]} ({len(x.layers)})",
                     x.op,
-                    _KINDS[x.kind],
+                    VERDICTS[x.kind],
                     x.difference.input,
                     x.difference,
                 )

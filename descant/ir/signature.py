@@ -36,6 +36,8 @@ from descant.support.arrays import Array, DType, Shape, show_shape
 from descant.support.errors import DescantError, listing
 
 IR_VERSION = 2
+REPORT_KEY = "descant.quantization_report"
+"""On the module of a saved model: what the quantizer reported, as JSON."""
 VERSION_KEY = "descant.version"
 RANDOM_STATE = "random_state"
 """The name of the state that a model's random numbers come from."""

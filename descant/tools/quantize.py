@@ -133,5 +133,6 @@ def command(
     if chosen is not small and any(type(n) is not int for x in model.inputs for n in x.shape):
         shapes = (f"{port.name}={show_shape(port.shape)}" for port in chosen.inputs)
         warn(f"the file is for the shapes {listing(shapes)}; choose others with --shape")
+    chosen.report = small.report
     save(chosen, output, divider=divider, opset=opset)
     click.echo(small.report)

@@ -1,13 +1,11 @@
 """`descant view`."""
 
 from collections.abc import Callable
-from importlib.util import find_spec
 from pathlib import Path
 
 import click
 
 from descant.api.model import Model
-from descant.support.errors import DescantError
 from descant.tools import paths
 from descant.tools.options import model_argument
 
@@ -38,7 +36,7 @@ from descant.tools.options import model_argument
     "--schedule",
     type=paths.PROGRAM,
     metavar="DIR",
-    help="From `descant schedule`: show a timeline.",
+    help="From `descant schedule` or `descant compile --backend fpga`: show a timeline.",
 )
 def command(
     load: Callable[..., Model],
@@ -55,8 +53,6 @@ def command(
     """
     if Path(output).suffix.lower() not in (".html", ".htm", ""):
         raise click.UsageError("the page's name must end in .html")
-    if find_spec("fast_sugiyama") is None:
-        raise DescantError("the viewer needs fast-sugiyama; install Descant with its extra `view`")
     from descant.viewer.page import write_page
 
     program = None if schedule is None else Path(schedule)

@@ -8,7 +8,6 @@ from xdsl.ir import Operation, SSAValue
 from descant.api.fingerprints import checked
 from descant.api.model import Model
 from descant.api.profiling import folded
-from descant.debugging.layers import Layers
 from descant.dialects import is_quantized
 from descant.ir.constants import ConstantBase
 from descant.ir.origin import Origin
@@ -18,6 +17,7 @@ from descant.passes.quantization.profile import Profile
 from descant.passes.quantization.profile_keys import TensorKeys
 from descant.passes.quantization.profile_lookup import find_histograms
 from descant.support.errors import DescantError, listing, warn
+from descant.viewer.layers import Layers
 
 _MOST_BARS = 64
 
@@ -67,13 +67,13 @@ def histograms_of(layers: Layers, profile: Profile) -> dict[int | str, Bars]:
     """
     function = main_function(folded(layers.model.module))
     found = find_histograms(function, profile) if profile.tensors else {}
-    ops = [op for op in function.body.ops if op.results]
+    ops = [op for op in function.body.walk() if op.results]
     by_tensor = {Origin.of(op).tensor: op.results[0] for op in ops}
     by_layer = {Origin.of(op).node: op for op in ops if not isinstance(op, ConstantBase)}
     values: dict[int | str, SSAValue | None] = {x.index: x for x in function.args}
     given = returned_values(main_function(layers.model.module))
     returned = dict(zip(given, returned_values(function), strict=True))
-    for layer in layers:
+    for layer in (x for x in layers if x.ops[-1].results):
         last, now = layer.ops[-1], by_layer.get(layer.name)
         if last.results[0] in returned:
             values[layer.name] = returned[last.results[0]]

@@ -9,67 +9,82 @@ from string import Template
 from typing import Any
 
 from descant.api.model import Model
-from descant.backends.tabla.hardware.program_files import read_program
-from descant.debugging.layers import Layers
+from descant.dialects.flow import FlowOp
+from descant.ir.sizes import NeedsFixedSizes
 from descant.passes.quantization.profile import read_profile
 from descant.support import progress
 from descant.support.files import PathLike, writing
-from descant.viewer.boxes import boxes_of
+from descant.viewer.boxes import Boxes
 from descant.viewer.findings import read_findings
 from descant.viewer.histograms import fitted_profile, histograms_of
-from descant.viewer.layout import BOX_HEIGHT, BOX_WIDTH, lay_out
-from descant.viewer.levels import levels_of
-from descant.viewer.matching import boxes_of_nodes
+from descant.viewer.layers import Layers
+from descant.viewer.levels import Levels
 from descant.viewer.page_warnings import PageWarnings
+from descant.viewer.precision import precisions_of, rows_of
 from descant.viewer.scalars import scalars_of
-from descant.viewer.timeline import timeline_of
+from descant.viewer.schedules import read_timeline
 
-_SCRIPTS = ("elements.js", "graph.js", "details.js", "timeline.js", "main.js")
+_SCRIPTS = "elements outline layout graph parts details timeline search main".split()
+
+
+def _form_to_draw(model: Model, prefers_flat: bool) -> Model:
+    """With its branches and loops, unless a report or a schedule is of the unrolled model."""
+    has_flow = model.has_general_form and any(isinstance(x, FlowOp) for x in model.module.walk())
+    if prefers_flat or not has_flow:
+        try:
+            return model.flat()
+        except NeedsFixedSizes:
+            if not model.has_general_form:
+                raise
+    return model.general().sized_for({})
 
 
 def _contents(
     model: Model, profile_file: PathLike | None, report: PathLike | None, schedule: Path | None
 ) -> dict[str, Any]:
-    layers = Layers(concrete := model.flat().whole())
-    module = layers.model.module
+    concrete = _form_to_draw(model, (report, schedule) != (None, None)).whole()
+    boxes, warnings = Boxes(layers := Layers(concrete)), PageWarnings()
     profile = None if profile_file is None else read_profile(profile_file)
-    program = None if schedule is None else read_program(schedule)
-    warnings = PageWarnings()
     with warnings.about(profile_file):
         profile = profile and fitted_profile(profile, concrete, layers)
         histograms = {} if profile is None else histograms_of(layers, profile)
     with warnings.about(report):
-        findings = None if report is None else read_findings(report, concrete, layers)
-    levels, in_int8 = levels_of(module, profile)
-    boxes = boxes_of(layers, levels)
+        findings = None if report is None else read_findings(report, concrete, layers, boxes)
+    levels = Levels(layers, profile)
     lowered = levels["tabla"].module
     scalars = None if lowered is None else scalars_of(lowered, boxes)
-    with warnings.about(schedule):
-        timeline = program and timeline_of(
-            program, boxes_of_nodes(program.dfg, module, in_int8, scalars, boxes)
-        )
+    timeline = schedule and read_timeline(schedule, layers, boxes, levels, scalars, warnings)
     written = scalars and scalars.operations_by_box(len(boxes))
-    layout = lay_out(len(boxes), ((x, n) for n, box in enumerate(boxes) for x in box.reads))
-    found = findings.boxes if findings else {}
+    precisions, long_lists = precisions_of(boxes, levels), dict[str, int]()
+    listings = {name: level.listings(long_lists) for name, level in levels.items()}
+
+    def of_layer(name: str) -> dict[str, Any]:
+        return {
+            "levels": {level: each.get(name) for level, each in listings.items()},
+            "nodes": dict(levels["tabla"].node_counts(name).most_common()),
+        }
+
     return {
         "title": Path(model.source or "model").name,
-        "size": (BOX_WIDTH, BOX_HEIGHT),
         "boxes": [
             vars(box)
+            | (of_layer(box.name) if box.kind == "layer" else {"levels": {}, "nodes": {}})
             | {
-                "centre": layout.centres[number],
+                "precision": precisions.get(number),
                 "histogram": histograms.get(box.name if box.kind == "layer" else number),
-                "findings": found.get((box.kind, box.name)),
                 "written": written and written[number],
             }
             for number, box in enumerate(boxes)
         ],
-        "edges": sorted((*ends, bends) for ends, bends in layout.bends.items()),
+        "outline": boxes.outline,
+        "long_lists": [*long_lists],
         "absences": {name: level.absence for name, level in levels.items()},
-        "in_int8": in_int8 is not None,
+        "in_int8": levels.in_int8 is not None,
+        "quantization": levels.report
+        and {"rows": rows_of(levels.report, boxes), "note": levels.report.note},
         "warnings": warnings,
-        "verdict": findings and findings.verdict,
-        "timeline": timeline,
+        "findings": findings,
+        "timeline": timeline and timeline.as_json(),
     }
 
 
@@ -87,7 +102,7 @@ def write_page(
     schedule: Path | None = None,
 ) -> None:
     contents = _contents(model, profile, report, schedule)
-    script = "\n".join(map(_asset, _SCRIPTS))
+    script = "\n".join(_asset(f"{name}.js") for name in _SCRIPTS)
     page = Template(_asset("page.html")).substitute(
         style=_asset("page.css"),
         script=script,

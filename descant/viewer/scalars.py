@@ -12,9 +12,8 @@ from descant.backends.tabla.graph.table import NodeTable
 from descant.ir.signature import main_function
 from descant.support.arrays import Array
 from descant.support.errors import DescantError, DescantWarning
-from descant.viewer.boxes import Box
+from descant.viewer.boxes import NO_BOX, Box
 
-NO_BOX = -1
 _MOST_NODES = 4_000_000
 """Twice what the scheduler takes, since this counts the nodes that are dropped as well."""
 
@@ -40,7 +39,7 @@ def _owners(table: NodeTable, boxes: Sequence[Box]) -> Array:
     # A node that passes a leaf on as a result has no origin, so it goes to the result's layer.
     for port, ids in zip(table.results, table.result_ids, strict=True):
         output = numbers.get(("output", port.name), NO_BOX)
-        sources = boxes[output].reads if output != NO_BOX else []
+        sources = [x.box for x in boxes[output].reads] if output != NO_BOX else []
         owner = next((x for x in sources if boxes[x].kind == "layer"), output)
         for _ in ("the results", "their operands"):
             ids = ids[(owners[ids] == NO_BOX) & (table.parents[0, ids] > 0)]

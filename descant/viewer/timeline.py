@@ -1,49 +1,51 @@
-"""When each PE and bus of a TABLA program is at work."""
+"""What each part of a machine does in each cycle."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from descant.backends.tabla.hardware.program import Program
-from descant.backends.tabla.simulate.reports import trace_of
-from descant.backends.tabla.simulate.simulator import Simulator
-from descant.viewer.scalars import NO_BOX
+from descant.viewer.boxes import NO_BOX
 
 
 @dataclass(frozen=True)
 class Track:
-    """Columns rather than records, since a program can have millions of instructions."""
+    """Columns rather than records, since a program can have millions of instructions.
+
+    The spans are in order and do not overlap. Each text is a number in the timeline's `texts`.
+    """
 
     name: str
     starts: list[int] = field(default_factory=list[int])
     lengths: list[int] = field(default_factory=list[int])
     actions: list[int] = field(default_factory=list[int])
+    details: list[list[int]] = field(default_factory=list[list[int]])
     boxes: list[int] = field(default_factory=list[int])
     """Whose value an instruction computes or moves."""
 
 
-@dataclass(frozen=True)
 class Timeline:
-    cycles: int
-    actions: list[str]
-    tracks: list[Track]
+    def __init__(self, cycles: int, facts: list[tuple[str, str]]):
+        self.cycles, self.facts = cycles, facts
+        self._actions: dict[str, int] = {}
+        self._texts: dict[str, int] = {}
+        self._tracks: dict[str, Track] = {}
 
+    def add_track(self, name: str) -> Track:
+        return self._tracks.setdefault(name, Track(name))
 
-def timeline_of(program: Program, box_of_node: Mapping[int, int]) -> Timeline:
-    """In the arbiters' worst phase, as `descant simulate` runs it."""
-    simulator = Simulator(program)
-    run = simulator.worst_run()
-    tracks: dict[int, Track] = {}
-    actions: dict[str, int] = {}
-    for event in trace_of(simulator, run).events():
-        if event["name"] == "thread_name":
-            tracks[event["tid"]] = Track(event["args"]["name"])
-        elif event["ph"] == "X":
-            track = tracks[event["tid"]]
-            action = event["name"] if event["cat"] == "compute" else event["cat"]
-            track.starts.append(round(event["ts"]))
-            track.lengths.append(round(event["dur"]))
-            track.actions.append(actions.setdefault(action, len(actions)))
-            track.boxes.append(box_of_node.get(event.get("args", {}).get("node"), NO_BOX))
-    # The trace has the buses in the order of their first use.
-    ordered = sorted(tracks.values(), key=lambda x: x.name if "GB" in x.name else "")
-    return Timeline(run.cycles, [*actions], ordered)
+    def add(
+        self, track: Track, span: range, action: str, details: Iterable[str], box: int = NO_BOX
+    ) -> None:
+        track.starts.append(span.start)
+        track.lengths.append(len(span))
+        track.actions.append(self._actions.setdefault(action, len(self._actions)))
+        track.details.append([self._texts.setdefault(x, len(self._texts)) for x in details])
+        track.boxes.append(box)
+
+    def as_json(self) -> dict[str, object]:
+        return {
+            "cycles": self.cycles,
+            "facts": self.facts,
+            "actions": [*self._actions],
+            "texts": [*self._texts],
+            "tracks": [*self._tracks.values()],
+        }

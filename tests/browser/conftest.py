@@ -25,6 +25,7 @@ def view(browser, cli, request):
     """Write a page and open it offline. It must ask for nothing more, and log no error."""
     context = browser.new_context(viewport={"width": 1280, "height": 800}, offline=True)
     page, faults, requests = context.new_page(), [], []
+    page.set_default_timeout(10_000)
     page.on("pageerror", lambda error: faults.append(error))
     page.on("console", lambda message: faults.append(message.text))
     page.on("request", lambda each: requests.append(each.url))

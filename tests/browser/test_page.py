@@ -10,6 +10,7 @@ import pytest
 from playwright.sync_api import expect
 from support.digits import cnn, data
 from support.oracles import parse_onnx
+from support.pages import box, choose, save_step
 
 CNN = ("cnn.onnx", "--shape", "x=1x64")
 LEAKY_RUNTIME = Path(__file__).parents[2] / "examples/leaky_runtime.py"
@@ -21,26 +22,11 @@ def models(cli):
     np.savez("batch.npz", x=data()[1][:32])
 
 
-def save_step(size):
-    text = f"""(float[{size}] x, float y, float[{size}] w) => (float[{size}] new_w) {{
-        products = Mul(w, x)
-        h = ReduceSum<keepdims = 0>(products)
-        error = Sub(h, y)
-        step = Mul(error, x)
-        new_w = Sub(w, step)
-    }}"""
-    onnx.save(parse_onnx(text), "step.onnx")
-
-
-def box(page, name):
-    return page.locator(".box", has=page.locator(".name", has_text=re.compile(f"^{name}$")))
-
-
 def test_a_layer_at_every_level(view, cli):
     cli("profile", "cnn.onnx", "--inputs", "batch.npz", "-o", "p.json")
     page = view(*CNN, "--profile", "p.json")
     expect(box(page, "c")).to_contain_text(re.compile("1x8x8x8 float32.*int8, scale"))
-    box(page, "conv2").click()
+    choose(page, "conv2")
     for level, text in {
         "graph": "graph.conv",
         "quantized": "quant.uniform",
@@ -56,7 +42,7 @@ def test_a_layer_at_every_level(view, cli):
 def test_an_absent_level_says_why(view):
     page = view(*CNN)
     page.emulate_media(color_scheme="dark")
-    box(page, "fc").click()
+    choose(page, "fc")
     expect(page.locator("#level-quantized")).to_contain_text("give --profile")
 
 
@@ -73,7 +59,7 @@ def test_a_warning_stays_in_sight(view, cli):
     cli("profile", "cnn.onnx", "--inputs", "batch.npz", "-o", "<i>.json")
     cli("quantize", *CNN, "--profile", "<i>.json", "-o", "q.mlir")
     page = view("q.mlir", "--profile", "<i>.json")
-    box(page, "fc").click()
+    choose(page, "fc")
     expect(page.get_by_role("alert")).to_contain_text("<i>.json: the profile may be of another")
 
 
@@ -116,66 +102,8 @@ def test_a_report_marks_the_culprits(view, cli):
     expect(page.locator(".culprit .name")).to_have_text(["c", "f"])
     expect(page.locator("#errors")).to_contain_text("differs from interpreter")
     page.locator("#errors button").first.click()
+    expect(page.locator("#details h2")).to_have_text("cRelu")
     expect(page.locator("#errors")).to_contain_text("Largest difference")
-
-
-def test_the_timeline(view, cli):
-    save_step(200)
-    np.savez("sample.npz", x=np.arange(200) % 3, y=4, w=np.ones(200))
-    cli("schedule", "step.onnx", "--inputs", "sample.npz", "-o", "program")
-    page = view("step.onnx", "--schedule", "program")
-    canvas, pointed = page.locator("canvas"), page.locator("#pointed")
-    canvas.hover(position={"x": 78, "y": 20})
-    expect(pointed).to_have_text(re.compile(r"memory \(\d+% busy\), cycle 0: memory"))
-    canvas.hover(position={"x": 900, "y": 24})
-    whole = pointed.text_content()
-    assert whole.startswith("PE 0 ")
-    canvas.dispatch_event("wheel", {"deltaY": -120, "ctrlKey": True, "clientX": 76})
-    canvas.hover(position={"x": 901, "y": 24})
-    cycles = [int(re.search(r"cycle (\d+)", x)[1]) for x in (whole, pointed.text_content())]
-    assert cycles[1] < 0.8 * cycles[0]
-
-
-def test_the_timeline_and_the_layers_choose_each_other(view, cli):
-    save_step(3)
-    np.savez("sample.npz", x=[1, 2, 3], y=4, w=[1, 0, 2])
-    cli("schedule", "step.onnx", "--inputs", "sample.npz", "-o", "program")
-    page = view("step.onnx", "--schedule", "program")
-    canvas = page.locator("canvas")
-
-    def bright_pixels():
-        """Those in a full colour, which the grid and the labels are not."""
-        return canvas.evaluate("""(canvas) => {
-            const { width, height } = canvas;
-            const pen = new OffscreenCanvas(width, height).getContext("2d");
-            pen.drawImage(canvas, 0, 0);
-            const { data } = pen.getImageData(0, 0, width, height);
-            const found = [];
-            for (let n = 0; n < data.length; n += 4) {
-                const colour = data.slice(n, n + 3);
-                if (data[n + 3] === 255 && Math.max(...colour) - Math.min(...colour) > 60)
-                    found.push({ x: n / 4 % width, y: Math.floor(n / 4 / width) });
-            }
-            return found;
-        }""")
-
-    everything = len(bright_pixels())
-    box(page, "error").click()
-    expect(page.locator("#schedule")).to_contain_text(re.compile(r"instructions? on 1 PE, from"))
-    own = bright_pixels()
-    assert 0 < len(own) < everything / 3
-    page.keyboard.press("Escape")
-    assert len(bright_pixels()) == everything
-    canvas.click(position=own[len(own) // 2 + 3])
-    expect(page.locator(".box.chosen .name")).to_have_text("error")
-    expect(page.locator("#pointed")).to_contain_text(", for error")
-
-
-def test_a_list_that_is_cut_short_says_so(view):
-    names = [f"x{n}" for n in range(45)]
-    inputs = ", ".join(f"float {name}" for name in names)
-    onnx.save(parse_onnx(f"({inputs}) => (float y) {{ y = Sum({', '.join(names)}) }}"), "sum.onnx")
-    expect(view("sum.onnx").locator("#inputs")).to_contain_text("… and 5 more")
 
 
 def test_a_graph_of_nothing(view):
@@ -196,7 +124,7 @@ def test_names_stay_text_and_inside_their_boxes(view):
     expect(page.locator("#details h2")).to_contain_text("</script><b>")
     expect(page.locator(".box.chosen .name")).to_have_text("</script><b>")
     expect(page.locator("img, h2 b, #graph b, body > b")).to_have_count(0)
-    long = box(page, "…W+")
+    long = page.locator(".box", has_text="WWW")
     assert (
         long.locator(".name").bounding_box()["width"]
         < long.locator(".frame").bounding_box()["width"]

@@ -1,4 +1,4 @@
-"""Each way to install gives a Descant that works outside the checkout; `view` is an extra."""
+"""Each way to install gives a Descant that works outside the checkout."""
 
 import json
 import os
@@ -60,14 +60,7 @@ def test_the_main_jobs(source, tmp_path, monkeypatch):
         with np.load(f"{number}.npz") as results:
             assert results["y"].tolist() == [2, 6, 12]
 
-    view = (descant, *"view m.onnx --schedule program -o m.html".split())
-    refused = subprocess.run(view, capture_output=True, text=True)
-    assert (refused.returncode, "extra `view`" in refused.stderr) == (2, True)
-    # What the extra asks for is installed by itself, which saves building Descant again.
-    extra = "import importlib.metadata as m; print(*m.requires('descant'), sep='\\n')"
-    needs = [x for x in call(python, "-c", extra).splitlines() if x.endswith('extra == "view"')]
-    call(*install, *(x.partition(";")[0] for x in needs))
-    call(*view)
+    call(descant, *"view m.onnx --schedule program -o m.html".split())
     assert "<script" in Path("m.html").read_text("utf-8")
 
 

@@ -5,10 +5,7 @@ import re
 import runpy
 import shlex
 import shutil
-import subprocess
-import sys
 from collections import Counter
-from itertools import combinations
 from pathlib import Path
 
 import numpy as np
@@ -16,19 +13,12 @@ import onnx
 import pytest
 from support.digits import data, mlp
 from support.oracles import parse_onnx, read_nodes
+from support.pages import FLOW, STEP
 
 from descant.passes.pipelines import lower
-from descant.viewer.layout import BOX_HEIGHT, BOX_WIDTH, lay_out
 
 ROOT = Path(__file__).parents[2]
 SAMPLES = ROOT / "tests/samples"
-STEP = """(float[3] x, float y, float[3] w) => (float[3] new_w) {
-    products = Mul(w, x)
-    h = ReduceSum<keepdims = 0>(products)
-    error = Sub(h, y)
-    step = Mul(error, x)
-    new_w = Sub(w, step)
-}"""
 MLP = ("mlp.onnx", "--shape", "x=1x64")
 
 
@@ -51,14 +41,14 @@ def view(cli):
 
 def test_layers_are_boxes_with_their_types_and_edges(view):
     page = view(*MLP)
-    assert [(x["name"], x["operator"], x["type"]) for x in page["boxes"]] == [
+    assert [(x["name"], x["operator"], x["results"][0][1]) for x in page["boxes"]] == [
         ("x", "input", "1x64 float32"),
         ("fc1", "Gemm", "1x32 float32"),
         ("act", "Relu", "1x32 float32"),
         ("fc2", "Gemm", "1x10 float32"),
         ("y", "output", "1x10 float32"),
     ]
-    assert page["edges"] == [[n, n + 1, []] for n in range(4)]
+    assert [x["reads"] for x in page["boxes"][1:]] == [[[n, 0]] for n in range(4)]
     assert "--profile" in page["absences"]["quantized"]
     assert not re.search(r"https?:|\b(src|href)=", Path("page.html").read_text("utf-8"))
 
@@ -89,7 +79,7 @@ def test_each_result_of_a_layer_has_its_type(view):
         [cut] a, b = Split(x, sizes)
     }"""
     onnx.save(parse_onnx(text), "split.onnx")
-    assert view("split.onnx")["named"]["cut"]["tensors"] == {"a": "2 float32", "b": "4 float32"}
+    assert view("split.onnx")["named"]["cut"]["results"] == [["a", "2 float32"], ["b", "4 float32"]]
 
 
 def test_a_model_too_large_to_expand_makes_a_small_page(view):
@@ -103,9 +93,9 @@ def test_a_profile_gives_histograms_and_the_quantized_level(view, cli):
     boxes = view(*MLP, "--profile", "p.json")["named"]
     assert sum(boxes["x"]["histogram"]["counts"]) == data()[1].size
     assert boxes["act"]["histogram"]["low"] == 0 > boxes["fc1"]["histogram"]["low"]
-    assert boxes["act"]["scale"].startswith("int8, scale ")
+    assert boxes["act"]["precision"]["label"].startswith("int32 → int8, scale ")
     for level, word in {"graph": "graph", "quantized": "quant", "dataflow": "dataflow"}.items():
-        assert f"= {word}." in "\n".join(boxes["fc1"]["levels"][level])
+        assert f"= {word}." in str(boxes["fc1"]["levels"][level]["ops"])
 
 
 @pytest.mark.parametrize("names", ["distinct", "equal", "absent"])
@@ -127,7 +117,7 @@ def test_a_profile_shows_the_graph_that_quantize_writes(view, cli, names):
     assert (page["in_int8"], page["warnings"]) == (True, [])
     layers = [box for box in page["boxes"] if box["kind"] == "layer"]
     assert layers[-1]["histogram"] is not None
-    assert "xi32" in "".join(line for box in layers for line in box["levels"]["dataflow"])
+    assert "xi32" in str([box["levels"]["dataflow"] for box in layers])
 
 
 def test_a_product_that_absorbed_a_factor_has_no_histogram(view, cli):
@@ -158,7 +148,7 @@ def test_a_quantized_model_shows_its_own_scales(view, cli, name):
     page = view(name, *MLP[1:], "--profile", "p.json")
     assert page["absences"]["quantized"] is None
     assert "only names were compared" in page["warnings"][0]
-    assert any("int8" in (box["scale"] or "") for box in page["boxes"])
+    assert any("int8" in str(box["precision"]) for box in page["boxes"])
 
 
 def test_an_absent_level_says_why(view, cli):
@@ -174,8 +164,9 @@ def test_a_report_gives_each_layer_its_error(view, cli):
     report = json.loads(Path("r.json").read_text())
     report["ranking"][0]["error"] = "inf"
     Path("r.json").write_text(json.dumps(report))
-    boxes = view(*MLP, "--report", "r.json")["named"]
-    errors = [boxes[loss["name"]]["findings"]["error"] for loss in report["ranking"]]
+    page = view(*MLP, "--report", "r.json")
+    found = {page["boxes"][x["layer"]["box"]]["name"]: x for x in page["findings"]["ranking"]}
+    errors = [found[loss["name"]]["error"] for loss in report["ranking"]]
     assert errors == [None, *(loss["error"] for loss in report["ranking"][1:])]
 
 
@@ -203,7 +194,7 @@ def test_a_report_is_checked_against_the_model(view, cli, old, new, options, sta
 def test_a_report_may_blame_an_input(view, cli):
     np.savez("sample.npz", x=[1, np.nan, 3], y=4, w=[1, 0, 2])
     cli(*"debug step.onnx --inputs sample.npz --backend interpreter --report r.json".split())
-    facts = view("step.onnx", "--report", "r.json")["named"]["x"]["findings"]["facts"]
+    facts = view("step.onnx", "--report", "r.json")["findings"]["facts"]["0"]
     assert facts == [["First NaN or infinity", "on interpreter"]]
 
 
@@ -217,7 +208,10 @@ def actions_by_box(page):
     found = {}
     for track in page["timeline"]["tracks"]:
         for action, box in zip(track["actions"], track["boxes"], strict=True):
-            if box >= 0 and (name := page["timeline"]["actions"][action]) != "pass":
+            if box >= 0 and (name := page["timeline"]["actions"][action]) not in (
+                "pass",
+                "transfer",
+            ):
                 found.setdefault(page["boxes"][box]["name"], set()).add(name)
     return found
 
@@ -280,18 +274,18 @@ def test_a_schedule_of_the_float_model_is_told_from_the_int8_levels(view, cli):
 
 @pytest.fixture
 def lowerings(monkeypatch):
-    """The levels at which a model is lowered only to compare it with a schedule."""
+    """Each time that a model is lowered only to compare it with a schedule."""
     levels = []
 
-    def counted(module, stage, optimize, divider):
-        levels.append(optimize)
-        return lower(module, stage, optimize, divider)
+    def counted(module, stage, divider):
+        levels.append(divider)
+        return lower(module, stage, divider=divider)
 
     monkeypatch.setattr("descant.viewer.matching.lower", counted)
     return levels
 
 
-@pytest.mark.parametrize(("options", "expected"), [("", []), ("--divider", [1])])
+@pytest.mark.parametrize(("options", "expected"), [("", []), ("--divider", [True])])
 def test_a_program_says_how_it_was_lowered(view, cli, lowerings, options, expected):
     model = SAMPLES / "quantized.v1.mlir"
     np.savez("x.npz", x=[1, 2, 3])
@@ -299,10 +293,10 @@ def test_a_program_says_how_it_was_lowered(view, cli, lowerings, options, expect
     actions = set().union(*actions_by_box(view(model, "--schedule", "program")).values())
     assert ("/" in actions, lowerings) == (bool(options), expected)
     result = cli("view", "step.onnx", "--schedule", "program", "-o", "page.html")
-    assert (result.exit_code, lowerings) == (2, expected * 2)
+    assert (result.exit_code, lowerings) == (2, expected)
 
 
-def test_the_level_of_a_json_file_is_searched_for(view, cli, lowerings):
+def test_a_program_from_json_of_another_level_goes_with_that_json(view, cli, lowerings):
     text = """(float[1,1,3] x) => (float[1,1,3] y) <float[1,1,3] k = {2, 3, 4}> {
         [conv] y = Conv<pads = [1, 1]>(x, k)
     }"""
@@ -310,8 +304,48 @@ def test_the_level_of_a_json_file_is_searched_for(view, cli, lowerings):
     np.savez("x.npz", x=[[[1, 2, 3]]])
     cli("compile", "conv.onnx", "-O0", "-o", "conv.json")
     cli("schedule", "conv.json", "--inputs", "x.npz", "-o", "program")
-    assert actions_by_box(view("conv.onnx", "--schedule", "program")) == {"conv": {"*", "+"}}
-    assert lowerings == [0]
+    refused = cli("view", "conv.onnx", "--schedule", "program", "-o", "page.html")
+    assert "view the file that was scheduled" in refused.stderr
+    assert actions_by_box(view("conv.json", "--schedule", "program"))
+    assert lowerings == []
+
+
+def test_a_program_in_other_integers_goes_by_its_origins(view, cli, lowerings):
+    model = SAMPLES / "quantized.v1.mlir"
+    np.savez("x.npz", x=[1, 2, 3])
+    cli("schedule", model, "--inputs", "x.npz", "-o", "program")
+    page = view(SAMPLES / "dataflow.v1.mlir", "--schedule", "program")
+    assert "only names were compared" in page["warnings"][-1]
+    assert "*" in actions_by_box(page)["product"]
+    assert lowerings == []
+
+
+def test_a_generated_accelerator_is_checked_and_has_its_cycles(view, cli):
+    np.savez("few.npz", x=data()[1][:8])
+    cli(*"compile mlp.onnx --backend fpga --lanes 2 --inputs few.npz -o design".split())
+    page = view(*MLP, "--schedule", "design")
+    lanes = page["timeline"]["tracks"][1]
+    cycles = json.loads(Path("design/design.json").read_text())["cycles_per_sample"]
+    assert lanes["starts"][-1] + lanes["lengths"][-1] == cycles
+    assert all("sum" in actions_by_box(page)[name] for name in ("fc1", "fc2"))
+    refused = cli("view", "step.onnx", "--schedule", "design", "-o", "page.html")
+    assert "design: the schedule is of another model" in refused.stderr
+
+
+@pytest.mark.parametrize("report", ["layers.report.v1.json", "layers.report.v2.json"])
+def test_a_stored_report_and_profile(view, report):
+    files = "--report", SAMPLES / report, "--profile", SAMPLES / report.replace("report", "profile")
+    page = view(SAMPLES / "layers.onnx", *files)
+    assert page["boxes"][page["findings"]["ranking"][0]["layer"]["box"]]["name"] == "mix"
+    assert page["named"]["mix"]["histogram"]
+
+
+def test_a_damaged_report_of_the_quantizer_is_refused(view, cli):
+    cli("quantize", *MLP, "--weights", "int8", "-o", "q.mlir")
+    assert view("q.mlir")["named"]["fc1"]["precision"]["label"].endswith(" dB")
+    Path("q.mlir").write_text(Path("q.mlir").read_text().replace("layers", "rows"))
+    result = cli("view", "q.mlir", "-o", "page.html")
+    assert "q.mlir: its descant.quantization_report is damaged" in result.stderr
 
 
 @pytest.mark.parametrize("program", ["program.v1", "program.v2"])
@@ -335,19 +369,6 @@ def test_the_programs_of_the_accelerators_own_compiler(view, corpus):
     assert actions_by_box(view(graph, "--schedule", program))
 
 
-def test_without_the_layout_library_only_the_viewer_is_missing(view):
-    program = (
-        "import sys; sys.modules['fast_sugiyama'] = None;"
-        "from descant.tools.main import main; main()"
-    )
-    listed, refused = (
-        subprocess.run([sys.executable, "-c", program, *words], capture_output=True, text=True)
-        for words in (["--help"], ["view", "step.onnx", "-o", "page.html"])
-    )
-    assert (listed.returncode, refused.returncode) == (0, 2)
-    assert refused.stderr.endswith("install Descant with its extra `view`\n")
-
-
 def test_a_schedule_gives_the_cycles_of_the_simulator(view, cli):
     np.savez("sample.npz", x=[1, 2, 3], y=4, w=[1, 0, 2])
     cli("schedule", "step.onnx", "--inputs", "sample.npz", "-o", "program")
@@ -357,7 +378,7 @@ def test_a_schedule_gives_the_cycles_of_the_simulator(view, cli):
     issued = {
         x["name"]: [a + b - 1 for a, b in zip(x["starts"], x["lengths"], strict=True)]
         for x in timeline["tracks"]
-        if x["name"].startswith("PE ")
+        if x["name"].startswith("PE ") and x["starts"]
     }
     assert issued == {f"PE {pe}": cycles for pe, cycles in enumerate(run["issue"]) if cycles}
     assert timeline["cycles"] == run["cycles"]
@@ -397,17 +418,32 @@ def test_bad_input_leaves_the_old_page(view, cli, words, cause):
     assert cause in result.output
 
 
-@pytest.mark.parametrize("seed", range(10))
-def test_boxes_do_not_overlap_and_edges_point_down(seed):
-    pairs = np.sort(np.random.default_rng(seed).integers(0, 40, (5 * seed, 2))).tolist()
-    edges = {(a, b) for a, b in pairs if a != b}
-    layout = lay_out(40, edges)
-    assert layout.bends.keys() == edges
-    for (x, y), (other_x, other_y) in combinations(layout.centres, 2):
-        assert abs(x - other_x) > BOX_WIDTH or abs(y - other_y) > BOX_HEIGHT
-    for (source, target), bends in layout.bends.items():
-        heights = [y for _, y in (layout.centres[source], *bends, layout.centres[target])]
-        assert heights == sorted(set(heights))
+def test_a_block_is_cut_where_a_path_leaves_it_and_comes_back(view):
+    steps = " ".join(f"v{n + 1} = Tanh(v{n})" for n in range(5))
+    model = parse_onnx(f"(float v0) => (float v5) {{ {steps} }}")
+    for node, name in zip(model.graph.node, "a.p a.q b a.r a.s".split(), strict=True):
+        node.name = name
+    onnx.save(model, "m.onnx")
+    outline = [(x["name"], len(x["children"])) for x in view("m.onnx")["outline"]]
+    assert outline == [("v0", 0), ("a", 2), ("b", 0), ("a", 2), ("v5", 0)]
+
+
+def test_a_long_model_without_names_is_folded_in_runs(view):
+    steps = " ".join(f"v{n + 1} = Tanh(v{n})" for n in range(60))
+    onnx.save(parse_onnx(f"(float v0) => (float v60) {{ {steps} }}"), "m.onnx")
+    runs = view("m.onnx")["outline"][1:-1]
+    assert [x["box"] for run in runs for x in run["children"]] == [*range(1, 61)]
+    assert runs[0]["name"] == "v1 … v5"
+
+
+def test_a_body_reads_through_its_branch_and_its_loop(view):
+    onnx.save(parse_onnx(FLOW), "flow.onnx")
+    page = view("flow.onnx")
+    reads = {x["name"]: {page["boxes"][n]["name"] for n, _ in x["reads"]} for x in page["boxes"]}
+    assert (reads["scale"], reads["negate"]) == ({"first"}, {"x"})
+    assert reads["pick"] == {"flag", "scale", "negate"}
+    assert reads["grow"] == {"first", "repeat: state 0"}
+    assert page["named"]["scale"]["weights"] == [["k", "3 float32"]]
 
 
 def test_the_manuals_commands(cli):

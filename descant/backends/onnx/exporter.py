@@ -15,6 +15,7 @@ from descant.backends.onnx.files import write_proto
 from descant.backends.onnx.ops import export_op, needs_decomposing, runtime_type
 from descant.backends.onnx.writer import OLDEST_OPSET, NeedsNewerOpset, Writer
 from descant.dialects import flow, graph, is_quantized
+from descant.dialects.quant.casts import CastOp
 from descant.dialects.size import IotaOp
 from descant.frontends.onnx.metadata import restore_metadata
 from descant.ir.builder import Builder, Replacement
@@ -110,17 +111,30 @@ def _export(op: Operation, w: Writer, names: Mapping[SSAValue, str]) -> list[str
     ]
 
 
-def _use_own_name(w: Writer, new_nodes: Sequence[onnx.NodeProto], name: str, own: str) -> str:
-    """Rename a tensor that one of an op's nodes has just made, and that node."""
+def _use_own_name(
+    w: Writer, new_nodes: Sequence[onnx.NodeProto], name: str, own: str, names_node: bool
+) -> str:
+    """Rename a tensor that one of an op's nodes has just made, and perhaps that node."""
     maker = next((node for node in new_nodes if name in node.output), None)
     if maker is None:
         return name
     for node in new_nodes:
         for names in (node.input, node.output):
             names[:] = [own if each == name else each for each in names]
-    if maker.output[0] == own:
+    if names_node and maker.output[0] == own:
         maker.name = w.node_name(w.base)
     return own
+
+
+def _namesakes(ops: Sequence[Operation]) -> set[Operation]:
+    """The op of each layer that gets its name: the last, but a cast only if the layer is one."""
+    chosen: dict[object, Operation] = {}
+    for op in ops:
+        origin = Origin.of(op)
+        is_aside = isinstance(op, CastOp) and not origin.operator.endswith("uantizeLinear")
+        if not (is_aside or isinstance(op, graph.ConstantOp)):
+            chosen[origin.node or op] = op
+    return {*chosen.values()}
 
 
 def _export_ops(
@@ -129,6 +143,7 @@ def _export_ops(
     """`wanted` has the names of the model's outputs."""
     for value, name in names.items():
         _note_symbols(w, value, name)
+    namesakes = _namesakes(ops)
     for op in ops:
         first_new, hint = len(w.nodes), op.results[0].name_hint if op.results else None
         w.base = Origin.of(op).node or hint or op.name
@@ -140,7 +155,7 @@ def _export_ops(
         for result, name in zip(op.results, made, strict=True):
             tensor = tensor_name(result)
             own = wanted.get(result) or (w.fresh(tensor) if tensor else name)
-            names[result] = _use_own_name(w, w.nodes[first_new:], name, own)
+            names[result] = _use_own_name(w, w.nodes[first_new:], name, own, op in namesakes)
             _note_symbols(w, result, names[result])
 
 

@@ -5,6 +5,7 @@ const clamp = (x, low, high) => Math.min(Math.max(x, low), high);
 const sum = (numbers) => numbers.reduce((a, b) => a + b, 0);
 const greatest = (numbers) => numbers.reduce((a, b) => Math.max(a, b), 0);
 const showCount = (count) => count.toLocaleString("en-US");
+const counted = (count, noun) => `${showCount(count)} ${noun}${count === 1 ? "" : "s"}`;
 const showNumber = (x) => String(Number(x.toPrecision(3)));
 
 const PALETTE = ["#4f6bed", "#d9780d", "#14967d", "#b04fc9", "#d6457a", "#2b93c4", "#7d9420", "#9a6b4a"];
@@ -14,7 +15,7 @@ function filled(element, attributes, children) {
     if (typeof value === "function") element.addEventListener(key, value);
     else element.setAttribute(key, value);
   }
-  element.append(...children.flat().filter(Boolean));
+  for (const child of children.flat(Infinity)) if (child) element.append(child);
   return element;
 }
 
@@ -22,6 +23,17 @@ const html = (tag, attributes, ...children) =>
   filled(document.createElement(tag), attributes, children);
 const svg = (tag, attributes, ...children) =>
   filled(document.createElementNS(byId("graph").namespaceURI, tag), attributes, children);
+
+// `actions` has a function for each key. Keys that are typed into a field are left to it.
+function onKeys(element, actions) {
+  element.addEventListener("keydown", (event) => {
+    const isTyping = event.target.matches("input:not([type=checkbox])");
+    if (isTyping || event.ctrlKey || event.metaKey || event.altKey) return;
+    if (!Object.hasOwn(actions, event.key)) return;
+    event.preventDefault();
+    actions[event.key](event);
+  });
+}
 
 function onDrag(element, move) {
   element.addEventListener("pointerdown", (start) => {

@@ -1,4 +1,4 @@
-// Joins the graph, the panel, the timeline and the search field.
+// Joins the graph, the panel, the timeline, the search field and the browser's history.
 
 const contents = JSON.parse(byId("contents").textContent);
 document.title = `${contents.title} – Descant`;
@@ -6,57 +6,88 @@ byId("title").textContent = contents.title;
 
 byId("warnings").append(...contents.warnings.map((text) => html("p", {}, html("b", {}, "Warning: "), text)));
 
+const outline = new Outline(contents);
 // The timeline comes first, so that the graph fits itself to the room that is left.
-const timeline = contents.timeline && new Timeline(contents, goTo);
-const graph = new Graph(contents, choose);
-const details = new Details(contents, timeline, goTo);
-const search = byId("search");
+const timeline = contents.timeline && new Timeline(contents.timeline, outline, goTo);
+const graph = new Graph(contents, outline, choose);
+const details = new Details(contents, outline, timeline, { goTo, toggle: (block) => graph.toggle(block) });
+const search = new Search(outline);
+const field = byId("search");
 let matches = [];
+let place = -1;
 let chosen = null;
 
-function choose(number) {
-  chosen = number;
-  graph.markChosen(number);
-  timeline?.markChosen(number);
-  details.show(number);
+function show(item) {
+  chosen = item;
+  graph.markChosen(item);
+  timeline?.markChosen(item);
+  details.show(item);
 }
 
-function goTo(number) {
-  choose(number);
-  graph.reveal(number);
+function choose(item) {
+  if (item !== chosen) history.pushState(null, "", item ? `#${item.number}` : "#");
+  show(item);
+}
+
+function goTo(item) {
+  graph.reveal(item);
+  choose(item);
+}
+
+function followAddress() {
+  const item = outline.items[/^#(\d+)$/.exec(location.hash)?.[1]];
+  if (item?.parent) graph.reveal(item);
+  show(item?.parent ? item : null);
 }
 
 function find() {
-  const words = search.value.toLowerCase().split(/\s+/).filter(Boolean);
-  const isMatch = (box) => {
-    const text = [box.name, box.operator, box.type, box.scale, ...Object.entries(box.tensors).flat()].join(" ").toLowerCase();
-    return words.every((word) => text.includes(word));
-  };
-  matches = words.length ? contents.boxes.flatMap((box, n) => (isMatch(box) ? [n] : [])) : [];
-  graph.markMatches(words.length ? matches : null);
-  byId("matches").textContent = words.length ? `${showCount(matches.length)} found` : "";
+  const found = field.value.trim() ? search.find(field.value) : null;
+  [matches, place] = [found?.map(({ item }) => item) ?? [], -1];
+  graph.markMatches(found && matches);
+  byId("matches").textContent = found ? `${showCount(found.length)} found` : "";
+  if (found) details.showFound(found);
+  else details.show(chosen);
 }
 
-search.addEventListener("input", find);
-search.addEventListener("keydown", (event) => {
+// Through the boxes and the closed blocks, in the model's order.
+function stepBy(by) {
+  const shown = [...new Set(outline.root.leaves.map((item) => outline.shownAs(item)))];
+  const now = chosen && outline.shownAs(chosen);
+  const at = now ? shown.indexOf(outline.shownAs(now.leaves[0] ?? now)) - (now.isOpen && by > 0) : -1;
+  const next = shown[clamp(at + by, 0, shown.length - 1)];
+  if (next) goTo(next);
+}
+
+function fold() {
+  const block = chosen?.box ? chosen.parent : chosen;
+  if (!block?.parent) return;
+  graph.toggle(block);
+  choose(block);
+}
+
+field.addEventListener("input", find);
+field.addEventListener("keydown", (event) => {
   if (event.key !== "Enter" || !matches.length) return;
-  const place = matches.indexOf(chosen);
-  const next = (event.shiftKey ? Math.max(place, 0) - 1 + matches.length : place + 1) % matches.length;
-  goTo(matches[next]);
-  byId("matches").textContent = `${next + 1} of ${showCount(matches.length)}`;
+  place = (event.shiftKey ? Math.max(place, 0) - 1 + matches.length : place + 1) % matches.length;
+  goTo(matches[place]);
+  byId("matches").textContent = `${place + 1} of ${showCount(matches.length)}`;
 });
 addEventListener("keydown", (event) => {
-  if (event.key === "Escape") {
-    search.value = "";
-    find();
-    choose(null);
-  } else if (event.key === "/" && event.target !== search) {
-    event.preventDefault();
-    search.focus();
-  }
+  if (event.key !== "Escape") return;
+  field.value = "";
+  find();
+  choose(null);
+  byId("details").focus();
 });
+onKeys(document.documentElement, {
+  "/": () => (field.focus(), field.select()),
+  p: () => byId("details").focus(),
+  g: () => byId("graph").focus(),
+  t: () => byId("tracks").focus(),
+  j: () => stepBy(1),
+  k: () => stepBy(-1),
+  f: fold,
+});
+addEventListener("popstate", followAddress);
 byId("title").addEventListener("click", () => choose(null));
-byId("zoom-in").addEventListener("click", () => graph.zoomBy(1.3));
-byId("zoom-out").addEventListener("click", () => graph.zoomBy(1 / 1.3));
-byId("fit").addEventListener("click", () => graph.fit());
-choose(null);
+followAddress();

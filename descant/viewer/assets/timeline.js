@@ -1,49 +1,136 @@
-// The PEs and buses against cycles. It is a canvas, since there can be millions of spans.
+// A row for each part of the machine: its spans against cycles, and in words what it does in one cycle.
+// The spans are on canvases, since there can be millions.
 
-const LABEL_WIDTH = 76;
-const AXIS_HEIGHT = 18;
-const LINE_HEIGHT = 12;
 const FEWEST_CYCLES = 8;
+const TICK_ROOM = 70;
 const DIMMED = 0.16;
 
-class Timeline {
-  constructor({ boxes, timeline: { cycles, actions, tracks } }, goTo) {
-    Object.assign(this, { boxes, cycles, actions, tracks, first: 0, shown: cycles, chosen: null });
-    byId("timeline").hidden = false;
-    this.canvas = byId("timeline").querySelector("canvas");
-    this.trackHeight = clamp(Math.floor((0.38 * innerHeight) / tracks.length), 4, LINE_HEIGHT + 2);
-    this.canvas.style.height = `${AXIS_HEIGHT + tracks.length * this.trackHeight + 6}px`;
-    this.colours = actions.map((_, n) => PALETTE[n % PALETTE.length]);
-    byId("legend").append(...actions.map((name, n) =>
-      html("span", {}, html("i", { style: `background: ${this.colours[n]}` }), name)));
-    this.point(null);
+// The first span that has not ended by this cycle.
+function spanFrom({ starts, lengths }, cycle) {
+  let [low, high] = [0, starts.length];
+  while (low < high) {
+    const middle = (low + high) >> 1;
+    if (starts[middle] + lengths[middle] <= cycle) low = middle + 1;
+    else high = middle;
+  }
+  return low;
+}
 
-    this.canvas.addEventListener("pointerdown", () => (this.wasDragged = false));
-    onDrag(this.canvas, (dx) => {
+function penFor(canvas) {
+  Object.assign(canvas, { width: canvas.clientWidth * devicePixelRatio, height: canvas.clientHeight * devicePixelRatio });
+  const pen = canvas.getContext("2d");
+  pen.scale(devicePixelRatio, devicePixelRatio);
+  return pen;
+}
+
+class Timeline {
+  constructor(timeline, outline, goTo) {
+    Object.assign(this, timeline, { outline, goTo, first: 0, shown: timeline.cycles, cycle: 0, chosen: null });
+    this.footer = byId("timeline");
+    this.footer.hidden = false;
+    this.axis = byId("axis");
+    this.colours = this.actions.map((name, n) => (name === "wait" ? "#8888" : PALETTE[n % PALETTE.length]));
+    this.busy = new Map();
+    for (const { boxes, lengths } of this.tracks) boxes.forEach((box, n) => this.busy.set(box, (this.busy.get(box) ?? 0) + lengths[n]));
+    filled(byId("legend"), {}, this.actions.map((name, n) =>
+      html("span", {}, html("i", { style: `background: ${this.colours[n]}` }), name)));
+    byId("cycle").max = this.cycles - 1;
+    byId("cycles").textContent = `of ${showCount(this.cycles)}`;
+    filled(byId("tracks"), {}, this.tracks.map((track) => this.rowOf(track)));
+    this.listen();
+    this.goToCycle(0);
+  }
+
+  rowOf(track) {
+    const working = sum(track.lengths.filter((_, n) => this.actions[track.actions[n]] !== "wait"));
+    track.canvas = html("canvas", {});
+    track.words = html("div", { class: "words" });
+    this.listenTo(track.canvas, track);
+    return (track.row = html("div", { class: "track", "data-name": track.name },
+      html("div", {}, track.name),
+      html("div", { class: "faint", title: "The share of cycles in which it is busy" }, `${Math.round((100 * working) / this.cycles)}%`),
+      track.canvas, track.words));
+  }
+
+  listenTo(canvas, track) {
+    canvas.addEventListener("pointerdown", () => (this.wasDragged = false));
+    onDrag(canvas, (dx) => {
       this.wasDragged = true;
       this.look(this.first - dx / this.pixelsPerCycle, this.shown);
     });
-    this.canvas.addEventListener("click", (event) => {
-      const { track, span } = this.under(event) ?? {};
-      if (!this.wasDragged && track?.boxes[span] >= 0) goTo(track.boxes[span]);
+    canvas.addEventListener("click", ({ offsetX }) => {
+      if (this.wasDragged) return;
+      // A pixel may stand for many cycles, and is painted if any of them is busy.
+      const [cycle, end] = [offsetX, offsetX + 1].map((x) => Math.floor(this.cycleAt(x)));
+      const span = track && spanFrom(track, cycle);
+      const isHit = track && track.starts[span] < Math.max(end, cycle + 1);
+      this.goToCycle(isHit ? Math.max(cycle, track.starts[span]) : cycle);
+      if (isHit && track.boxes[span] >= 0) this.goTo(this.outline.items[track.boxes[span]]);
     });
-    // The plain wheel scrolls through the tracks.
-    onZoom(this.canvas, (factor, x) => {
-      const shown = clamp(this.shown / factor, Math.min(FEWEST_CYCLES, cycles), cycles);
-      this.look(this.cycleAt(x) - ((this.cycleAt(x) - this.first) * shown) / this.shown, shown);
-    }, (event) => event.ctrlKey || event.metaKey);
-    this.canvas.addEventListener("pointermove", (event) => this.point(event));
-    this.canvas.addEventListener("pointerleave", () => this.point(null));
-    new ResizeObserver(() => this.draw()).observe(this.canvas);
+    // The plain wheel scrolls through the rows.
+    onZoom(canvas, (factor, x) => this.zoomBy(factor, this.cycleAt(x)), (event) => event.ctrlKey || event.metaKey);
+  }
+
+  listen() {
+    const step = (by) => (event) => this.goToCycle(event.shiftKey ? this.nextChange(by) : this.cycle + by);
+    const zoom = (factor) => () => this.zoomBy(factor, this.cycle + 0.5);
+    const controls = { earlier: step(-1), later: step(1), closer: zoom(2), further: zoom(0.5) };
+    for (const [id, click] of Object.entries(controls)) byId(id).addEventListener("click", click);
+    onKeys(this.footer, {
+      ArrowLeft: step(-1), ArrowRight: step(1), "+": zoom(2), "=": zoom(2), "-": zoom(0.5),
+      0: () => this.look(0, this.cycles),
+    });
+    byId("cycle").addEventListener("input", ({ target }) => target.value && this.goToCycle(Math.floor(target.valueAsNumber)));
+    byId("only-busy").addEventListener("change", () => this.goToCycle(this.cycle));
+    byId("enlarged").addEventListener("change", ({ target }) => this.footer.classList.toggle("enlarged", target.checked));
+    this.listenTo(this.axis, null);
+    new ResizeObserver(() => this.draw()).observe(this.axis);
     matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => this.draw());
   }
 
   get pixelsPerCycle() {
-    return (this.canvas.clientWidth - LABEL_WIDTH - 16) / this.shown;
+    return this.axis.clientWidth / this.shown;
   }
 
   cycleAt(x) {
-    return this.first + (x - LABEL_WIDTH) / this.pixelsPerCycle;
+    return this.first + x / this.pixelsPerCycle;
+  }
+
+  // The nearest cycle, before or after this one, in which some span starts.
+  nextChange(by) {
+    const starts = this.tracks.flatMap((track) => {
+      const span = spanFrom(track, this.cycle);
+      return track.starts.slice(Math.max(span - 1, 0), span + 2).filter((start) => (start - this.cycle) * by > 0);
+    });
+    return starts.length ? by * Math.min(...starts.map((start) => start * by)) : this.cycle;
+  }
+
+  describe(track, span) {
+    return [html("b", {}, this.actions[track.actions[span]]), " ", track.details[span].map((n) => this.texts[n]).join(" ")];
+  }
+
+  goToCycle(wanted, shownTrack) {
+    const cycle = (this.cycle = clamp(wanted, 0, this.cycles - 1));
+    byId("cycle").value = cycle;
+    for (const track of this.tracks) {
+      const span = spanFrom(track, cycle);
+      const isBusy = track.starts[span] <= cycle;
+      const item = isBusy && this.outline.items[track.boxes[span]];
+      track.row.hidden = !isBusy && byId("only-busy").checked;
+      if (track.words.contains(document.activeElement)) byId("tracks").focus();
+      track.words.replaceChildren(isBusy
+        ? html("span", {}, this.describe(track, span),
+          item && [", for ", html("button", { class: "link", click: () => this.goTo(item) }, wrapping(item.name))])
+        : html("span", { class: "faint" }, "idle"));
+    }
+    const isInSight = cycle >= this.first && cycle + 1 <= this.first + this.shown;
+    this.look(isInSight ? this.first : cycle - this.shown / 2, this.shown);
+    shownTrack?.row.scrollIntoView({ block: "center" });
+  }
+
+  zoomBy(factor, cycle) {
+    const shown = clamp(this.shown / factor, Math.min(FEWEST_CYCLES, this.cycles), this.cycles);
+    this.look(cycle - ((cycle - this.first) * shown) / this.shown, shown);
   }
 
   look(first, shown) {
@@ -51,87 +138,59 @@ class Timeline {
     this.draw();
   }
 
-  markChosen(number) {
-    this.chosen = number;
+  markChosen(item) {
+    this.chosen = item && new Set(item.leaves.map(({ number }) => number));
     this.draw();
   }
 
   workOf(number) {
-    const work = { instructions: 0, pes: 0, first: Infinity, last: 0 };
-    for (const { starts, lengths, boxes } of this.tracks) {
-      const last = boxes.lastIndexOf(number);
-      if (last < 0) continue;
-      work.instructions += boxes.filter((box) => box === number).length;
-      work.pes += 1;
-      work.first = Math.min(work.first, starts[boxes.indexOf(number)]);
-      work.last = Math.max(work.last, starts[last] + lengths[last] - 1);
+    const work = [];
+    for (const track of this.tracks) {
+      track.boxes.forEach((box, span) => {
+        if (box === number) work.push({ track, span, start: track.starts[span], length: track.lengths[span] });
+      });
     }
-    return work;
-  }
-
-  under({ offsetX, offsetY }) {
-    const track = this.tracks[Math.floor((offsetY - AXIS_HEIGHT) / this.trackHeight)];
-    const cycle = Math.floor(this.cycleAt(offsetX));
-    if (!track || offsetX < LABEL_WIDTH || cycle >= this.cycles) return null;
-    // A pixel may stand for many cycles, and is painted if any of them is busy.
-    const last = Math.max(cycle, Math.floor(this.cycleAt(offsetX + 1)) - 1);
-    const span = track.starts.findIndex((start, n) => start <= last && cycle < start + track.lengths[n]);
-    return { track, span, cycle: Math.max(cycle, track.starts[span] ?? 0) };
-  }
-
-  point(event) {
-    const { track, span, cycle } = (event && this.under(event)) ?? {};
-    let text = `${showCount(this.cycles)} cycles. Click to choose a layer; drag to pan; Ctrl and scroll to zoom.`;
-    if (track) {
-      const busy = Math.round((100 * sum(track.lengths)) / this.cycles);
-      const box = this.boxes[track.boxes[span]];
-      const action = this.actions[track.actions[span]] ?? "idle";
-      text = `${track.name} (${busy}% busy), cycle ${showCount(cycle)}: ${action}${box ? `, for ${box.name}` : ""}`;
-    }
-    byId("pointed").textContent = text;
+    return work.sort((a, b) => a.start - b.start);
   }
 
   draw() {
-    const { canvas, pixelsPerCycle } = this;
-    const { clientWidth: width, clientHeight: height } = canvas;
-    Object.assign(canvas, { width: width * devicePixelRatio, height: height * devicePixelRatio });
-    const pen = canvas.getContext("2d");
-    const colour = (name) => getComputedStyle(canvas).getPropertyValue(name);
-    const [faint, line] = [colour("--faint"), colour("--line")];
-    const xOf = (cycle) => LABEL_WIDTH + (cycle - this.first) * pixelsPerCycle;
-    pen.scale(devicePixelRatio, devicePixelRatio);
-    pen.font = "10px sans-serif";
+    const { pixelsPerCycle } = this;
+    const width = this.axis.clientWidth;
+    if (!width) return;
+    const style = getComputedStyle(this.axis);
+    const [faint, ink] = ["--faint", "--ink"].map((name) => style.getPropertyValue(name));
+    const xOf = (cycle) => (cycle - this.first) * pixelsPerCycle;
 
-    const power = 10 ** Math.max(0, Math.floor(Math.log10(70 / pixelsPerCycle)));
-    const step = power * [1, 2, 5, 10].find((times) => times * power * pixelsPerCycle >= 70);
+    const axis = Object.assign(penFor(this.axis), { font: "10px sans-serif", fillStyle: faint });
+    const power = 10 ** Math.max(0, Math.floor(Math.log10(TICK_ROOM / pixelsPerCycle)));
+    const step = power * [1, 2, 5, 10].find((times) => times * power * pixelsPerCycle >= TICK_ROOM);
     for (let cycle = Math.ceil(this.first / step) * step; xOf(cycle) < width; cycle += step) {
-      pen.fillStyle = line;
-      pen.fillRect(xOf(cycle), 2, 1, height);
-      pen.fillStyle = faint;
-      pen.fillText(showCount(cycle), xOf(cycle) + 4, 11);
+      axis.fillRect(xOf(cycle), 4, 1, 14);
+      axis.fillText(showCount(cycle), xOf(cycle) + 4, 13);
     }
 
     const gap = pixelsPerCycle > 4 ? 1 : 0;
-    const paint = ({ starts, lengths, actions, boxes }, y, only) => {
-      let painted = LABEL_WIDTH;
-      for (let n = 0; n < starts.length && painted < width; n++) {
+    const paint = (pen, track, only) => {
+      const { starts, lengths, actions, boxes } = track;
+      let painted = 0;
+      for (let n = spanFrom(track, this.first); n < starts.length && painted < width; n++) {
         const [left, right] = [Math.max(xOf(starts[n]), painted), xOf(starts[n] + lengths[n])];
-        if (right <= painted || (only !== null && boxes[n] !== only)) continue;
+        if (right <= painted || (only && !only.has(boxes[n]))) continue;
         painted = Math.max(right, left + 1);
         pen.fillStyle = this.colours[actions[n]];
-        pen.fillRect(left, y, painted - left - gap, this.trackHeight - 1);
+        pen.fillRect(left, 2, painted - left - gap, 14);
       }
     };
-    this.tracks.forEach((track, number) => {
-      const y = AXIS_HEIGHT + number * this.trackHeight;
-      pen.fillStyle = faint;
-      if (number % Math.ceil(LINE_HEIGHT / this.trackHeight) === 0) pen.fillText(track.name, 16, y + this.trackHeight / 2 + 3);
-      if (this.chosen !== null) {
+    for (const track of this.tracks.filter(({ row }) => !row.hidden)) {
+      const pen = penFor(track.canvas);
+      if (this.chosen) {
         pen.globalAlpha = DIMMED;
-        paint(track, y, null);
+        paint(pen, track, null);
         pen.globalAlpha = 1;
       }
-      paint(track, y, this.chosen);
-    });
+      paint(pen, track, this.chosen);
+      pen.fillStyle = ink;
+      pen.fillRect(Math.floor(xOf(this.cycle + 0.5)), 0, 1, 18);
+    }
   }
 }

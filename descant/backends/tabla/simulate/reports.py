@@ -10,7 +10,7 @@ _CYCLE = 1e-6
 """A trace counts microseconds."""
 
 
-def _name_of(bus: Bus, simulator: Simulator) -> str:
+def bus_name(bus: Bus, simulator: Simulator) -> str:
     link, first = bus
     return (
         link.name
@@ -68,5 +68,5 @@ def trace_of(simulator: Simulator, run: Run) -> Trace:
     for bus, grants in run.grants.items():
         for each in grants:
             span = each.cycle * _CYCLE, (each.cycle + 1) * _CYCLE
-            trace.add(f"{each.sender} to {each.receiver}", "bus", _name_of(bus, simulator), *span)
+            trace.add(f"{each.sender} to {each.receiver}", "bus", bus_name(bus, simulator), *span)
     return trace

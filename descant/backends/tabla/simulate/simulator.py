@@ -101,7 +101,7 @@ def queue_read_by(config: Config, pe: int, source: Source) -> Queue:
     return Link.PENB, pu * size + (position - 1) % size, pe
 
 
-def _queues_written_by(config: Config, pe: int, instruction: Instruction) -> list[Queue]:
+def queues_written_by(config: Config, pe: int, instruction: Instruction) -> list[Queue]:
     size, first = config.pes_per_pu, config.head_of(pe)
     receivers = {
         Link.PENB: first + (pe + 1) % size if instruction.penb else None,
@@ -176,7 +176,7 @@ class Simulator:
         earliest = max((arrivals[place] for kind, place in read if kind is Kind.ND), default=0)
         queues = [queue for *_, queue in sources if queue is not None]
         return _Step(
-            instruction, sources, queues, _queues_written_by(config, pe, instruction), earliest
+            instruction, sources, queues, queues_written_by(config, pe, instruction), earliest
         )
 
     def run(self, phase: int) -> Run:
