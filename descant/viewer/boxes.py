@@ -144,8 +144,11 @@ class Boxes(list[Box]):
         box.weights, box.joined = self._weights(operands), layer.joined
         number = self.numbers[layer] = self._add(box)
         own = [op for op in layer.ops if op not in self._layers.passed_over]
-        values = [x for op in own for x in op.results]
-        for value in [x for x in values if tensor_name(x)] or values[-1:]:
+        values, inside = [x for op in own for x in op.results], set(own)
+        leaving = (
+            x for x in values if not (x.first_use and {y.operation for y in x.uses} <= inside)
+        )
+        for value in [*filter(tensor_name, leaving)] or values[-1:]:
             self._add_result(number, value)
         for op in (x for x in own if isinstance(x, FlowOp)):
             box.facts.append(("Runs", _when(op)))
@@ -165,6 +168,8 @@ class Boxes(list[Box]):
             self._results[value] = Read(self._add(box), 0)
         arguments = self._leaves(range(first, len(self)))
         inner = folded_by_name([*map(self._add_layer, layer.bodies[body])], self._sources)
+        if len(inner) == 1 and inner[0].name == layer.name:
+            inner = inner[0].children
         for n, value in enumerate(yielded(body)[:states]):
             self[first + n].next_turn = self._reads([value])
         return Fold(body_name(body), "region", [*arguments, *inner])

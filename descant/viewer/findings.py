@@ -154,7 +154,7 @@ def _check(report: Any, places: _Places, layers: Layers, match: Match | None) ->
     if match is Match.SAME or (match is not None and layers.report is not None):
         return
     ranked = {each["name"] for each in report["ranking"] or ()}
-    lacking = [name for name in places.nodes if ranked and name not in ranked]
+    lacking = [x.name for x in layers.outermost if ranked and x.name not in ranked]
     # A run that fails names only one output, and `--keep-within` only the floats.
     if report["kept"] is None and not any(each["cause"] for each in report["outputs"]):
         lacking += sorted(sizes.keys() - {name for name, _ in totals})
@@ -170,10 +170,13 @@ def read_findings(path: PathLike, model: Model, layers: Layers, boxes: Boxes) ->
         check_version(report["version"], VERSION, "the debugger's report")
         stored = None if report["version"] == 1 else report["fingerprint"]
         match = None if stored is None else compare(Fingerprint.from_json(stored), model)
+        if match is Match.DIFFERENT and stored and stored["fixes_inputs"] and not model.is_flat:
+            # The debugger saw only the branches that its inputs took.
+            match = None
         found = _findings(report, places)
         _check(report, places, layers, match)
     except (KeyError, OverflowError, TypeError, ValueError):
         raise DescantError("this is not a whole report of `descant debug --report`") from None
     if match is None:
-        found.summary.append("It has no fingerprint, so only names and sizes were compared.")
+        found.summary.append("Only its names and sizes could be compared with the model.")
     return found

@@ -49,7 +49,9 @@ def fitted_profile(profile: Profile, model: Model, layers: Layers) -> Profile:
         cause = "the model is already quantized" if quantized else "it records no fingerprint"
         warn(f"the profile may be of another model: {cause}, so only names were compared")
     names = TensorKeys(function)
-    if not quantized and (lacking := [key.current for x, key in names.items() if x not in found]):
+    # The sample data need not take every branch.
+    own = (x for x in names if x.owner.parent_op() is function)
+    if not quantized and (lacking := [names[x].current for x in own if x not in found]):
         warn(f"the profile may be of another model: it lacks {listing(lacking, 3)}")
     renamed = TensorKeys(main_function(folded(layers.model.module))).values()
     pairs = zip(names, renamed, strict=True)

@@ -97,7 +97,13 @@ class Layers:
     def _joined(self, nodes: Sequence[Layer]) -> list[Layer]:
         """The parts of an exported layer become one again, and casts go to a neighbour."""
         layers: list[Layer] = []
-        for whole, run in groupby((x for x in nodes if x.operator not in _CASTS), self._whole_of):
+        wholes = self._reported.intersection(x.name for x in nodes)
+
+        def whole_of(node: Layer) -> str:
+            whole = _EXPORTED_PART.sub("", node.name)
+            return whole if whole in wholes and node.name not in wholes else node.name
+
+        for whole, run in groupby((x for x in nodes if x.operator not in _CASTS), whole_of):
             parts = [*run]
             named = next((x for x in parts if x.name == whole), parts[-1])
             layers.append(Layer(named.name, named.operator, [op for x in parts for op in x.ops]))
@@ -117,10 +123,6 @@ class Layers:
         for cast in alone:
             self._give(cast, cast)
         return [*layers, *alone]
-
-    def _whole_of(self, node: Layer) -> str:
-        whole = _EXPORTED_PART.sub("", node.name)
-        return whole if whole in self._reported and node.name not in self._reported else node.name
 
     def _give(self, node: Layer, layer: Layer) -> None:
         self.of_node[node.name] = layer, node.operator

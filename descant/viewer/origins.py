@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from descant.ir.signature import Port, Role
-from descant.support.errors import DescantError, listing, warn
+from descant.support.errors import DescantError, warn
 from descant.viewer.boxes import NO_BOX, Boxes
 from descant.viewer.layers import Layers
 
@@ -20,6 +20,7 @@ def boxes_of_origins(
     if texts and layers.of_origin.keys().isdisjoint(texts):
         raise DescantError(f"{another}: this one has no {next(iter(texts))}")
     if unknown := [text for text in texts if text not in layers.of_origin]:
-        warn(f"the schedule also has work that is in no layer, for {listing(unknown, 3)}")
+        others = f" and {len(unknown) - 1} more" * (len(unknown) > 1)
+        warn(f"the schedule also has work that is in no layer, for {unknown[0]}{others}")
     found = {text: layers.of_origin.get(text) for text in texts}
     return {text: NO_BOX if x is None else boxes.numbers[x] for text, x in found.items()}

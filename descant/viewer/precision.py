@@ -1,6 +1,5 @@
 """In which numbers each layer computes, and what the quantizer reported on it."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from math import isfinite
@@ -95,8 +94,9 @@ def _with_outcome(found: Precision | None, outcome: Outcome) -> Precision:
 def _boxes_of_rows(report: Report, boxes: Boxes) -> list[int | None]:
     numbers = {layer.name: n for layer, n in boxes.numbers.items()}
     # The quantizer has one row for all the nodes of a name, with the noise of the last.
-    counts = Counter(name.rpartition("#")[0] for name in numbers)
-    return [None if counts[x.name] else numbers.get(x.name) for x in report.layers]
+    unreported = numbers.keys() - {x.name for x in report.layers}
+    repeated = {name.rpartition("#")[0] for name in unreported}
+    return [None if x.name in repeated else numbers.get(x.name) for x in report.layers]
 
 
 def rows_of(report: Report, boxes: Boxes) -> list[Row]:

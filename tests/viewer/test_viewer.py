@@ -446,6 +446,17 @@ def test_a_body_reads_through_its_branch_and_its_loop(view):
     assert page["named"]["scale"]["weights"] == [["k", "3 float32"]]
 
 
+def test_a_profile_and_a_report_of_one_branch_fit_the_whole_model(view, cli):
+    onnx.save(parse_onnx(FLOW), "flow.onnx")
+    np.savez("in.npz", x=[1.0, 2, -3], flag=True, turns=3)
+    cli("profile", "flow.onnx", "--inputs", "in.npz", "-o", "p.json")
+    cli(*"debug flow.onnx --inputs in.npz --backend interpreter --fp16 --rank --report r".split())
+    page = view("flow.onnx", "--profile", "p.json", "--report", "r")
+    assert page["warnings"] == []
+    assert page["named"]["scale"]["histogram"]["high"] == 6
+    assert "never takes its branch" in str(page["named"]["negate"]["precision"])
+
+
 def test_the_manuals_commands(cli):
     shutil.copytree(ROOT / "examples", "examples")
     for command in re.findall(r"^\$ (.*)", (ROOT / "docs/viewer.md").read_text("utf-8"), re.M):
@@ -455,4 +466,4 @@ def test_the_manuals_commands(cli):
         else:
             result = cli(*words)
             assert result.exit_code == 0, result.output
-    assert result.output == "wrote cnn.html\n"
+    assert result.output == "wrote cnn.int8.html\n"

@@ -132,7 +132,9 @@ def _namesakes(ops: Sequence[Operation]) -> set[Operation]:
     for op in ops:
         origin = Origin.of(op)
         is_aside = isinstance(op, CastOp) and not origin.operator.endswith("uantizeLinear")
-        if not (is_aside or isinstance(op, graph.ConstantOp)):
+        outer = op.parent_op()
+        is_inside = isinstance(outer, flow.FlowOp) and Origin.of(outer).node == origin.node != ""
+        if not (is_aside or is_inside or isinstance(op, graph.ConstantOp)):
             chosen[origin.node or op] = op
     return {*chosen.values()}
 

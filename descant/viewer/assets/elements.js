@@ -8,7 +8,10 @@ const showCount = (count) => count.toLocaleString("en-US");
 const counted = (count, noun) => `${showCount(count)} ${noun}${count === 1 ? "" : "s"}`;
 const showNumber = (x) => String(Number(x.toPrecision(3)));
 
-const PALETTE = ["#4f6bed", "#d9780d", "#14967d", "#b04fc9", "#d6457a", "#2b93c4", "#7d9420", "#9a6b4a"];
+const PALETTE = [
+  "#4f6bed", "#d9780d", "#14967d", "#b04fc9", "#d6457a", "#2b93c4", "#7d9420", "#9a6b4a",
+  "#7a5cf0", "#b59500", "#3f9d3a", "#d1502f", "#5f7f95", "#a0669b",
+];
 
 function filled(element, attributes, children) {
   for (const [key, value] of Object.entries(attributes)) {
