@@ -187,4 +187,5 @@ def test_metadata_lasts_through_files(tmp_path):
     descant.save(descant.quantize(descant.load(source), X), tmp_path / "m.mlir")
     proto = exported(descant.load(tmp_path / "m.mlir"))
     assert (proto.doc_string, proto.model_version) == ("Tells pets apart", 7)
-    assert [*proto.metadata_props] == [*source.metadata_props]
+    *own, added = proto.metadata_props
+    assert (own, added.key) == ([*source.metadata_props], "descant.quantization_report")
