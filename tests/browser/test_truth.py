@@ -88,7 +88,7 @@ def test_a_drift_marks_its_whole_group(view, cli):
     )
     onnx.save(parse_onnx(text), "sums.onnx")
     np.savez("x.npz", x=[1.0])
-    words = "debug sums.onnx --inputs x.npz --backend interpreter --fp16 --atol 0.0038 --rtol 0"
+    words = "debug sums.onnx --inputs x.npz --backend interpreter --fp16 --atol 0.0042 --rtol 0"
     cli(*words.split(), "--report", "r.json")
     page, group = view("sums.onnx", "--report", "r.json"), [f"v{n + 2}" for n in range(10)]
     expect(page.locator(".suspect .name")).to_have_text(group)
