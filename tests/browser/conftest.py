@@ -12,24 +12,30 @@ QUIET = (
 
 
 @pytest.fixture(scope="session")
-def browser():
+def tab():
+    """One for all the tests, since a new one costs more than most of them."""
     found = filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome")))
     if (program := next(found, None)) is None:
         pytest.fail("these tests need Chromium on PATH")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=QUIET.split())
+        browser = playwright.chromium.launch(executable_path=program, args=QUIET.split())
+        page, faults, requests = browser.new_context(offline=True).new_page(), [], []
+        page.set_default_timeout(10_000)
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("console", lambda message: faults.append(message.text))
+        page.on("request", lambda each: requests.append(each.url))
+        yield page, faults, requests
+        browser.close()
 
 
 @pytest.fixture
-def view(browser, cli, request):
+def view(tab, cli, request):
     """Write a page and open it offline. It must ask for nothing more, and log no error."""
-    context = browser.new_context(viewport={"width": 1280, "height": 800}, offline=True)
-    page, faults, requests = context.new_page(), [], []
-    page.set_default_timeout(10_000)
-    page.on("pageerror", lambda error: faults.append(error))
-    page.on("console", lambda message: faults.append(message.text))
-    page.on("request", lambda each: requests.append(each.url))
-    address = Path("page.html").resolve().as_uri()
+    page, faults, requests = tab
+    del faults[:], requests[:]
+    page.set_viewport_size({"width": 1280, "height": 800})
+    page.emulate_media(color_scheme="light")
+    address, failures = Path("page.html").resolve().as_uri(), request.session.testsfailed
 
     def open_page(*words):
         result = cli("view", *words, "-o", "page.html")
@@ -38,6 +44,6 @@ def view(browser, cli, request):
         return page
 
     yield open_page
-    page.screenshot(path=SCREENSHOTS / f"{request.node.name}.png")
-    context.close()
+    if request.session.testsfailed > failures:
+        page.screenshot(path=SCREENSHOTS / f"{request.node.name}.png")
     assert (faults, requests) == ([], [address])
