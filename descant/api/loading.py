@@ -126,9 +126,9 @@ def _read(
     kind: str, source: Any, shapes: Mapping[str, Shape], sizes: Mapping[str, float], max_nodes: int
 ) -> ModuleOp:
     if kind == ".mlir":
-        from descant.ir.text import read_ir
+        from descant.api.ir_files import read_mlir
 
-        return read_ir(source)
+        return read_mlir(source)
     if kind == ".json":
         from descant.backends.tabla.graph.json_reader import read_json
 

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, TypeVar
 from numpy.typing import ArrayLike
 from xdsl.dialects.builtin import ModuleOp
 
+from descant.api.ir_files import read_back, upstream_ports, upstream_text
 from descant.backends.binding import sizes_of_inputs
 from descant.dialects import depends_on_data, is_flat
 from descant.ir.binding import has_open_sizes
@@ -149,7 +150,9 @@ class Model:
         return self.transformed(lambda module: module) if is_partitioned(self.module) else self
 
     def lower(self, stage: Stage, optimize: int = 1) -> Model:
-        """The same model in the `dataflow` or `tabla` dialect."""
+        """The same model in the `dataflow` or `tabla` dialect, or in upstream MLIR: "linalg"."""
+        if stage == "linalg":
+            return UpstreamModel(self.general() if self.has_general_form else self.flat(), optimize)
 
         def lowered(module: ModuleOp) -> ModuleOp:
             try:
@@ -289,6 +292,28 @@ class OpenModel(Model):
     def __str__(self) -> str:
         model = self._general.optional() or self._flat.optional()
         return repr(self) if model is None else str(model)
+
+
+class UpstreamModel(OpenModel):
+    """A model in upstream MLIR. To be run or changed, that is read back as `dataflow`."""
+
+    def __init__(self, model: Model, optimize: int):
+        with blaming(model.source):
+            self._module = pipelines.lower(model.module, "linalg", optimize)
+        ports = upstream_ports(Signature(model.inputs, model.outputs))
+        back = Attempt(lambda: model.with_module(read_back(self._module, ports)))
+
+        def specialize(inputs: Inputs, keeps_flow: bool) -> Model:
+            return back().sized_for(inputs) if keeps_flow else back().specialize(inputs)
+
+        super().__init__(back, back.then(Model.flat), ports, specialize, model.source)
+
+    @property
+    def module(self) -> ModuleOp:
+        return self._module
+
+    def __str__(self) -> str:
+        return upstream_text(self._module)
 
 
 def as_open(model: Model) -> OpenModel:

@@ -6,7 +6,7 @@ from pathlib import Path
 from numpy.typing import ArrayLike
 
 from descant.api.compiling import configured
-from descant.api.model import Model, expect_model, without_fixed_inputs
+from descant.api.model import Model, UpstreamModel, expect_model, without_fixed_inputs
 from descant.api.plug_ins import BackendLike, has_option, members, resolve, with_options
 from descant.backends.tabla.driver import json_writer, lower_to_table
 from descant.backends.tabla.graph.json_writer import JsonDialect
@@ -38,8 +38,9 @@ def save(
 ) -> None:
     """Write what the suffix says: a TABLA graph (`.json`), IR (`.mlir`), `.onnx` or `.srdfg`.
 
-    IR is lowered to `stage` first, and an `.srdfg` is of scalars if that is "tabla". `optimize` is
-    the level of any lowering. In JSON, `inputs` are embedded with the value of every node, and
+    IR is lowered to `stage` first, which is upstream MLIR alone if that is "linalg".
+    An `.srdfg` is of scalars if the stage is "tabla". `optimize` is the level of any lowering.
+    In JSON, `inputs` are embedded with the value of every node, and
     `dialect` may be "legacy". `max_nodes` limits a graph of scalars. A model with symbolic sizes
     is written for the shapes of `inputs`. `divider` lets a quantized TABLA graph divide.
     A `backend` writes what it makes of the model instead: "cpu" writes a bundle for `target`.
@@ -83,10 +84,16 @@ def write_model(
             raise DescantError("inputs and a dialect can be chosen only for a .json output")
         if suffix == ".json" and stage not in (None, "tabla"):
             raise DescantError(f"the stage {stage} can be written only as .mlir")
+        if suffix == ".srdfg" and stage == "linalg":
+            raise DescantError("the stage linalg can be written only as .mlir")
         if suffix != ".onnx" and opset is not None:
             raise DescantError("an opset can be chosen only for an .onnx output")
         if suffix == ".onnx" and stage not in (None, "graph"):
             raise DescantError("only the stage graph can be written as .onnx")
+    if suffix == ".mlir" and (
+        stage == "linalg" or (stage is None and type(model) is UpstreamModel)
+    ):
+        return _write_upstream(model, path, inputs, optimize)
     needs_flat = suffix in (".json", ".srdfg") or stage == "tabla"
     model, inputs = _specialized(model, inputs, needs_flat=needs_flat)
     model = model if suffix == ".mlir" and stage is None else model.whole()
@@ -156,6 +163,16 @@ def _specialized(
     if fixed := [name for name in model.fixed_inputs if name in inputs]:
         warn(f"the values of {listing(fixed)} decide shapes, so they are saved as constants")
     return model, without_fixed_inputs(model, inputs)
+
+
+def _write_upstream(
+    model: Model, path: PathLike, inputs: Mapping[str, ArrayLike] | None, optimize: int
+) -> Model:
+    if inputs is not None or type(model) is not UpstreamModel:
+        model = _specialized(model, inputs, needs_flat=False)[0].lower("linalg", optimize)
+    with writing(path) as stream:
+        stream.write(str(model).encode())
+    return model
 
 
 def _write_srdfg(model: Model, path: Path, max_nodes: int, optimize: int) -> NodeTable | Model:

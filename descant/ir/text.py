@@ -2,8 +2,8 @@
 
 import io
 import re
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Generator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
@@ -17,6 +17,7 @@ from xdsl.utils.exceptions import ParseError
 from descant.ir.array_attr import Contents, Place, ResourcePrinter, StoringPrinter
 from descant.ir.constants import ConstantBase
 from descant.ir.context import new_context
+from descant.ir.dense_syntax import DensePrinter
 from descant.ir.parser import InvalidText, new_parser
 from descant.ir.resources import KEY_PREFIX, trailer_size, write_trailer
 from descant.ir.weights import replacing_weights, storable, weights_path
@@ -54,20 +55,30 @@ def read_ir_text(stream: IO[str]) -> str:
 
 def read_ir(path: PathLike) -> ModuleOp:
     with reading_text(path) as stream:
-        text = read_ir_text(stream)
-        try:
-            parser = new_parser(new_context(), text, str(path))
-            parser.verify(module := parser.parse_module())
-        except (ParseError, InvalidText) as error:
-            cause = error.msg if isinstance(error, ParseError) else str(error)
-            place = None if error.span is None else error.span.get_location()
-            where = "" if place is None else f"line {place.line}, column {place.col}: "
-            raise DescantError(where + cause) from None
-        for op in module.walk():
-            if isinstance(op, ConstantBase):
-                # Find a missing weight now, while the error can name the file.
-                op.evaluate()
-        return module
+        return parse_ir(read_ir_text(stream), path)
+
+
+def parse_ir(text: str, path: PathLike) -> ModuleOp:
+    with placing_faults():
+        parser = new_parser(new_context(), text, str(path))
+        parser.verify(module := parser.parse_module())
+    for op in module.walk():
+        if isinstance(op, ConstantBase):
+            # Find a missing weight now, while the error can name the file.
+            op.evaluate()
+    return module
+
+
+@contextmanager
+def placing_faults() -> Generator[None]:
+    """Start the message of a fault in IR text with its line and column."""
+    try:
+        yield
+    except (ParseError, InvalidText) as error:
+        cause = error.msg if isinstance(error, ParseError) else str(error)
+        place = None if error.span is None else error.span.get_location()
+        where = "" if place is None else f"line {place.line}, column {place.col}: "
+        raise DescantError(where + cause) from None
 
 
 @dataclass(frozen=True)
@@ -83,7 +94,7 @@ class Style:
 SAVED = Style(locations=True)
 
 
-class _FilePrinter(StoringPrinter):
+class _FilePrinter(StoringPrinter, DensePrinter):
     """Gathers the large arrays that go beside the text."""
 
     def __init__(self, text: IO[str], path: Path, style: Style):
@@ -128,7 +139,7 @@ def write_ir(
         after_the_text.enter_context(replacing_weights(printer.path, printer.arrays))
 
 
-class _StreamPrinter(ResourcePrinter):
+class _StreamPrinter(ResourcePrinter, DensePrinter):
     """Gathers the large arrays that follow the text."""
 
     def __init__(self, text: IO[str], style: Style):

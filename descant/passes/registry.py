@@ -17,6 +17,8 @@ _FOLDERS = {
         "convert-dataflow-to-tabla",
         "convert-graph-to-cpu",
         "convert-dataflow-to-simd",
+        "convert-dataflow-to-linalg",
+        "prepare-for-linalg",
     ),
     "quantization": (
         "convert-graph-to-quant",
@@ -62,7 +64,13 @@ _FOLDERS = {
     ),
     "specialization": ("sink-constants", "specialize-shapes", "unroll-loops"),
     "autodiff": ("differentiate", "drop-monitors"),
-    "pipelines": ("lower-to-cpu", "lower-to-dataflow", "lower-to-simd", "lower-to-tabla"),
+    "pipelines": (
+        "lower-to-cpu",
+        "lower-to-dataflow",
+        "lower-to-linalg",
+        "lower-to-simd",
+        "lower-to-tabla",
+    ),
     "partitioning": ("inline-partitions", "partition", "saturate-host", "split-tables"),
 }
 

@@ -87,6 +87,7 @@ def command(
       descant compile model.onnx --backend tabla,cpu -o parts
       descant compile model.onnx --backend fpga --lanes 64 --inputs data.npz -o accelerator
       descant compile model.onnx --backend cpu -o model.so
+      descant compile model.onnx --stage linalg -o model.mlir
       descant compile program.py --size m=784 -O2 -o program.json
       descant compile forward.onnx --train regression -O2 -o step.json
     """

@@ -19,6 +19,7 @@ from xdsl.utils.exceptions import ArgSpecParseError, DiagnosticException, ParseE
 from xdsl.utils.lexer import Input
 from xdsl.xdsl_opt_main import xDSLOptMain
 
+from descant.api.ir_files import from_upstream
 from descant.api.loading import load
 from descant.api.model import Model
 from descant.api.saving import save
@@ -140,8 +141,8 @@ class DescantOpt(xDSLOptMain):
                     self._emit_all(chunks, stream)
 
     def _chunks(self, source: str | None) -> list[Chunk]:
-        if self.args.frontend not in (None, "mlir"):
-            raise DescantError("-f takes only mlir; other formats go by their suffix")
+        if self.args.frontend not in (None, "mlir", "linalg"):
+            raise DescantError("-f takes only mlir or linalg; other formats go by their suffix")
         if source is not None and Path(source).suffix.lower() != ".mlir" and not self.args.frontend:
             shapes, sizes = parse_shapes(self.args.shape), parse_sizes(self.args.size)
             return [load(source, shapes, sizes=sizes).module]
@@ -153,6 +154,8 @@ class DescantOpt(xDSLOptMain):
             text = read_ir_text(stream)
         if not text and not self.args.parsing_diagnostics:
             raise DescantError("the input is empty")
+        if self.args.frontend == "linalg":
+            return [from_upstream(text, source or "stdin")]
         chunks: list[Chunk] = []
         line = 0
         for part in text.split(_SEPARATOR) if self.args.split_input_file else [text]:

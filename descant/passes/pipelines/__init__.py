@@ -7,11 +7,12 @@ from xdsl.passes import ModulePass
 
 from descant.ir.context import new_context
 from descant.passes.pipelines.lower_to_dataflow import LowerToDataflow
+from descant.passes.pipelines.lower_to_linalg import LowerToLinalg
 from descant.passes.pipelines.lower_to_tabla import LowerToTabla
 from descant.passes.pipelines.steps import check_level, refuse_lower_dialects
 from descant.support.errors import DescantError, blaming, listing
 
-Stage = Literal["graph", "dataflow", "tabla"]
+Stage = Literal["graph", "dataflow", "tabla", "linalg"]
 STAGES: tuple[Stage, ...] = get_args(Stage)
 
 
@@ -32,5 +33,7 @@ def lower(module: ModuleOp, stage: Stage, optimize: int = 1, divider: bool = Fal
         refuse_lower_dialects(module, stage, STAGES[1:])
         check_level(optimize)
         return module.clone()
+    if stage == "linalg":
+        return after_passes(module, LowerToLinalg(optimize))
     pipeline = LowerToTabla(optimize, divider) if stage == "tabla" else LowerToDataflow(optimize)
     return after_passes(module, pipeline)

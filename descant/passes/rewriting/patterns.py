@@ -8,6 +8,7 @@ from typing import Any, get_args, get_type_hints
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import PatternRewriter, PatternRewriteWalker, RewritePattern
@@ -101,7 +102,7 @@ class _Dispatcher(RewritePattern):
 
 
 def apply_patterns(
-    module: ModuleOp,
+    module: ModuleOp | FuncOp,
     patterns: Sequence[Pattern],
     options: Mapping[str, Any] | None = None,
     *,
@@ -113,14 +114,14 @@ def apply_patterns(
     budget += _REWRITES_PER_OP * sum(1 for _ in module.walk())
     dispatcher = _Dispatcher(patterns, options or {}, budget, keep)
     with blaming(None):
-        PatternRewriteWalker(dispatcher, apply_recursively=not once).rewrite_module(module)
+        PatternRewriteWalker(dispatcher, apply_recursively=not once).rewrite_region(module.body)
     if once:
         region_dce(module.body)
     return dispatcher.refusals
 
 
 def check_legal(
-    module: ModuleOp,
+    module: ModuleOp | FuncOp,
     pass_name: str,
     is_legal: Callable[[Operation], bool],
     refusals: Mapping[Operation, str] = {},

@@ -67,7 +67,10 @@ def add_arguments(parser: ArgumentParser, passes: Iterable[str], targets: Iterab
     add("-v", "--version", action="version", version=both)
     groups = {title: parser.add_argument_group(title) for title in _SWITCHES}
     groups["input"].add_argument(
-        "-f", "--frontend", metavar="mlir", help="Read FILE as IR, whatever its suffix"
+        "-f",
+        "--frontend",
+        metavar="mlir|linalg",
+        help="Read FILE as IR, whatever its suffix; linalg imports upstream MLIR",
     )
     for name, example, what in (
         ("shape", "8x784", "The shape of an ONNX input whose sizes are symbolic"),

@@ -1,0 +1,1 @@
+"""Reading upstream MLIR: `linalg` on tensors, as torch-mlir and IREE write it."""

@@ -1,0 +1,16 @@
+"""Telling upstream MLIR from Descant's own IR, since both are `.mlir` files."""
+
+import re
+
+from descant.ir.context import DIALECTS, plugin_dialects
+
+_UPSTREAM = "linalg tensor arith math scf util ml_program torch tosa stablehlo".split()
+
+
+def is_upstream(text: str) -> bool:
+    """The first op of either kind decides. A function with no ops is ours, unless it has a `?`."""
+    ours = {*DIALECTS, *plugin_dialects()}
+    dialects = "|".join(map(re.escape, {*ours, *_UPSTREAM}))
+    ops = re.finditer(rf'//.*|(?:^|[={{#])[ \t]*+"?({dialects})\.\w', text, re.MULTILINE)
+    first = next((op[1] for op in ops if op[1]), None)
+    return "tensor<?" in text if first is None else first not in ours

@@ -1,0 +1,1 @@
+"""The parts of `convert-dataflow-to-linalg`, which builds ops of upstream MLIR."""
