@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, TypeVar
 from numpy.typing import ArrayLike
 from xdsl.dialects.builtin import ModuleOp
 
-from descant.api.ir_files import read_back, upstream_ports, upstream_text
+from descant.api.ir_files import is_upstream_ir, read_back, upstream_ports, upstream_text
 from descant.backends.binding import sizes_of_inputs
 from descant.dialects import depends_on_data, is_flat
 from descant.ir.binding import has_open_sizes
@@ -134,7 +134,9 @@ class Model:
         return specialized
 
     def with_module(self, module: ModuleOp) -> Model:
-        model = Model(module, self.source)
+        model = (
+            UpstreamModel(module, self) if is_upstream_ir(module) else Model(module, self.source)
+        )
         model.fixed_inputs = self.fixed_inputs
         return model
 
@@ -145,6 +147,10 @@ class Model:
         with blaming(self.source):
             return self.with_module(transform(in_one_piece(self.module)))
 
+    def native(self) -> Model:
+        """With a `module` that is in Descant's own dialects."""
+        return self
+
     def whole(self) -> Model:
         """As one function, if it is partitioned."""
         return self.transformed(lambda module: module) if is_partitioned(self.module) else self
@@ -152,7 +158,9 @@ class Model:
     def lower(self, stage: Stage, optimize: int = 1) -> Model:
         """The same model in the `dataflow` or `tabla` dialect, or in upstream MLIR: "linalg"."""
         if stage == "linalg":
-            return UpstreamModel(self.general() if self.has_general_form else self.flat(), optimize)
+            model = self.general() if self.has_general_form else self.flat()
+            with blaming(self.source):
+                return UpstreamModel(pipelines.lower(model.module, stage, optimize), model)
 
         def lowered(module: ModuleOp) -> ModuleOp:
             try:
@@ -297,20 +305,26 @@ class OpenModel(Model):
 class UpstreamModel(OpenModel):
     """A model in upstream MLIR. To be run or changed, that is read back as `dataflow`."""
 
-    def __init__(self, model: Model, optimize: int):
-        with blaming(model.source):
-            self._module = pipelines.lower(model.module, "linalg", optimize)
-        ports = upstream_ports(Signature(model.inputs, model.outputs))
-        back = Attempt(lambda: model.with_module(read_back(self._module, ports)))
+    def __init__(self, module: ModuleOp, origin: Model):
+        self._module = module
+        ports = upstream_ports(module, Signature(origin.inputs, origin.outputs))
+        back = Attempt(lambda: Model(read_back(module, ports), origin.source))
 
         def specialize(inputs: Inputs, keeps_flow: bool) -> Model:
             return back().sized_for(inputs) if keeps_flow else back().specialize(inputs)
 
-        super().__init__(back, back.then(Model.flat), ports, specialize, model.source)
+        super().__init__(
+            back, back.then(Model.flat), ports or back()._signature, specialize, origin.source
+        )
 
     @property
     def module(self) -> ModuleOp:
         return self._module
+
+    def native(self) -> Model:
+        return self.general()
+
+    whole = native
 
     def __str__(self) -> str:
         return upstream_text(self._module)

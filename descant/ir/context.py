@@ -29,6 +29,8 @@ DIALECTS: dict[str, DialectFactory] = {
     "simd": _lazily("descant.dialects.simd", "Simd"),
     "tabla": _lazily("descant.dialects.tabla", "Tabla"),
 }
+UPSTREAM_DIALECTS = ("linalg", "tensor", "arith", "math", "scf", "cf")
+"""Those of MLIR itself that a model can be lowered to, and read from."""
 _FROM_XDSL = {
     "builtin": _lazily("xdsl.dialects.builtin", "Builtin"),
     "func": _lazily("xdsl.dialects.func", "Func"),

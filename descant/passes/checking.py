@@ -35,6 +35,8 @@ class _Model(Protocol):
     @property
     def source(self) -> str | None: ...
 
+    def native(self) -> "_Model": ...
+
     def with_module(self, module: ModuleOp) -> Self: ...
 
 
@@ -56,7 +58,7 @@ def apply_passes(model: ModelT, *passes: Passes) -> ModelT:
     """A new model: this one after the passes. It is verified after each."""
     if not hasattr(model, "with_module"):
         raise DescantError(f"expected a model from descant.load, not {type(model).__name__}")
-    module, context = model.module.clone(), new_context()
+    module, context = model.native().module.clone(), new_context()
     with blaming(model.source):
         for each in flattened(pass_instances(passes), module):
             each.apply(context, module)
@@ -107,7 +109,7 @@ def check_pass(
     Floats may differ by `tolerance` times the result's largest magnitude.
     """
     changed, name = apply_passes(model, passes), ",".join(p.name for p in pass_instances(passes))
-    before, after = main_function(model.module), main_function(changed.module)
+    before, after = (main_function(each.native().module) for each in (model, changed))
     signature, rng, fixed = Signature.of(before), np.random.default_rng(seed), inputs or {}
     if unknown := set(fixed).difference(port.name for port in signature.arguments):
         raise DescantError(f"the model has no input {listing(unknown)}")

@@ -11,7 +11,7 @@ from iree.compiler.tools.binaries import find_tool
 _FLAGS = [
     "--iree-hal-target-device=local",
     "--iree-hal-local-target-device-backends=llvm-cpu",
-    "--iree-llvmcpu-target-cpu=generic",
+    "--iree-llvmcpu-target-cpu=host",
     "--iree-input-demote-f64-to-f32=false",
     "--mlir-disable-threading",
 ]

@@ -62,6 +62,8 @@ class _Importer:
         named = ((text_of(attribute(op, "sym_name")), op) for op in self.module.ops)
         self.symbols = {name: op for name, op in named if name is not None}
         self.weights: dict[Operation, str] = {}
+        self.calls: set[Operation] = set()
+        """Those that are being inlined."""
         self.steps = 0
 
     def line_of(self, op: Operation) -> int:
@@ -101,13 +103,10 @@ class _Importer:
             kind_of(array.dtype) == "f" and array.size and (name or splat_value(array) is None)
         )
         if is_weight and op not in self.weights:
-            name = name or self.value_name(op)
+            name = name or self.parser.result_name(op).removeprefix("%")
             taken = name in self.weights.values()
             self.weights[op] = f"{name}.{self.line_of(op)}" if taken else name
         return Tensor(scope.builder, scope.builder.emit(ConstantOp(array, self.weights.get(op))))
-
-    def value_name(self, op: Operation) -> str:
-        return self.parser.result_name(op) or f"line{self.line_of(op)}"
 
     def scalar_op(self, scope: Scope, op: Operation) -> Value:
         """On tensors, it applies to each element."""
@@ -156,7 +155,11 @@ class _Importer:
         if isinstance(op, CallOp):
             body = self.referred(op.callee).regions[0]
             require(len(body.blocks) == 1, "the function must be one block")
-            return scope.inside(body.block, [scope.values[x] for x in operands])
+            require(op not in self.calls, "a function cannot call itself")
+            self.calls.add(op)
+            results = scope.inside(body.block, [scope.values[x] for x in operands])
+            self.calls.remove(op)
+            return results
         raise InvalidOp("it cannot be imported")
 
     def referred(self, reference: Attribute | None) -> Operation:
@@ -173,7 +176,9 @@ class _Importer:
                     require(not op.successors, "only the branches and loops of scf can be imported")
                     return [scope.values[x] for x in op.operands]
                 if not scope.is_scalar_body:
-                    origin = Origin(self.value_name(op), name_of(op), self.file, self.line_of(op))
+                    origin = Origin(
+                        self.parser.result_name(op), name_of(op), self.file, self.line_of(op)
+                    )
                     scope.builder.set_origin(origin)
                 for old, new in zip(op.results, self.results_of(scope, op), strict=True):
                     scope.values[old] = _as_declared(scope, new, old.type)
@@ -181,7 +186,9 @@ class _Importer:
 
     def arguments(self, function: FuncOp) -> dict[SSAValue, Port]:
         """IREE passes a tensor as a buffer, whose type is that of its import, and adds fences."""
-        types = {x: x.type for x in function.args if not str(x.type).startswith("!hal.")}
+        types: dict[SSAValue, Attribute] = {
+            x: x.type for x in function.args if not str(x.type).startswith("!hal.")
+        }
         for op in function.body.block.ops:
             if name_of(op) == "hal.tensor.import" and op.operands[0] in function.args:
                 types[op.operands[0]] = op.result_types[0]

@@ -24,18 +24,21 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Attribute, Operation, Region, SSAValue
+from xdsl.ir.affine import AffineBinaryOpExpr, AffineBinaryOpKind, AffineExpr, AffineMap
 from xdsl.parser import Parser
+from xdsl.parser.affine_parser import AffineParser
 from xdsl.utils.hints import isa
-from xdsl.utils.mlir_lexer import MLIRTokenKind
+from xdsl.utils.mlir_lexer import MLIRToken, MLIRTokenKind
 
 from descant.frontends.linalg.constants import ConstantParser
+from descant.ir.context import UPSTREAM_DIALECTS
 
-_DIALECTS = "builtin func linalg tensor arith math scf cf affine".split()
+_DIALECTS = ("builtin", "func", "affine", *UPSTREAM_DIALECTS)
 _KEYWORDS = ("permutation", "dimensions", "indexing_maps", "kind")
 _PAYLOAD = re.compile(r"\{\s*((?:arith|math)\.\w+)\s*(?:\{[^{}]*\}\s*)?\}")
 _REGION = re.compile(r"\{\s*\^|\{\s*%|\{\s*linalg\.yield|\(")
 _WRAPPER = re.compile(r"\{\s*%\w+ = util\.null : !hal\.fence[^{}]*\}")
-_RESULT = re.compile(r"%([-\w$.]+)")
+_RESULT = re.compile(r"%[-\w$.]+")
 _ADVICE = {
     **dict.fromkeys(("torch", "tosa", "stablehlo"), "lower it to linalg on tensors first"),
     "memref": "Descant reads linalg on tensors, from before bufferization",
@@ -50,9 +53,9 @@ class _Parts:
     regions: list[Region] = field(default_factory=list[Region])
 
 
-def _operands(parser: Parser) -> list[SSAValue]:
+def _operands(parser: UpstreamParser) -> list[SSAValue]:
     found = parser.parse_optional_undelimited_comma_separated_list
-    return found(parser.parse_optional_operand, parser.parse_operand) or []
+    return found(parser.parse_optional_value, parser.parse_value) or []
 
 
 def _types(parser: Parser) -> list[Attribute]:
@@ -81,6 +84,10 @@ def _structured(parser: UpstreamParser) -> _Parts:
         elif key := parser.parse_optional_keyword_in(_KEYWORDS):
             parser.parse_punctuation("=")
             parts.attributes[key] = parser.parse_attribute()
+        elif parser.parse_optional_punctuation("<"):
+            # Newer releases spell the `kind` so.
+            parts.attributes["kind"] = StringAttr(f"<{parser.parse_identifier()}>")
+            parser.parse_punctuation(">")
         elif parser.parse_optional_punctuation("->"):
             _types(parser)
         elif (payload := parser.parse_optional_payload()) is not None:
@@ -99,6 +106,7 @@ def _structured(parser: UpstreamParser) -> _Parts:
 def _scalar(parser: UpstreamParser) -> _Parts:
     """`%a, %b fastmath<fast> : T`, with `to U` if it converts."""
     operands = _operands(parser)
+    parser.parse_optional_keyword_in(("exact", "nneg"))
     if parser.parse_optional_keyword_in(("fastmath", "overflow")):
         parser.parse_comma_separated_list(parser.Delimiter.ANGLE, parser.parse_identifier)
     parser.parse_optional_attr_dict()
@@ -149,15 +157,15 @@ def _across_abi(parser: UpstreamParser) -> _Parts:
     """IREE's ops between a buffer of the caller and a tensor. Their fences mean nothing here."""
     if parser.parse_optional_keyword("wait"):
         with parser.in_parens():
-            parser.parse_operand()
+            parser.parse_value()
         parser.parse_fat_arrow()
-    operand = parser.parse_operand()
+    operand = parser.parse_value()
     parser.parse_optional_str_literal()
 
     def typed() -> Attribute:
         type = parser.parse_type()
         type = parser.parse_type() if parser.parse_optional_keyword("as") else type
-        parser.parse_optional_comma_separated_list(parser.Delimiter.BRACES, parser.parse_operand)
+        parser.parse_optional_comma_separated_list(parser.Delimiter.BRACES, parser.parse_value)
         return type
 
     parser.parse_punctuation(":")
@@ -173,7 +181,7 @@ def _barrier(parser: UpstreamParser) -> _Parts:
         parser.parse_punctuation(":")
         types = _types(parser)
     parser.parse_fat_arrow()
-    parser.parse_operand()
+    parser.parse_value()
     parser.parse_punctuation(":")
     parser.parse_type()
     return _Parts(operands, types)
@@ -181,7 +189,7 @@ def _barrier(parser: UpstreamParser) -> _Parts:
 
 def _buffer_size(parser: UpstreamParser) -> _Parts:
     with parser.in_angle_brackets():
-        buffer = parser.parse_operand()
+        buffer = parser.parse_value()
         parser.parse_punctuation(":")
         parser.parse_type()
     with parser.in_square_brackets():
@@ -207,8 +215,10 @@ _SYNTAX: dict[str, _Syntax] = {
     **dict.fromkeys(("util.global", "ml_program.global"), _global),
     **dict.fromkeys(("util.global.load", "ml_program.global_load_const"), _global_load),
     **dict.fromkeys(("math.isnan", "math.isinf", "math.isfinite"), _test),
-    **dict.fromkeys(("arith.remf", "arith.index_castui", "tensor.bitcast"), _scalar),
+    "tensor.bitcast": _scalar,
 }
+_READ_BY_XDSL = ("arith.cmpi", "arith.cmpf", "arith.select", "linalg.yield", "linalg.index")
+_BY_DIALECT: dict[str, _Syntax] = {"linalg": _structured, "arith": _scalar, "math": _scalar}
 _LIKE_FUNC: dict[str, type[Operation]] = {"util.func": FuncOp, "util.return": ReturnOp}
 
 
@@ -216,10 +226,21 @@ _LIKE_FUNC: dict[str, type[Operation]] = {"util.func": FuncOp, "util.return": Re
 def _op_class(name: str, syntax: _Syntax) -> type[Operation]:
     class Parsed(UnregisteredOp.with_name(name)):
         @classmethod
-        def parse(cls, parser: UpstreamParser) -> Self:
+        def parse(cls, parser: Parser) -> Self:
+            assert isinstance(parser, UpstreamParser)
             return cls.create(**vars(syntax(parser)))
 
     return Parsed
+
+
+class _SemiAffineParser(AffineParser):
+    """In `affine.apply`, a size may multiply or divide another."""
+
+    def _create_binop_expr(self, lhs: AffineExpr, rhs: AffineExpr, binop: MLIRToken) -> AffineExpr:
+        kinds = {kind.get_token(): kind for kind in AffineBinaryOpKind}
+        if binop.text in "+-":
+            return super()._create_binop_expr(lhs, rhs, binop)
+        return AffineBinaryOpExpr(kinds[binop.text], lhs, rhs)
 
 
 class UpstreamParser(ConstantParser):
@@ -230,11 +251,10 @@ class UpstreamParser(ConstantParser):
         super().__init__(context, text, file)
 
     def _get_op_by_name(self, name: str) -> type[Operation]:
-        dialect, _, rest = name.partition(".")
-        if name in _SYNTAX:
-            return _op_class(name, _SYNTAX[name])
-        if dialect == "linalg" and rest not in ("yield", "index", "pack", "unpack"):
-            return _op_class(name, _structured)
+        dialect = name.partition(".")[0]
+        syntax = _SYNTAX.get(name) or _BY_DIALECT.get(dialect)
+        if syntax is not None and name not in (*_READ_BY_XDSL, "linalg.pack", "linalg.unpack"):
+            return _op_class(name, syntax)
         op = _LIKE_FUNC.get(name) or self.ctx.get_optional_op(
             name, dialect_stack=self._parser_state.dialect_stack
         )
@@ -252,10 +272,28 @@ class UpstreamParser(ConstantParser):
         self._resume_from(wrapper.end())
         return Region()
 
-    def result_name(self, op: Operation) -> str | None:
+    def parse_operation(self) -> Operation:
+        start = self.pos
+        try:
+            return super().parse_operation()
+        except (AssertionError, LookupError, NotImplementedError, TypeError):
+            # xDSL's own ops take much for granted.
+            self.raise_error("this op is malformed", start)
+
+    def parse_affine_map(self) -> AffineMap:
+        return _SemiAffineParser(self._parser_state).parse_affine_map()
+
+    def parse_optional_value(self) -> SSAValue | None:
+        """An operand whose type comes later, if at all. It is defined already."""
+        return self._parse_optional_operand_without_type()
+
+    def parse_value(self) -> SSAValue:
+        return self.expect(self.parse_optional_value, "expected a value")
+
+    def result_name(self, op: Operation) -> str:
         """As the text spells it. A name hint drops numbers."""
         found = _RESULT.match(self.lexer.input.content, self._op_starts[op])
-        return found[1] if found else None
+        return found[0] if found else ""
 
     def is_at_dialect_attribute(self) -> bool:
         return self._current_token.kind is MLIRTokenKind.HASH_IDENT

@@ -6,7 +6,7 @@ from collections import ChainMap
 from collections.abc import Callable, Iterator, MutableMapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from xdsl.dialects.builtin import DYNAMIC_INDEX, ArrayAttr, DenseArrayBase, IntegerAttr
+from xdsl.dialects.builtin import DYNAMIC_INDEX, ArrayAttr, DenseArrayBase, IntegerAttr, IntegerType
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.utils.hints import isa
 
@@ -117,8 +117,8 @@ def numbers_in(op: Operation, name: str) -> list[int]:
             return found.array.reshape(-1).tolist()
         if isa(found, IntegerAttr):
             return [found.value.data]
-        if isa(found, DenseArrayBase):
-            return [*map(int, found.get_values())]
+        if isa(found, DenseArrayBase[IntegerType]):
+            return [*found.get_values()]
         if isa(found, ArrayAttr):
             return [number for each in found for number in unpacked(each)]
         raise InvalidOp(f"its {name} must be given as integers")

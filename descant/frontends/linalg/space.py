@@ -107,7 +107,7 @@ class Space:
         if sizes is not None and all(
             n in range(size) for n, size in zip(places, sizes.shape, strict=True)
         ):
-            return self.cast(integer(sizes[(*places,)] + 0), tensor.dtype)
+            return self.cast(integer(sizes.item(*places) + 0), tensor.dtype)
         return Element(read)
 
     def read(self, term: Term) -> Read:
@@ -128,16 +128,16 @@ class Space:
                 return Read(iota(self.builder, self.domain[index]).value, (AffineDimExpr(index),))
             case Linear(0, ((index, factor),)):
                 return self.read(Call("mul", (self.index(index), integer(factor)), INT64))
-            case Linear(offset, (*rest, last)):
-                first = integer(Linear(offset, (*rest,)))
-                return self.read(Call("add", (first, Linear(0, (last,))), INT64))
+            case Linear():
+                most = integer(Linear(term.offset, term.factors[:-1]))
+                return self.read(Call("add", (most, Linear(0, term.factors[-1:])), INT64))
             case Call("maxnum" | "minnum" | "floordiv"):
                 return self.read(self._expanded(term))
             case Call():
                 shape, reads, subscripts = narrow(self.domain, [*map(self.read, term.operands)])
                 made = build(self.builder, MapOp(shape, term.function, reads, term.dtype))
                 return Read(made.value, subscripts)
-            case Total() | Linear():
+            case Total():
                 raise InvalidOp(
                     "its body is no sum, product, maximum or minimum, or position of one"
                 )

@@ -15,6 +15,7 @@ from xdsl.rewriter import Rewriter
 
 from descant.dialects.size import NonMaxSuppressionOp, UniqueOp
 from descant.ir.builder import Builder, Replacement
+from descant.ir.context import UPSTREAM_DIALECTS
 from descant.ir.signature import Signature
 from descant.ir.sizes import is_open
 from descant.ir.types import type_of
@@ -22,8 +23,6 @@ from descant.passes.linalg import control_flow, terms, writes
 from descant.passes.linalg.emitter import Emitter, Facts, converted_type, upstream_type
 from descant.passes.linalg.missing_ops import TensorBitcastOp
 from descant.passes.rewriting.patterns import Pattern, Refusal, apply_patterns, check_legal
-
-UPSTREAM = ("linalg", "tensor", "arith", "math", "scf", "cf")
 
 
 def _port_type(old: SSAValue) -> TensorType:
@@ -99,7 +98,7 @@ def _converting(lowering: Callable[[Any, Emitter], Replacement], facts: Facts) -
 
 
 def _is_legal(op: Operation) -> bool:
-    return op.dialect_name() in UPSTREAM or isinstance(op, UnrealizedConversionCastOp)
+    return op.dialect_name() in UPSTREAM_DIALECTS or isinstance(op, UnrealizedConversionCastOp)
 
 
 @dataclass(frozen=True)
@@ -107,7 +106,7 @@ class ConvertDataflowToLinalg(ModulePass):
     name = "convert-dataflow-to-linalg"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for function in [each for each in op.ops if isinstance(each, FuncOp)]:
+        for function in [each for each in op.ops if isinstance(each, FuncOp) and each.body.blocks]:
             self._convert(function)
         for each in op.walk():
             each.attributes = {k: x for k, x in each.attributes.items() if "descant." not in k}

@@ -76,7 +76,9 @@ def _close_ports(function: FuncOp) -> FuncOp:
             .value
         )
 
-    values = dict(zip(function.args, map(taken, signature.arguments), strict=True))
+    values = dict[SSAValue, SSAValue](
+        zip(function.args, map(taken, signature.arguments), strict=True)
+    )
     for op in body_ops(function):
         builder.insert(op.clone(values)).location = op.location
     results = (Tensor(builder, values[x]) for x in returned_values(function))
@@ -139,6 +141,8 @@ class PrepareForLinalg(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         function = _close_ports(merged_main(op, self.name))
+        for other in [x for x in op.ops if isinstance(x, FuncOp) and x is not function]:
+            Rewriter.erase_op(other)
         if (defaults := _defaults(function)) is not None:
             op.body.block.add_op(defaults)
         apply_patterns(op, [lower_quantized])

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from xdsl.dialects import arith, scf, tensor
 from xdsl.dialects.builtin import i1
+from xdsl.dialects.linalg.ops import FillOp
 from xdsl.ir import Block, Operation, SSAValue
 
 from descant.dialects import flow, size
@@ -11,6 +12,7 @@ from descant.dialects.flow.ops import yielded
 from descant.ir.types import dtype_of, shape_of
 from descant.passes.linalg.emitter import INDEX, Emitter, converted_type
 from descant.passes.linalg.generics import loop_point, structured
+from descant.passes.linalg.loops import counted_loop
 from descant.passes.linalg.reshapes import reshape
 from descant.passes.linalg.scalars import from_index
 from descant.passes.linalg.slices import Range, extract_slice, insert_slice
@@ -50,10 +52,10 @@ def lower_while(op: flow.WhileOp, emit: Emitter) -> Operation:
     return scf.WhileOp(initial, types, emit.region(types, test), emit.region(types, step))
 
 
-def lower_scan(op: flow.ScanOp, emit: Emitter) -> Operation:
+def lower_scan(op: flow.ScanOp, emit: Emitter) -> Sequence[SSAValue]:
     count, captured = len(op.initial), [*map(emit.operand, op.captured)]
 
-    def step(turn: SSAValue, *carried: SSAValue) -> Operation:
+    def step(turn: SSAValue, *carried: SSAValue) -> Sequence[SSAValue]:
         def row_of(sequence: SSAValue) -> list[Range]:
             return [Range(turn, 1), *(Range(0, n) for n in shape_of(sequence)[1:])]
 
@@ -67,17 +69,17 @@ def lower_scan(op: flow.ScanOp, emit: Emitter) -> Operation:
             return insert_slice(emit, row, stack, row_of(old))
 
         made = _inlined(emit, op.body.block, [*carried[:count], *map(take, op.scanned), *captured])
-        return scf.YieldOp(*made[:count], *map(put, made[count:], carried[count:], op.stacked))
+        return [*made[:count], *map(put, made[count:], carried[count:], op.stacked)]
 
     stacks = (emit.empty(shape_of(x), dtype_of(x)) for x in op.stacked)
-    initial = [*map(emit.operand, op.initial), *stacks]
-    body = emit.region([INDEX, *(x.type for x in initial)], step)
-    return scf.ForOp(emit.index(0), emit.index(op.turns), emit.index(1), initial, body)
+    return counted_loop(emit, op.turns, [*map(emit.operand, op.initial), *stacks], step)
 
 
 def lower_values(op: size.ValuesOp, emit: Emitter) -> SSAValue:
-    if not (sizes := [from_index(emit, emit.index(n)).value for n in op.sizes.get_values()]):
-        return emit.empty(op.shape, INT64)
+    sizes = [from_index(emit, emit.index(n)).value for n in op.sizes.get_values()]
+    if len(sizes) < 2:
+        room = emit.empty(op.shape, INT64)
+        return emit(FillOp(sizes, [room])) if sizes else room
     return emit(tensor.FromElementsOp(*sizes, result_type=converted_type(op.result)))
 
 

@@ -91,7 +91,9 @@ class Emitter:
         if not is_open(size):
             return self(arith.ConstantOp(IntegerAttr(size, INDEX)))
         if size.name is not None:
-            return self.facts.symbols[size.name]
+            # An op that could not be converted may define it, and is then reported.
+            unknown = UnrealizedConversionCastOp.get([], [INDEX])
+            return self.facts.symbols.get(size.name) or self(unknown)
         function, a, b = size.split()
         lhs, rhs = self.index(a), self.index(b)
         if function == "floordiv" and is_open(b):

@@ -187,6 +187,16 @@ def _integer_power(base: Scalar, exponent: Scalar) -> Scalar:
     return vanishes.select(base.like(0), power)
 
 
+def _float_power(base: Scalar, exponent: Scalar) -> Scalar:
+    """IREE takes `math.powf` through a logarithm, so that never gets a negative base or 0 ** 0."""
+    if exponent.known is not None and exponent.known.item() % 1:
+        return base.native("pow", exponent)
+    size, rest = base.apply("abs").native("pow", exponent), exponent.apply("rem", 2).apply("abs")
+    signed = rest.apply("eq", 1).select(size.apply("neg"), size.like(np.nan))
+    power = base.apply("lt", 0).apply("and", rest.apply("gt", 0)).select(signed, size)
+    return exponent.apply("eq", 0).select(base.like(1), power)
+
+
 def _round_product(a: Scalar, b: Scalar) -> Scalar:
     exact = np.dtype(np.float64)
     return a.cast(exact).apply("mul", b.cast(exact)).apply("round").cast(a.dtype)
@@ -201,6 +211,7 @@ _DEFINITIONS: dict[str, Callable[..., Scalar]] = {
     "not": lambda x: x.apply("xor", 1 if x.dtype == BOOL else -1),
     "shl": _shifting("shl"),
     "shr": _shifting("shr"),
+    "f.pow": _float_power,
     "u.abs": lambda x: x,
     "u.mod": _dividing("rem"),
     **{f"{kind}.{name}": _dividing(name) for kind in "iu" for name in ("div", "rem")},

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 
-from xdsl.dialects import scf, tensor
+from xdsl.dialects import tensor
 from xdsl.ir import SSAValue
 from xdsl.ir.affine import AffineDimExpr, AffineExpr
 
@@ -12,6 +12,7 @@ from descant.ir.subscripts import ZERO, Read, linear_form
 from descant.ir.types import type_of
 from descant.passes.linalg.emitter import INDEX, Emitter
 from descant.passes.linalg.generics import element, generic, loop_point, position, structured
+from descant.passes.linalg.loops import counted_loop
 from descant.passes.linalg.scalars import Scalar
 from descant.passes.linalg.slices import Range, extract_slice, insert_slice, split_mixed
 from descant.passes.linalg.terms import COMBINING
@@ -105,12 +106,7 @@ def lower_write(op: WriteOp, emit: Emitter) -> SSAValue:
         if len(turns) == len(looped):
             return _write_slice(emit, op, whole, runs, turns)
         n = looped[len(turns)]
-        body = emit.region(
-            [INDEX, whole.type], lambda turn, state: scf.YieldOp(nest(state, turns | {n: turn}))
-        )
-        return emit(
-            scf.ForOp(emit.index(0), emit.index(op.domain[n]), emit.index(1), [whole], body)
-        )
+        return counted_loop(emit, op.domain[n], [whole], lambda i, x: [nest(x, turns | {n: i})])[0]
 
     destination = emit.operand(op.inputs[0])
     return destination if 0 in op.domain else nest(destination, {})
