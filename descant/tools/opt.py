@@ -94,6 +94,11 @@ class DescantOpt(xDSLOptMain):
             del self.available_targets[name]
         self.available_targets |= TARGETS
 
+    def register_all_frontends(self) -> None:
+        """xDSL only checks the name. `_chunks` reads the file."""
+        super().register_all_frontends()
+        self.available_frontends["linalg"] = self.available_frontends["mlir"]
+
     def setup_pipeline(self) -> None:
         load_plugin_files(self.args.load)
         for name, factory in plugin_dialects().items():

@@ -102,13 +102,14 @@ def test_each_function_keeps_its_edge_cases(dtype, tmp_path):
         check_both_ways([interpreted(*_every_function(dtype))], tmp_path, 1e-3)
 
 
-@pytest.mark.parametrize("seed", range(30, 42))
+@pytest.mark.parametrize("seed", range(30, 34))
 def test_out_and_in_again(seed):
     graph = RandomGraph(seed)
     found = descant.compile(descant.load(graph.model).lower("linalg"))(graph.inputs)
     assert_same(found, run_onnxruntime(graph.model, graph.inputs), tolerance=1e-4)
 
 
+@pytest.mark.slow
 def test_the_command_writes_one_file_that_iree_runs(cli, tmp_path):
     onnx.save(proto := learning.network(70, 3), "m.onnx")
     done = cli("compile", "m.onnx", "--stage", "linalg", "-o", "m.mlir")

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Self
 
@@ -122,6 +122,12 @@ def _test(parser: UpstreamParser) -> _Parts:
     return _Parts(parts.operands, [TensorType(i1, type.shape) if isa(type, TensorType) else i1])
 
 
+def _comparison(parser: UpstreamParser) -> _Parts:
+    predicate = StringAttr(parser.parse_identifier())
+    parser.parse_punctuation(",")
+    return replace(_test(parser), attributes={"predicate": predicate})
+
+
 def _constant(parser: UpstreamParser) -> _Parts:
     parser.parse_optional_attr_dict()
     value, type = parser.parse_constant()
@@ -215,9 +221,10 @@ _SYNTAX: dict[str, _Syntax] = {
     **dict.fromkeys(("util.global", "ml_program.global"), _global),
     **dict.fromkeys(("util.global.load", "ml_program.global_load_const"), _global_load),
     **dict.fromkeys(("math.isnan", "math.isinf", "math.isfinite"), _test),
+    **dict.fromkeys(("arith.cmpi", "arith.cmpf"), _comparison),
     "tensor.bitcast": _scalar,
 }
-_READ_BY_XDSL = ("arith.cmpi", "arith.cmpf", "arith.select", "linalg.yield", "linalg.index")
+_LEFT_TO_XDSL = ("arith.select", "linalg.yield", "linalg.index", "linalg.pack", "linalg.unpack")
 _BY_DIALECT: dict[str, _Syntax] = {"linalg": _structured, "arith": _scalar, "math": _scalar}
 _LIKE_FUNC: dict[str, type[Operation]] = {"util.func": FuncOp, "util.return": ReturnOp}
 
@@ -253,7 +260,7 @@ class UpstreamParser(ConstantParser):
     def _get_op_by_name(self, name: str) -> type[Operation]:
         dialect = name.partition(".")[0]
         syntax = _SYNTAX.get(name) or _BY_DIALECT.get(dialect)
-        if syntax is not None and name not in (*_READ_BY_XDSL, "linalg.pack", "linalg.unpack"):
+        if syntax is not None and name not in _LEFT_TO_XDSL:
             return _op_class(name, syntax)
         op = _LIKE_FUNC.get(name) or self.ctx.get_optional_op(
             name, dialect_stack=self._parser_state.dialect_stack

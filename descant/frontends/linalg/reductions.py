@@ -22,6 +22,7 @@ from descant.support.errors import InvalidOp
 _COMBINERS = {"add": "sum", "mul": "prod", "max": "max", "min": "min"}
 _COMBINERS |= {"maxnum": "max", "minnum": "min"}
 _OF_BOOLEANS = {"or": "max", "and": "min"}
+_BEATS = {"max": "gt", "min": "lt"}
 
 
 class _Step(NamedTuple):
@@ -60,43 +61,36 @@ def _rivalry(condition: Term, total: Total) -> tuple[str, Term] | None:
 
 
 def _step(space: Space, new: Term, total: Total) -> _Step | None:
+    combiners = _OF_BOOLEANS if total.dtype == BOOL else _COMBINERS
     match _bare(new):
         case Call("sub", (old, x)) if old is total:
             found = _Step("add", space.call("neg", x))
-        case Call(function, (a, b), dtype) if function in (
-            _OF_BOOLEANS if dtype == BOOL else _COMBINERS
-        ):
+        case Call(function, (a, b), dtype) if function in combiners:
             old, x = (a, b) if _bare(a) is total else (b, a)
             is_arithmetic = kind_of(dtype) == kind_of(total.dtype) or kind_of(dtype) == "u"
             found = _Step(function, x) if _bare(old) is total and is_arithmetic else None
         case Call("select", (condition, x, old)) if old is total:
-            rival = _rivalry(condition, total)
-            wins = rival is not None and same(rival[1], x)
-            found = (
-                _Step("maxnum" if rival[0][0] == "g" else "minnum", x) if rival and wins else None
-            )
+            if (rival := _rivalry(condition, total)) is None or not same(rival[1], x):
+                return None
+            found = _Step("maxnum" if rival[0] in ("gt", "ge") else "minnum", x)
         case _:
             found = None
     return found if found is not None and _is_free(found.term) else None
 
 
 def _reduced(space: Space, rank: int, combiner: str, term: Term) -> Term:
-    is_fused = isinstance(term, Call) and term.function in FUNCTIONS and "cast" not in term.function
-    function, operands = (
-        (term.function, term.operands) if is_fused and isinstance(term, Call) else (None, [term])
-    )
+    function, operands = None, (term,)
+    if isinstance(term, Call) and term.function in FUNCTIONS.keys() - {"cast", "bitcast"}:
+        function, operands = term.function, term.operands
     kept, over = space.domain[:rank], space.domain[rank:]
     op = ReduceOp(kept, combiner, over, function, [*map(space.read, operands)])
     return Element(Read.whole(build(space.builder, op).value))
 
 
 def _without_nan(space: Space, step: _Step) -> Term:
-    x = step.term
-    return (
-        space.call("select", space.call("ne", x, x), step.identity, x)
-        if "num" in step.function
-        else x
-    )
+    if step.function not in ("maxnum", "minnum"):
+        return step.term
+    return space.call("select", space.call("ne", step.term, step.term), step.identity, step.term)
 
 
 def _position(
@@ -104,17 +98,14 @@ def _position(
 ) -> tuple[Total, Term] | None:
     """For an index that is taken whenever an extreme improves: that extreme, and where it is."""
     match new:
-        case Call("select", (condition, index, old)) if old is total:
-            place = (
-                index.operands[0] if isinstance(index, Call) and index.function == "cast" else index
-            )
+        case Call("select", (condition, Call("cast", (place,)) | place, old)) if old is total:
+            if len(space.domain) != rank + 1 or place != space.index(rank):
+                return None
         case _:
             return None
-    if len(space.domain) != rank + 1 or place != space.index(rank):
-        return None
     for extreme, step in steps.items():
-        rival, strict = _rivalry(condition, extreme), {"max": "gt", "min": "lt"}.get(step.combiner)
-        if rival and rival[0] == strict and same(rival[1], step.term):
+        rival = _rivalry(condition, extreme)
+        if rival and rival[0] == _BEATS.get(step.combiner) and same(rival[1], step.term):
             found = _reduced(space, rank, f"arg{step.combiner}", _without_nan(space, step))
             return extreme, space.cast(found, total.dtype)
     return None
@@ -132,20 +123,16 @@ def gathered(
     def final(total: Total, new: Term) -> Term:
         if (step := steps.get(total)) is not None:
             start = outer.call("bitcast", first[total], dtype=step.term.dtype)
-            whole = (
-                alone[total]
-                if is_number(start, step.identity)
-                else outer.call(step.function, alone[total], start)
-            )
+            whole = alone[total]
+            if not is_number(start, step.identity):
+                whole = outer.call(step.function, whole, start)
             return outer.call("bitcast", whole, dtype=total.dtype)
         if (position := _position(space, rank, new, total, steps)) is None:
             raise InvalidOp("its body is no sum, product, maximum or minimum, or position of one")
         extreme, place = position
         if is_number(first[extreme], steps[extreme].identity) and is_number(first[total], 0):
             return place
-        improves = outer.call(
-            "gt" if steps[extreme].combiner == "max" else "lt", alone[extreme], first[extreme]
-        )
+        improves = outer.call(_BEATS[steps[extreme].combiner], alone[extreme], first[extreme])
         return outer.call("select", improves, place, first[total])
 
     return [*map(final, totals, news)]

@@ -12,7 +12,7 @@ from descant.frontends.linalg.terms import Term, as_linear, known
 from descant.ir.sizes import at_most
 from descant.ir.types import DTYPES
 from descant.support.arrays import BOOL, DType, bit_width, kind_of
-from descant.support.errors import InvalidOp
+from descant.support.errors import InvalidOp, require
 
 _SAME_NAME = "sqrt floor ceil exp expm1 log log1p erf sin cos tan sinh cosh tanh".split()
 _SAME_NAME += "asin acos atan asinh acosh atanh".split()
@@ -97,10 +97,14 @@ def _compare_floats(space: Space, predicate: str, a: Term, b: Term) -> Term:
             return space.call("not", space.call(OPPOSITE[predicate[1:]], a, b))
 
 
-def compare(space: Space, predicate: int, a: Term, b: Term) -> Term:
-    if kind_of(a.dtype) == "f":
-        return _compare_floats(space, CMPF_COMPARISON_OPERATIONS[predicate], a, b)
-    name = CMPI_COMPARISON_OPERATIONS[predicate]
+def compare(space: Space, predicate: str | int, a: Term, b: Term) -> Term:
+    """The generic syntax numbers the predicates."""
+    is_float = kind_of(a.dtype) == "f"
+    names = CMPF_COMPARISON_OPERATIONS if is_float else CMPI_COMPARISON_OPERATIONS
+    name = names[predicate] if isinstance(predicate, int) else predicate
+    require(name in names, f"there is no predicate {name} of {a.dtype}")
+    if is_float:
+        return _compare_floats(space, name, a, b)
     if name[0] == "u":
         return apply_unsigned(space, name[1:], a, b)
     return space.call(name[-2:], *(_signed(space, x) if name[0] == "s" else x for x in (a, b)))

@@ -69,7 +69,11 @@ class Space:
         return [*map(self.index, range(len(self.domain)))]
 
     def ceildiv(self, a: Term, b: Term) -> Term:
-        return self.call("sub", 0, self.call("floordiv", self.call("sub", 0, a), b))
+        if as_linear(a) is not None:
+            return self.call("sub", 0, self.call("floordiv", self.call("sub", 0, a), b))
+        # Data may hold the least integer, which has no negative.
+        has_rest = self.call("ne", self.call("rem", a, b), 0)
+        return self.call("add", self.call("floordiv", a, b), self.cast(has_rest, a.dtype))
 
     def affine(
         self, expression: AffineExpr, dims: Sequence[Term], symbols: Sequence[Term] = ()
@@ -101,13 +105,13 @@ class Space:
             x := splat_value(array)
         ) is not None:
             return Known(x)
-        pairs = zip(subscripts, tensor.shape, strict=False)
-        places = [0 if size == 1 and as_linear(x) else as_size(x) for x, size in pairs]
         read, sizes = self.place(tensor, subscripts), known_sizes(tensor.value)
-        if sizes is not None and all(
-            n in range(size) for n, size in zip(places, sizes.shape, strict=True)
-        ):
-            return self.cast(integer(sizes.item(*places) + 0), tensor.dtype)
+        if sizes is not None:
+            pairs = zip(subscripts, sizes.shape, strict=True)
+            found = ((0 if size == 1 and as_linear(x) else as_size(x), size) for x, size in pairs)
+            places = [n for n, size in found if type(n) is int and 0 <= n < size]
+            if len(places) == sizes.ndim:
+                return self.cast(integer(sizes.item(*places) + 0), tensor.dtype)
         return Element(read)
 
     def read(self, term: Term) -> Read:
@@ -145,7 +149,8 @@ class Space:
     def _expanded(self, term: Call) -> Term:
         a, b = term.operands
         if term.function == "floordiv":
-            return self.call("div", self.call("sub", a, self.call("mod", a, b)), b)
+            was_rounded_up = self.call("ne", self.call("mod", a, b), self.call("rem", a, b))
+            return self.call("sub", self.call("div", a, b), self.cast(was_rounded_up, a.dtype))
         extreme = self.call(term.function[:3], a, b)
         for x, other in (a, b), (b, a):
             extreme = self.call("select", self.call("ne", x, x), other, extreme)

@@ -1,5 +1,5 @@
-// RUN: descant-opt %s -p lower-to-linalg | filecheck %s
-// RUN: descant-opt %s -p lower-to-linalg | descant-opt -f linalg | filecheck %s --check-prefix=BACK
+// RUN: descant-opt %s -p lower-to-linalg | tee %t | filecheck %s
+// RUN: descant-opt -f linalg < %t | filecheck %s --check-prefix=BACK
 
 // CHECK:     builtin.module {
 // CHECK:     func.func @main(%x: tensor<?x2xf32>) -> tensor<?x2xf32>

@@ -23,7 +23,8 @@ func.func @main(%x: !matrix, %a: !ints, %b: !ints)
   %softmax = linalg.softmax dimension(1) ins(%x : !matrix) outs(%empty : !matrix) -> !matrix
 
   %floor = arith.floordivsi %a, %b : !ints
-  %unsigned = arith.divui %a, %b : !ints
+  %ceiling = arith.ceildivsi %a, %b : !ints
+  %unsigned = arith.divui %ceiling, %b : !ints
   %below = arith.cmpi ult, %a, %b : !ints
   %mask = arith.extsi %below : tensor<4xi1> to !ints
   %partial = arith.addi %floor, %unsigned : !ints
@@ -44,7 +45,7 @@ func.func @main(%x: !matrix, %a: !ints, %b: !ints)
   } -> (tensor<3xf32>, tensor<3xi32>)
 
   %first = tensor.extract_slice %x[0, 0] [1, 4] [1, 1] : !matrix to tensor<4xf32>
-  %product = scf.for %i = %c1 to %c3 step %c1 iter_args(%so_far = %first) -> tensor<4xf32> {
+  %product = scf.for %i = %c1 to %c3 step %c1 iter_args(%so_far = %first) -> (tensor<4xf32>) {
     %next = tensor.extract_slice %x[%i, 0] [1, 4] [1, 1] : !matrix to tensor<4xf32>
     %both = arith.mulf %so_far, %next : tensor<4xf32>
     scf.yield %both : tensor<4xf32>

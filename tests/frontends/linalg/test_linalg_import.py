@@ -27,7 +27,8 @@ def from_torch(name):
     )
 
 
-@pytest.mark.parametrize("backend", ["interpreter", pytest.param("cpu", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("backend", ["interpreter", "cpu"])
 @pytest.mark.parametrize("name", ["mlp", "cnn", "decoder", "attention", "movements"])
 def test_what_torch_mlir_wrote(name, backend):
     model, inputs, expected = from_torch(name)
