@@ -69,8 +69,8 @@ def add_arguments(parser: ArgumentParser, passes: Iterable[str], targets: Iterab
     groups["input"].add_argument(
         "-f",
         "--frontend",
-        metavar="mlir|linalg",
-        help="Read FILE as IR, whatever its suffix; linalg imports upstream MLIR",
+        metavar="mlir",
+        help="Read FILE as IR, whatever its suffix; with linalg, import upstream MLIR",
     )
     for name, example, what in (
         ("shape", "8x784", "The shape of an ONNX input whose sizes are symbolic"),

@@ -48,6 +48,7 @@ def test_dynamic_sizes_stay_open():
     assert_same(found, {"output0": expected["output0"][:, :3]})
 
 
+@pytest.mark.slow
 def test_it_reaches_both_accelerators():
     model, inputs, expected = from_torch("mlp")
     assert_same(descant.compile(model, "tabla")(inputs), expected)
