@@ -47,6 +47,8 @@ def pass_instances(passes: Passes) -> tuple[ModulePass, ...]:
     if isinstance(passes, Sequence) and not isinstance(passes, str):
         return tuple(instance for each in passes for instance in pass_instances(each))
     if not isinstance(passes, str):
+        if not (isinstance(passes, ModulePass) or callable(passes)):
+            raise DescantError(f"expected a pass or its name, not {type(passes).__name__}")
         return (passes if isinstance(passes, ModulePass) else passes(),)
     try:
         return PassPipeline.parse_spec(get_all_passes() | users_passes() | PASSES, passes).passes

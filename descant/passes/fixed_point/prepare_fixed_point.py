@@ -7,6 +7,7 @@ from descant.ir.builder import Builder, Replacement
 from descant.ir.constants import known_value
 from descant.ir.subscripts import Read, narrow
 from descant.ir.types import dtype_of, holds_floats, shape_of
+from descant.passes.rewriting.finite import drop_widest_clip
 from descant.passes.rewriting.patterns import make_pass, pattern
 from descant.support.arrays import BOOL
 
@@ -53,5 +54,9 @@ def compare_as_finite(op: MapOp, builder: Builder) -> Replacement:
 
 
 PrepareFixedPoint = make_pass(
-    "prepare-fixed-point", multiply_instead, compute_terms_apart, compare_as_finite
+    "prepare-fixed-point",
+    multiply_instead,
+    compute_terms_apart,
+    compare_as_finite,
+    drop_widest_clip,
 )

@@ -16,6 +16,7 @@ from descant.ir.signature import Port, Role, Signature
 from descant.passes.optimization.graph_fold_affine import GraphFoldAffine
 from descant.passes.partitioning.merging import merged_main
 from descant.passes.quantization.widening import Widening, has_half_products
+from descant.passes.rewriting.finite import drop_widest_clip
 from descant.passes.rewriting.patterns import apply_patterns, check_legal, pattern
 from descant.passes.specialization.sink_constants import SinkConstants
 from descant.support.arrays import kind_of
@@ -90,6 +91,7 @@ def normalize(
     _build_in_weights(merged_main(module, pass_name), stays_input)
     if has_half_products(function := prepare(module, pass_name)) and widens:
         function = Widening(function).run()
+    apply_patterns(module, [drop_widest_clip])
     GraphFoldAffine().apply(new_context(), module)
     return function
 
