@@ -9,9 +9,20 @@ from click.testing import CliRunner
 
 from descant.tools.main import main
 
+QUICK_SEEDS = 3
+
 os.environ["DESCANT_CACHE"] = ""
 # For the workers, each of which has one core.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """`make test` runs the first seeds of each random test, and `make test-slow` the others."""
+    for item in items:
+        seed = item.callspec.params.get("seed") if hasattr(item, "callspec") else None
+        if isinstance(seed, int) and seed >= QUICK_SEEDS:
+            item.add_marker(pytest.mark.slow)
 
 
 def pytest_collection_finish():

@@ -302,7 +302,9 @@ def test_an_op_cannot_write_to_its_operands(backend):
 
 @pytest.mark.parametrize("backend", ["interpreter", "cpu"])
 def test_a_result_of_the_wrong_shape_is_refused(backend):
-    with pytest.raises(DescantError, match="misshapen computed 1x4 float32 for a tensor<16x4"):
+    with pytest.raises(
+        DescantError, match="misshapen computed \\[1, 4\\] float32 for a tensor<16x4"
+    ):
         descant.compile(model_of("y = out.Misshapen(x)"), backend)({"x": X})
 
 

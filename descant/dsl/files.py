@@ -104,11 +104,11 @@ def from_onnx(
 ) -> Node:
     """An ONNX model as a graph. Shapes are always inferred, and names are never changed."""
     from descant.frontends.onnx.importer import OnnxModel
-    from descant.frontends.onnx.protos import read_model
+    from descant.frontends.onnx.protos import ModelFolder, read_model
 
     with blaming(filepath):
         model = read_model(filepath)
-        module, _ = OnnxModel(model, Path(filepath).parent).specialize({})
+        module, _ = OnnxModel(model, ModelFolder(Path(filepath))).specialize({})
         assign_roles(module, guess=True)
         graph = program_of(module, Path(filepath).stem if use_filename else model.graph.name)
     return LoweredGraph.of_program(normalize(graph, {}), ()) if lower else graph

@@ -132,8 +132,12 @@ def _learns(argument: SSAValue, update: SSAValue) -> bool:
     pending, seen = [update], {update}
     while pending:
         if isinstance(op := pending.pop().owner, Operation):
-            is_weight = isinstance(op, ConstantBase) and op.weight is not None
-            if is_weight and kind_of(op.dtype) == "f" and splat_value(op.value.array) is None:
+            if (
+                isinstance(op, ConstantBase)
+                and op.weight is not None
+                and kind_of(op.dtype) == "f"
+                and splat_value(op.value.array) is None
+            ):
                 return False
             pending += set(op.operands) - seen
             seen.update(op.operands)

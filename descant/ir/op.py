@@ -43,7 +43,7 @@ FUNCTIONAL_FORMAT = "operands attr-dict `:` functional-type(operands, results)"
 
 _UNKNOWN = NoneType()
 _INFERRED: dict[tuple[object, ...], tuple[Sequence[TensorType], object]] = {}
-_MOST_INFERRED = 4096
+_MOST_INFERRED = 512
 
 
 def takes_or_gives_quantized(op: Operation) -> bool:
@@ -93,9 +93,8 @@ class PureOp(
         }
         if _is_built_in(self):
             # IRDL's builder would take longer to find that the lists are as they should be.
-            flat = [
-                x for each in operands for x in (each if type(each) in (list, tuple) else [each])
-            ]  # pyright: ignore[reportGeneralTypeIssues]
+            lists: Any = (x if type(x) in (list, tuple) else [x] for x in operands)
+            flat = [x for each in lists for x in each]
             Operation.__init__(self, operands=flat, result_types=types, properties=given)
         else:
             super().__init__(operands=operands, result_types=types, properties=given)

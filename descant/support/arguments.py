@@ -13,7 +13,8 @@ import numpy as np
 
 from descant.support.errors import DescantError
 
-_P, _R = ParamSpec("_P"), TypeVar("_R")
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
 _ACCEPTED: dict[object, Any] = {int: Integral, float: Real, bool: (Integral, np.bool_)}
 _NAMES: dict[object, str] = {
     int: "an integer",

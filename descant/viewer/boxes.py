@@ -10,8 +10,9 @@ from descant.dialects.flow import FlowOp, IfOp, ScanOp, yielded
 from descant.ir.constants import ConstantBase
 from descant.ir.origin import tensor_name
 from descant.ir.signature import Port, returned_values
+from descant.ir.sizes import any_open
 from descant.ir.types import shape_of, storage_of
-from descant.support.arrays import show_shape
+from descant.support.arrays import DType, Shape, show_shape
 from descant.viewer.blocks import Fold, folded_by_name
 from descant.viewer.layers import Layer, Layers, body_name
 
@@ -44,12 +45,12 @@ class Box:
 
 
 def _show_type(value: SSAValue) -> str:
-    return f"{show_shape(shape_of(value))} {storage_of(value)}"
+    return _briefly(shape_of(value), storage_of(value))
 
 
 def _port_box(kind: Literal["input", "output"], port: Port, reads: list[Read]) -> Box:
     role = f"new {port.updates}" if port.updates else port.role.value
-    tensor = Tensor(port.name, f"{show_shape(port.shape)} {port.dtype}")
+    tensor = Tensor(port.name, _briefly(port.shape, port.dtype))
     return Box(kind, port.name, role, reads, [tensor])
 
 
@@ -181,3 +182,10 @@ def _when(op: FlowOp) -> str:
     if isinstance(op, IfOp):
         return "`then` if its condition is true, and otherwise `else`"
     return "its body for as long as state 0 is true"
+
+
+def _briefly(shape: Shape, dtype: DType) -> str:
+    """A box has little room, so only sizes with names get brackets."""
+    return (
+        f"{show_shape(shape) if any_open(shape) else 'x'.join(map(str, shape)) or 'scalar'} {dtype}"
+    )

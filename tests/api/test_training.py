@@ -304,6 +304,7 @@ def test_gradcheck_exits_with_1_on_a_difference(cli, monkeypatch):
     assert "The worst is w[" in result.stdout
 
 
+@pytest.mark.slow
 def test_the_manuals_cnn_reaches_97_percent(cli):
     runpy.run_path(str(ROOT / "examples/digits_cnn.py"), run_name="__main__")
     page = (ROOT / "docs/training.md").read_text("utf-8").replace("\\\n", "")

@@ -143,7 +143,7 @@ def test_any_kind_of_plug_in_can_take_the_rest():
     model, expected = descant.load(SOURCE), oracles.run_onnxruntime(SOURCE, X)
     for rest in ("onnxruntime.backend", descant.compile):
         assert_same(descant.compile(model, ["tabla", rest])(X), expected)
-    with pytest.raises(DescantError, match="gave 's' as 1 float32, not 3x8 float32"):
+    with pytest.raises(DescantError, match="gave 's' as \\[1\\] float32, not \\[3, 8\\] float32"):
         descant.compile(model, ["tabla", lambda _: lambda _: {"s": np.zeros(1, "f")}, "cpu"])(X)
 
 
@@ -151,7 +151,7 @@ def test_any_kind_of_plug_in_can_take_the_rest():
     ("results", "cause"),
     [
         ([], "gave 0 results, not 1"),
-        ([np.zeros((3, 8))], "gave 'y' as 3x8 float64, not 3x8 float32"),
+        ([np.zeros((3, 8))], "gave 'y' as \\[3, 8\\] float64, not \\[3, 8\\] float32"),
         (np.zeros((1, 3, 8), "f"), "must give a list of arrays"),
     ],
 )

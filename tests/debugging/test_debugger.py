@@ -131,6 +131,7 @@ def chain(count):
 
 
 @pytest.mark.parametrize("wrong", [0, 137, 250, 499])
+@pytest.mark.slow
 def test_one_fault_among_500_layers(wrong):
     backend, compiled = runtime(lambda node, _: node.name == f"n{wrong}" and (0, "Add", 0.5)), []
     counting = SimpleNamespace(prepare=lambda model: compiled.append(0) or backend.prepare(model))
@@ -318,7 +319,7 @@ def test_glows_files(cli, text_form):
     assert "[7. 6. 5. 5.]" in cli("run", "m.zip", "--inputs", "in.onnx").stdout
     assert cli("debug", "m.zip", "--inputs", "in.onnx", "in.onnx").exit_code == 0
     glow.write_inputs({"ids_0": np.int64([0] * 5)}, "long.onnx")
-    assert "must have shape 4, not 5" in cli("debug", "m.zip", "--inputs", "long.onnx").stderr
+    assert "must have shape [4], not [5]" in cli("debug", "m.zip", "--inputs", "long.onnx").stderr
     glows_archive(text_form, "Glow_MFCC")
     result = cli("debug", "m.zip", "--inputs", "in.onnx")
     assert result.exit_code == 2 and "glow.MFCC" in result.stderr

@@ -104,6 +104,7 @@ def test_a_case_in_the_interpreter_against_numpy(cli, name):
     print("ERR", name, abs(actual - expected).max(), expected.std())
 
 
+@pytest.mark.slow
 def test_a_case_at_full_size_that_needs_both_devices(cli):
     name = "RecSys_Partitioned_RWQuantizedFP16AccumFP16_SLWS"
     check_case(cli, name, "--partitioning-num-devices 1")

@@ -53,6 +53,7 @@ def attempt(model, name):
 
 
 @pytest.mark.parametrize("first", PASSES)
+@pytest.mark.slow
 def test_each_pair_works_or_is_refused(first, model):
     if (between := attempt(model, first)) is None:
         between = apply_passes(model.lower("dataflow"), "convert-dataflow-to-tabla")

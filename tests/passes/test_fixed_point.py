@@ -58,6 +58,7 @@ FORMULAS = {
 
 @pytest.mark.parametrize("name", FORMULAS)
 @pytest.mark.parametrize("scale", [1, 1e-3])
+@pytest.mark.slow
 def test_a_program_in_index_notation(name, scale):
     model, rng = elementwise(FORMULAS[name]), np.random.default_rng(0)
     data = {"x": rng.normal(0, scale, (40, 4)), "z": rng.uniform(scale, 4 * scale, (40, 4))}
@@ -147,6 +148,7 @@ def test_what_has_no_ranges_is_refused(model, data, cause):
 
 
 @pytest.mark.parametrize("batch", [1, "n"])
+@pytest.mark.slow
 def test_the_commands_train_a_float_model(cli, batch):
     x, unseen, y, _ = learning.split(datasets.load_breast_cancer)
     onnx.save(learning.linear_model(30, "Sigmoid", batch), "m.onnx")

@@ -63,6 +63,7 @@ class TestCuts:
         check_every_cut(descant.load(RandomGraph(seed).model), pipeline, tmp_path)
 
     @pytest.mark.parametrize("seed", range(2))
+    @pytest.mark.slow
     def test_quantized_layers(self, pipeline, seed, tmp_path):
         check_every_cut(descant.quantize(*random_layers(seed)), pipeline, tmp_path)
 

@@ -51,6 +51,7 @@ WRITERS = {
 
 
 @pytest.mark.parametrize("name", WRITERS)
+@pytest.mark.slow
 def test_too_many_nodes(name, tmp_path):
     WRITERS[name](path := tmp_path / name)
     command = [sys.executable, "-c", CAPPED, "run", path]

@@ -90,6 +90,7 @@ def test_a_table_that_fits_no_device_is_split(strategy, switches):
             assert "is outside" in str(host.run("m", inputs).exception())
 
 
+@pytest.mark.slow
 def test_a_model_that_cannot_fit_is_told_the_sizes():
     pattern = r"needs [\d.]+ KiB, and the devices have 2 x 16 KiB free; .* node 'sls0'"
     with pytest.raises(DescantError, match=pattern):
@@ -172,7 +173,7 @@ def failing():
         ([("data1", TABLES["data1"])] * 2, "gives 'data1', twice"),
         (failing(), "the loader failed after 'data0': OSError: the disk is gone"),
         ({"data0": TABLES["data0"]}, "never gave 'data1', 'data2', 'data3'"),
-        ({"data0": TABLES["data1"]}, "'data0' must have shape 900x64, not 100x64"),
+        ({"data0": TABLES["data1"]}, "'data0' must have shape \\[900, 64\\], not \\[100, 64\\]"),
     ],
 )
 def test_a_loader_at_fault_leaves_the_host_as_it_was(loader, cause):

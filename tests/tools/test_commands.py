@@ -70,7 +70,7 @@ def test_every_kind_of_tensor_file(cli):
     for inputs in (["x=x.npy", "--inputs", "w.pb"], ["in.safetensors"]):
         assert cli("run", "m.onnx", "--inputs", *inputs, "-o", "out.safetensors").exit_code == 0
         assert safetensors.numpy.load_file("out.safetensors")["file"].tolist() == [0, -3, -8]
-    assert_refused(cli("run", "m.onnx", "--inputs", "x.npy"), "NAME=x.npy")
+    assert_refused(cli("run", "m.onnx", "--inputs", "x.npy"), "no value is given for the input 'w'")
 
 
 @pytest.mark.parametrize("suffix", ["onnx", "json", "mlir", "npz"])
@@ -104,7 +104,7 @@ def test_bad_files_leave_the_output_alone(suffix, damage, cause, cli):
     [
         ({"x": GOOD["x"]}, "no value is given for the input 'w'"),
         (GOOD | {"W": 1}, "no input 'W'; its inputs are 'x', 'w'"),
-        (GOOD | {"x": np.ones((3, 1))}, "'x' must have shape 3, not 3x1"),
+        (GOOD | {"x": np.ones((3, 1))}, "'x' must have shape [3], not [3, 1]"),
         (GOOD | {"x": np.array(["a", "b", "c"])}, "'x' must hold float32"),
         (GOOD | {"x": np.ones(3, complex)}, "'x' must hold float32, not complex128"),
         (GOOD | {"x": np.full(3, 1e300)}, "do not fit in float32"),

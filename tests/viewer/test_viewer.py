@@ -255,6 +255,7 @@ def test_a_schedule_with_other_weights_draws_a_warning(view, cli):
     assert "other weights in 'k'" in view("b.onnx", "--schedule", "program")["warnings"][0]
 
 
+@pytest.mark.slow
 def test_a_profile_joins_a_float_model_to_its_integer_schedule(view, cli):
     np.savez("image.npz", x=data()[1][:1])
     cli("profile", "mlp.onnx", "--inputs", "batch.npz", "-o", "p.json")

@@ -30,7 +30,8 @@ from descant.passes.analysis.value_ranges import Bounds, bounds_of
 from descant.passes.conversion.tabla_division import divide, is_division, saturated_quotient
 from descant.passes.conversion.tabla_emitter import Emitter, known_number
 from descant.passes.conversion.tabla_subscripts import lower_write, wired
-from descant.passes.rewriting.patterns import Refusal, check_legal
+from descant.passes.rewriting.finite import drop_widest_clip
+from descant.passes.rewriting.patterns import Refusal, apply_patterns, check_legal
 from descant.support.arrays import (
     BOOL,
     FLOAT32,
@@ -214,6 +215,7 @@ class ConvertDataflowToTabla(ModulePass):
     name = "convert-dataflow-to-tabla"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
+        apply_patterns(op, [drop_widest_clip])
         refusals: dict[Operation, str] = {}
         # Backward, so that each op still sees the `dataflow` ops that make its operands.
         with blaming(None):

@@ -64,6 +64,7 @@ def test_a_random_graph_on_aarch64(seed, tmp_path):
 @needs_arm
 @pytest.mark.parametrize("source", [digits.mlp, digits.cnn])
 @pytest.mark.parametrize("precision", ["int8", "uint8"])
+@pytest.mark.slow
 def test_a_quantized_model_gives_the_same_bits_here_and_on_aarch64(source, precision, tmp_path):
     inputs = images(37)
     model = descant.quantize(descant.load(source()), inputs, precision=precision)
@@ -75,6 +76,7 @@ def test_a_quantized_model_gives_the_same_bits_here_and_on_aarch64(source, preci
 @needs_arm
 @pytest.mark.parametrize("activations", [None, "int8"])
 @pytest.mark.parametrize("weights", ["int4", "int8"])
+@pytest.mark.slow
 def test_packed_weights_on_aarch64(weights, activations, tmp_path):
     model = descant.quantize(descant.load(digits.mlp()), weights=weights, activations=activations)
     expected = descant.compile(model)(images(5))

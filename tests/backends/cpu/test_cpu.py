@@ -132,6 +132,7 @@ def bags(table, dtype=np.int64):
 
 @pytest.mark.parametrize("columns", [2, 64, 150])
 @pytest.mark.parametrize("tables", [None, "ui8fused", "ui8fusedfp16", "ui4fused", "ui4fusedfp16"])
+@pytest.mark.slow
 def test_sparse_lengths_sums(cpu, tables, columns):
     model, inputs = bags(normal(np.random.default_rng(0), 6, columns), np.int32)
     model = model if tables is None else descant.quantize(model, inputs, tables=tables)

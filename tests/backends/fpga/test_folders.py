@@ -33,6 +33,7 @@ def written(tmp_path_factory):
     return folder
 
 
+@pytest.mark.slow
 def test_train_gives_the_weights_of_the_simulated_folder(cli, files, written):
     loss = "softmax_cross_entropy --epochs 2"
     result = cli(*f"train {TRAINING} --loss {loss} -o t.onnx".split())

@@ -10,6 +10,7 @@ from descant.dialects.simd.machine import Memory
 
 
 @pytest.mark.parametrize(("seed", "lanes", "input_words"), [(0, 2, 1), (1, 2, 2), (2, 4, 2)])
+@pytest.mark.slow
 def test_random_instructions(seed, lanes, input_words):
     machine, rng = small_machine(lanes, input_words), np.random.default_rng(seed)
     program = random_program(seed, machine, 16)

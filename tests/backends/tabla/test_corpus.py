@@ -91,6 +91,7 @@ def test_generated_graphs_give_their_recorded_results(backend, corpus):
 
 
 @pytest.mark.parametrize("folder", ["dfg-old", "dfg-verigood", "generated"])
+@pytest.mark.slow
 def test_foreign_graphs_match_a_plain_evaluation(folder, corpus, tmp_path):
     paths = sorted(corpus.glob(f"{folder}/*.json"))
     assert paths

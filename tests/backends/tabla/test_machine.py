@@ -306,6 +306,7 @@ def test_a_wrong_schedule_is_never_written(cli, monkeypatch):
         schedule(descant.load(models.linear(2)), {"x": [1, 2], "w": [3, 4], "y": 1}, Config())
 
 
+@pytest.mark.slow
 def test_the_manuals_digits_classify_as_on_the_tabla_back_end(cli):
     images, labels = digits.data()[1], digits.data()[3]
     onnx.save(digits.mlp(), "mlp.onnx")

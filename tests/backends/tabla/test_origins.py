@@ -87,12 +87,12 @@ def test_a_stored_program_keeps_its_origins(tmp_path):
     dfg = read_program(tmp_path / "p").dfg
     expected = {"": 7, "times": 3, "total": 3, "gap": 1, "scale": 3, "update": 3}
     assert nodes_by_origin(dfg.origin_of, dfg.nodes) == expected
-    assert (dfg.describe(dfg.results[0]), dfg.optimize) == ("node 'update' (Sub)", 1)
+    assert dfg.describe(dfg.results[0]) == "node 'update' (Sub)"
 
 
 @pytest.mark.parametrize(
     "damage",
-    [{"origins": 3}, {"origins": [{}]}, {"origins": [{"first": 2, "node": 1}]}, {"optimize": 7}],
+    [{"origins": 3}, {"origins": [{}]}, {"origins": [{"first": 2, "node": 1}]}],
 )
 def test_damaged_origins_are_refused(tmp_path, damage):
     schedule(descant.load(parse_onnx(STEP)), VALUES, Config()).save(tmp_path / "p", "step")

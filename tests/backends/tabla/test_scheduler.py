@@ -121,6 +121,7 @@ def respelt(dfg, seed):
 
 
 @pytest.mark.parametrize("name", GRAPHS)
+@pytest.mark.slow
 def test_the_spelling_of_a_graph_changes_no_instruction(name):
     dfg = GRAPHS[name]()
     first = Schedule(dfg, DEFAULT).program(dfg)
@@ -153,6 +154,7 @@ def closes_a_ring_early(simulator, larger):
 
 
 @pytest.mark.parametrize("name", GRAPHS)
+@pytest.mark.slow
 def test_a_larger_machine_is_slower_only_for_its_longer_rings(name):
     dfg, shapes = GRAPHS[name](), [(2, 2), (2, 4), (4, 4), (2, 8), (4, 8), (8, 4), (8, 8)]
     configs = {(pus, size): Config(pus * size, size) for pus, size in shapes}
@@ -165,6 +167,7 @@ def test_a_larger_machine_is_slower_only_for_its_longer_rings(name):
             assert cycles[large] <= cycles[small] + allowed, (small, large)
 
 
+@pytest.mark.slow
 def test_verigoods_svm_wifi_gains_from_each_doubling(corpus):
     dfg = dfg_of(descant.load(corpus / "dfg-verigood/svm_wifi_30_20.json"), None)
     small, middle, large = (cycles_of(dfg, Config(pes)) for pes in (16, 32, 64))

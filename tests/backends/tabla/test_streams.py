@@ -138,7 +138,7 @@ def test_a_float_graph_has_only_its_cycles():
     ("change", "cause"),
     [
         ({"y": np.zeros(5)}, "as many samples of each input: 'x' has 6, 'y' has 5"),
-        ({"x": np.zeros((6, 3))}, "'x' must have samples of shape 4"),
+        ({"x": np.zeros((6, 3))}, "'x' must have samples of shape \\[4\\]"),
         ({"w": np.zeros((6, 4))}, "'w' is given once"),
         ({"y": [0, 0, 0, 0.5, 0, 0]}, "sample 3 of 'y' holds 0.5"),
         ({"y": [0, 0, 40000, 0, 0, 0]}, "sample 2 of 'y' holds 40000"),

@@ -106,7 +106,7 @@ def test_an_initialiser_that_is_an_input_can_be_overridden():
 def test_symbolic_sizes_are_bound_by_name():
     proto = parse_onnx("(float[N, 3] a, float[N, 1] b) => (float[N, 3] y) { y = Add(a, b) }")
     assert descant.load(proto, shapes={"a": (8, 3)}).inputs[1].shape == (8, 1)
-    with pytest.raises(descant.DescantError, match="must have shape Nx3, not 8x4"):
+    with pytest.raises(descant.DescantError, match="must have shape \\[N, 3\\], not \\[8, 4\\]"):
         descant.load(proto, shapes={"a": (8, 4)})
 
 
@@ -121,8 +121,8 @@ def test_nodes_may_come_in_any_order_and_the_message_is_not_changed():
     ("body", "message"),
     [
         ("a = Frob(x)  [n] y = my.Twiddle(a)", r"Frob \(node 'a'\), my.Twiddle \(node 'n'\)"),
-        ("[fc] y = MatMul(x, x)", r"node 'fc' \(MatMul\): cannot multiply 2x3 by 2x3"),
-        ("t = Transpose(x)  y = Add(x, t)", "2x3 and 3x2 do not broadcast"),
+        ("[fc] y = MatMul(x, x)", r"node 'fc' \(MatMul\): cannot multiply \[2, 3\] by"),
+        ("t = Transpose(x)  y = Add(x, t)", "\\[2, 3\\] and \\[3, 2\\] do not broadcast"),
         ("y = Add(x)", r"node 'y' \(Add\).*input size 1"),
         ("y = Relu<slope = 1>(x)", "slope"),
         ("y = Add(x, z)", "reads 'z', which nothing computes"),
@@ -136,7 +136,7 @@ def test_bad_graphs_are_refused_by_name(body, message):
         descant.load(parse_onnx(f"(float[2, 3] x) => (float[] y) {{ {body} }}"))
 
 
-@pytest.mark.parametrize("opset", [6, 999])
+@pytest.mark.parametrize("opset", [0, 999])
 def test_opsets_out_of_range_are_refused(opset):
     with pytest.raises(descant.DescantError, match=f"opset {opset}"):
         descant.load(parse_onnx("(float x) => (float y) { y = Neg(x) }", opset))

@@ -31,7 +31,9 @@ def test_symbolic_sizes_need_no_further_import(imports):
     for batch in (2, 5, 2, 5):
         assert run({"x": np.ones((batch, 3, 4))})["y"].shape == (batch, 12)
     assert imports == []
-    with pytest.raises(descant.DescantError, match="must have shape Nx3xM, not 2x4x4"):
+    with pytest.raises(
+        descant.DescantError, match="must have shape \\[N, 3, M\\], not \\[2, 4, 4\\]"
+    ):
         run({"x": np.ones((2, 4, 4))})
 
 
@@ -92,6 +94,7 @@ def external(tmp_path):
 
 
 def test_external_data_is_mapped_and_written(external, tmp_path, monkeypatch):
+    monkeypatch.setattr("descant.support.memory.MOST_READ_BYTES", 100)
     model, inputs = descant.load(external), {"x": np.ones((1, 40), np.float32)}
     array = next(op for op in model.module.walk() if op.name == "graph.constant").value.array
     while not isinstance(array, np.memmap):
@@ -164,7 +167,7 @@ def test_mistakes_in_the_builder():
     g, other = Graph(), Graph()
     x = g.input("x", (2, 3))
     for mistake, message in [
-        (lambda: x @ x, "cannot multiply 2x3 by 2x3"),
+        (lambda: x @ x, "cannot multiply \\[2, 3\\] by \\[2, 3\\]"),
         (lambda: x[5], "no place on an axis of size 2"),
         (lambda: g.input("x", ()), "already"),
         (lambda: g.update(x, x), "state"),

@@ -109,6 +109,7 @@ def exported(steps, target):
 
 
 @pytest.mark.parametrize(("steps", "target"), LINEAR + TREES + OTHERS, ids=str)
+@pytest.mark.slow
 def test_pipeline_matches_onnxruntime(steps, target, tmp_path):
     proto, inputs = exported(steps, target), {"X": X[::7]}
     lowers = all(node.op_type != "TopK" for node in proto.graph.node)

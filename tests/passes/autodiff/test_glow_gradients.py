@@ -118,6 +118,7 @@ def measured(loss_at, a, step):
 
 
 @pytest.mark.parametrize("name", CASES)
+@pytest.mark.slow
 def test_a_case_before_and_after_training(name):
     shape, bounds, step, tolerance, body = CASES[name]
     models = []

@@ -40,6 +40,7 @@ def snr(source, model, inputs, **options):
 
 @pytest.mark.parametrize("backend", ["interpreter", "tabla"])
 @pytest.mark.parametrize("source", [digits.mlp, digits.cnn, lambda: digits.mlp("Sigmoid")])
+@pytest.mark.slow
 def test_digits_lose_at_most_a_point(source, backend):
     train, test, *_ = digits.data()
     model = descant.quantize(descant.load(source()), [{"x": train}])
@@ -65,6 +66,7 @@ def test_digits_lose_at_most_a_point(source, backend):
         ({"calibration": "mse"}, 30),
     ],
 )
+@pytest.mark.slow
 def test_every_option_at_every_level(options, least, tmp_path):
     source, inputs = digits.cnn(), {"x": digits.data()[1][:8]}
     model = descant.quantize(descant.load(source), {"x": digits.data()[0][:300]}, **options)
@@ -308,6 +310,7 @@ def test_embedding_tables(tables, least, tmp_path):
     assert snr(onnx.load(tmp_path / "m.onnx"), model, inputs) > 100
 
 
+@pytest.mark.slow
 def test_an_early_extreme_is_kept_in_constant_memory():
     model, peaks = descant.load(small("y = Relu(x)")), []
 

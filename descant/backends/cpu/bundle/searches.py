@@ -21,8 +21,8 @@ class Operand(NamedTuple):
 def find_nonzero(f: CFunction, found: Value | None, x: Operand) -> Value:
     def look(position: Index, count: Value) -> list[Value]:
         is_set = f.convert(f.read(x.data, x.dtype, position), x.dtype, BOOL)
-        if found is not None:
-            f.branch(is_set, lambda: f.store(found, index(position), count))
+        if (places := found) is not None:
+            f.branch(is_set, lambda: f.store(places, index(position), count))
         return [f.add(count, f.cast("zext", is_set, "i64"))]
 
     size = index(1)
@@ -81,9 +81,9 @@ def suppress_boxes(
 
         def choose(count: Value, best: Value, taken: Value) -> tuple[Value, list[Value]]:
             is_due = f.op("and", f.compare("sgt", count, 0), f.compare("slt", taken, most))
-            if found is not None:
+            if (places := found) is not None:
                 triple = f.from_lanes([batch, category, best])
-                f.branch(is_due, lambda: f.store(found, triple, f.mul(f.add(total, taken), 3)))
+                f.branch(is_due, lambda: f.store(places, triple, f.mul(f.add(total, taken), 3)))
 
             def sift(n: Index, *state: Value) -> list[Value]:
                 box = f.load(left, "i64", 1, n)

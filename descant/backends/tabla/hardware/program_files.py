@@ -3,6 +3,7 @@
 from collections.abc import Generator
 from contextlib import contextmanager
 from dataclasses import asdict, fields
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -24,8 +25,10 @@ _MOST_INDEX_BITS = 24
 
 
 def _digest(entries: dict[str, Any]) -> str:
-    """Of the values, so that a file may be laid out anew."""
-    kept = entries | {"descant": None} if "streams" in entries else entries
+    """Of the values, so that a file may be laid out anew, and its nodes come in any order."""
+    kept = entries | {"descant": None} if "streams" in entries else dict(entries)
+    if "nodes" in kept:
+        kept["nodes"] = sorted(kept["nodes"], key=itemgetter("id"))
     return digest_of(orjson.dumps(kept, option=orjson.OPT_SORT_KEYS))
 
 

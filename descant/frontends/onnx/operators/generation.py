@@ -129,7 +129,9 @@ def group_query_attention(
     if do_rotary and cosines is not None and sines is not None:
         at = own if positions is None else _positions(node, positions, length)
         query, key = (_rotated(x, at, cosines, sines, rotary_interleaved) for x in (query, key))
-    total = larger(*node.sizes(longest.reshape([1])), 0 if past_key is None else past_key.shape[2])
+    total = larger(
+        node.sizes(longest.reshape([1]))[0], 0 if past_key is None else past_key.shape[2]
+    )
     key, value = (
         _appended(node, *pair, starts, total) for pair in ((past_key, key), (past_value, value))
     )

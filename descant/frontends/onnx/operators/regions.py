@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from math import prod
+from typing import Any
 
 import numpy as np
 
@@ -94,7 +95,7 @@ def deform_conv(
     group: int = 1,
     offset_group: int = 1,
     kernel_shape: Sequence[int] = (),
-    **geometry: Sequence[int],
+    **geometry: Any,
 ) -> Tensor:
     (batch, channels, *sizes), (count, _, *kernel), outputs = (
         x.shape,
