@@ -67,6 +67,7 @@ bench: install
 	$(BIN)/python benchmarks/tabla_training.py
 	$(BIN)/python benchmarks/fpga.py
 	$(BIN)/python benchmarks/fpga_synthesis.py
+	$(BIN)/python benchmarks/passes.py
 	$(BIN)/python benchmarks/readers.py
 	$(BIN)/python benchmarks/limits.py
 

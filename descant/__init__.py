@@ -1,4 +1,4 @@
-"""Descant: an MLIR-style ML compiler. `docs/api.md` describes the public names."""
+"""Descant: an MLIR-style ML compiler. `docs/reference/api.md` describes the public names."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

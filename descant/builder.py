@@ -1,4 +1,4 @@
-"""Building a model of `graph` ops in Python. See `docs/builder.md`."""
+"""Building a model of `graph` ops in Python. See `docs/guides/builder.md`."""
 
 from collections.abc import Sequence
 from numbers import Integral

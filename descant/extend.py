@@ -1,4 +1,4 @@
-"""All that a plug-in imports, with `descant.passes`. `docs/extending.md` is its manual."""
+"""All that a plug-in imports, with `descant.passes`. `docs/guides/extending.md` is its manual."""
 
 from descant.backends.backend import Backend
 from descant.backends.registry import register_backend

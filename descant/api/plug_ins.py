@@ -26,7 +26,7 @@ _COMMA_BETWEEN_NAMES = re.compile(r",(?![^{]*\})")
 
 
 BackendLike = str | Backend | type[Backend] | Sequence["BackendLike"] | Callable[[Model], Run] | Any
-"""`docs/backends.md` lists what each means."""
+"""`docs/guides/backends.md` lists what each means."""
 
 
 def name_of(backend: BackendLike) -> str:

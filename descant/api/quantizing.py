@@ -82,7 +82,7 @@ def quantize(
     """A model that computes in integers, with scales from sample `batches` or from a `profile`.
 
     It takes and returns floats as before. Its `report` says what stayed float and why, and, given
-    batches, how much each layer lost. `docs/quantization.md` explains the options.
+    batches, how much each layer lost. `docs/guides/quantization.md` explains the options.
 
     With `weights`, only those are quantized, in blocks, and no data is needed.
 

@@ -115,7 +115,7 @@ def _concrete(model: Model, inputs: Inputs | None) -> Model:
 def schedule(
     model: Model, inputs: Inputs | None = None, config: Mapping[str, Any] | Config | None = None
 ) -> Scheduled:
-    """Make a program for TABLA, whose `config` has the keys that `docs/machine.md` lists.
+    """Make a program for TABLA, whose `config` has the keys that `docs/reference/machine.md` lists.
 
     The `inputs` are one sample or many along a first axis, and the values of states and
     parameters. Without them a graph is still scheduled, for its cycles or to be given data later.

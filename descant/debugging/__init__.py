@@ -1,1 +1,1 @@
-"""Finding the layer, or the pass, that changed a result. See `docs/debugging.md`."""
+"""Finding the layer, or the pass, that changed a result. See `docs/guides/debugging.md`."""

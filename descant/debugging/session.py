@@ -49,7 +49,7 @@ def debug(
 ) -> Report:
     """Compare a back end with a reference on some sets of inputs, and find what is to blame.
 
-    `fp16`, `quantize` and `passes` change only the side under test. See `docs/debugging.md`.
+    `fp16`, `quantize` and `passes` change only the side under test. See `docs/guides/debugging.md`.
     """
     expect_model(model)
     side = Side(resolve(backend), _options(fp16), _options(quantize), pass_instances(passes))

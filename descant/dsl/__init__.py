@@ -1,4 +1,4 @@
-"""Index notation in PolyMath's style: `import descant.dsl as pm`. See `docs/language.md`."""
+"""Index notation in PolyMath's style: `import descant.dsl as pm`. See `docs/guides/language.md`."""
 
 from descant.dsl.files import from_onnx, generate_tabla, pb_load, pb_store
 from descant.dsl.graph_passes import (

@@ -98,7 +98,7 @@ CASES = {
 
 @dataclass(frozen=True, kw_only=True)
 class RecSys:
-    """The model's options. `docs/recsys.md` describes them."""
+    """The model's options. `docs/guides/recsys.md` describes them."""
 
     batch: int = 8
     embedding_dim: int = 64

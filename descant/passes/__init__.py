@@ -1,4 +1,4 @@
-"""The pass-authoring API; `docs/passes.md` is its tutorial. Our own passes are a file each."""
+"""The pass-authoring API; `docs/tutorials/passes.md` is its tutorial. Our own passes are a file each."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

@@ -1,4 +1,4 @@
-"""The multi-device host. See `docs/runtime.md`."""
+"""The multi-device host. See `docs/guides/runtime.md`."""
 
 from descant.runtime.devices import Device
 from descant.runtime.host import Host

@@ -33,7 +33,7 @@ def partition(
     assign: Mapping[str, int] | None = None,
     saturate: bool = False,
 ) -> Model:
-    """The model as a function for each partition. `docs/runtime.md` explains the options."""
+    """The model as a function for each partition. `docs/guides/runtime.md` explains the options."""
     expect_model(model)
     memory = tuple(parse_bytes(device.memory) for device in devices)
     entries = tuple(f"{name}:{device}" for name, device in (assign or {}).items())

@@ -307,7 +307,7 @@ def test_gradcheck_exits_with_1_on_a_difference(cli, monkeypatch):
 @pytest.mark.slow
 def test_the_manuals_cnn_reaches_97_percent(cli):
     runpy.run_path(str(ROOT / "examples/digits_cnn.py"), run_name="__main__")
-    page = (ROOT / "docs/training.md").read_text("utf-8").replace("\\\n", "")
+    page = (ROOT / "docs/guides/training.md").read_text("utf-8").replace("\\\n", "")
     command = next(line for line in page.splitlines() if line.startswith("descant train"))
     assert cli(*shlex.split(command)[1:]).exit_code == 0
     with np.load("held_out.npz") as file:

@@ -26,7 +26,7 @@ def show_all(part):
 
 
 def test_every_op_of_the_manuals_last_layer_can_be_read(view, cli):
-    commands = re.findall(r"^\$ (.*)", (ROOT / "docs/viewer.md").read_text("utf-8"), re.M)
+    commands = re.findall(r"^\$ (.*)", (ROOT / "docs/guides/viewer.md").read_text("utf-8"), re.M)
     example, profile, debug, viewing = (shlex.split(x)[1:] for x in commands[:4])
     runpy.run_path(ROOT / example[0])
     cli(*profile)

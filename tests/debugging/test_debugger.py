@@ -327,7 +327,7 @@ def test_glows_files(cli, text_form):
 
 def test_the_manuals_hunt(cli):
     shutil.copytree(ROOT / "examples", "examples")
-    page = (ROOT / "docs/debugging.md").read_text("utf-8")
+    page = (ROOT / "docs/guides/debugging.md").read_text("utf-8")
     sessions = "".join(block.split("```")[0] for block in page.split("```console\n")[1:])
     for command, *shown in (each.splitlines() for each in sessions.split("$ ")[1:]):
         program, *words = shlex.split(command)

@@ -73,7 +73,7 @@ def test_the_npu_example(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
     monkeypatch.setenv("PATH", str(tmp_path / "env/bin"), prepend=os.pathsep)
 
-    tutorial = (ROOT / "docs/npu.md").read_text("utf-8")
+    tutorial = (ROOT / "docs/tutorials/npu.md").read_text("utf-8")
     for command, shown in re.findall(r"^\$ (.*)\n((?:[^$`].*\n)*)", tutorial, re.M):
         printed = call(*command.split())
         for line in shown.splitlines():

@@ -196,6 +196,6 @@ def test_the_manuals_example(cli):
     shown = subprocess.run(demo, check=True, capture_output=True, text=True).stdout
     floats, integers = map(float, re.findall(r"([\d.]+)% correct", shown))
     assert floats > 95 and abs(floats - integers) <= 1
-    page = (root / "docs/fixed-point.md").read_text("utf-8")
+    page = (root / "docs/guides/fixed-point.md").read_text("utf-8")
     for line in re.findall(r"^descant (.*)", page, re.M):
         assert cli(*line.split()).exit_code == 0

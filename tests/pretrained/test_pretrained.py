@@ -49,7 +49,7 @@ def test_the_page_on_serving(tmp_path, monkeypatch, capsys):
     for needed in "torch", "transformers", "onnxscript":
         pytest.importorskip(needed)
     root = Path(__file__).parents[2]
-    page, names = (root / "docs/serving.md").read_text("utf-8"), {}
+    page, names = (root / "docs/tutorials/serving.md").read_text("utf-8"), {}
     monkeypatch.chdir(tmp_path)
     for script, *arguments in map(str.split, re.findall(r"^python (.*)", page, re.M)):
         subprocess.run([sys.executable, root / script, *arguments], check=True)

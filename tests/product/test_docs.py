@@ -13,8 +13,10 @@ from descant.ir.context import DIALECTS
 from descant.tools.bench_recsys import command as bench_recsys
 
 ROOT = Path(__file__).parents[2]
-ALL_PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
-PAGES = [page for page in sorted(ROOT.glob("docs/*.md")) if "```python" in page.read_text("utf-8")]
+ALL_PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
+PAGES = [
+    page for page in sorted(ROOT.glob("docs/*/*.md")) if "```python" in page.read_text("utf-8")
+]
 
 
 def python_blocks(page):
@@ -49,7 +51,7 @@ def commands(page):
 )
 def test_the_last_command_of_a_page(page, stand_in, cli):
     """The worked examples of training, debugging and scheduling are run with those features."""
-    words = commands(page := ROOT / "docs" / page)[-1]
+    words = commands(page := ROOT / "docs/guides" / page)[-1]
     if stand_in:
         onnx.save(parse_onnx(stand_in), words[1])
     else:
@@ -58,13 +60,13 @@ def test_the_last_command_of_a_page(page, stand_in, cli):
 
 
 def test_the_options_of_the_recommendation_benchmark():
-    ((_, _, *words),) = commands(ROOT / "docs/recsys.md")
+    ((_, _, *words),) = commands(ROOT / "docs/guides/recsys.md")
     assert bench_recsys.make_context("recsys", words).params["check"]
 
 
 def test_the_tutorial_shows_the_example_file():
     example = (ROOT / "examples/div_to_mul.py").read_text()
-    assert example.endswith(python_blocks(ROOT / "docs/passes.md")[0])
+    assert example.endswith(python_blocks(ROOT / "docs/tutorials/passes.md")[0])
 
 
 def test_every_op_has_a_description():
@@ -89,10 +91,17 @@ def test_links_lead_somewhere(page):
 
 @pytest.mark.parametrize("module", surface.MODULES)
 def test_every_public_name_is_listed(module):
-    listed = set(re.findall(r"\w+", (ROOT / "docs/api.md").read_text("utf-8")))
+    listed = set(re.findall(r"\w+", (ROOT / "docs/reference/api.md").read_text("utf-8")))
     assert set(__import__(module, fromlist=["*"]).__all__) <= listed
 
 
 def test_the_walk_through_names_files_that_exist():
-    files = re.findall(r"`([\w/]+\.py)`", (ROOT / "docs/architecture.md").read_text("utf-8"))
+    files = re.findall(
+        r"`([\w/]+\.py)`", (ROOT / "docs/reference/architecture.md").read_text("utf-8")
+    )
     assert files and [name for name in files if not (ROOT / "descant" / name).exists()] == []
+
+
+def test_the_index_lists_every_page():
+    listed = set(re.findall(r"\]\((.*?)\)", (ROOT / "docs/README.md").read_text("utf-8")))
+    assert listed == {f"{page.parent.name}/{page.name}" for page in ROOT.glob("docs/*/*.md")}

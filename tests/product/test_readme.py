@@ -1,4 +1,4 @@
-"""The README's commands run as printed, and show what they really print."""
+"""The README and the first tutorial run as printed, and show what they really print."""
 
 import re
 import subprocess
@@ -12,8 +12,19 @@ import descant
 ROOT = Path(__file__).parents[2]
 
 
-def blocks(language):
-    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "README.md").read_text("utf-8"), re.S)
+FIRST_STEPS = "docs/tutorials/first-steps.md"
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text("utf-8"), re.S)
+
+
+def run_commands(page, folder):
+    for line in "".join(blocks(page, "sh")).splitlines():
+        if line.startswith("descant"):
+            program, *arguments = line.split()
+            program = Path(sys.executable).with_name(program)
+            subprocess.run([program, *arguments], cwd=folder, check=True, capture_output=True)
 
 
 @pytest.fixture(scope="module")
@@ -29,18 +40,17 @@ def test_the_demo_learns(demo):
     assert losses[-1] < losses[0] / 1000
 
 
-def test_the_commands(demo):
-    commands = [line for line in "".join(blocks("sh")).splitlines() if line.startswith("descant")]
-    for command in commands:
-        program, *arguments = command.split()
-        program = Path(sys.executable).with_name(program)
-        subprocess.run([program, *arguments], cwd=demo[0], check=True, capture_output=True)
+def test_the_commands_of_the_tutorial(demo):
+    run_commands(FIRST_STEPS, demo[0])
     assert (demo[0] / "build/result.npz").exists()
 
 
-def test_the_python(demo, monkeypatch, capsys):
-    monkeypatch.chdir(demo[0])
-    for code in blocks("python"):
+@pytest.mark.slow
+def test_the_readme(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    subprocess.run([sys.executable, ROOT / "examples/train_on_tabla.py"], check=True)
+    run_commands("README.md", tmp_path)
+    for code in blocks("README.md", "python"):
         exec(code, {})
         assert capsys.readouterr().out.splitlines() == re.findall(r"\)  # (.*)", code)
 
@@ -50,5 +60,5 @@ def test_the_listings(demo):
     printed = "".join(str(model.lower(stage)) for stage in ("graph", "dataflow", "tabla"))
     printed = re.sub(r'descant\.(node|operator|tensor) = "[^"]*"(, )?', "", printed)
     printed += (demo[0] / "build/linear.json").read_text()
-    for line in "".join(blocks("mlir") + blocks("json")).splitlines():
+    for line in "".join(blocks(FIRST_STEPS, "mlir") + blocks(FIRST_STEPS, "json")).splitlines():
         assert line in printed

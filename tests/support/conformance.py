@@ -26,7 +26,7 @@ from descant.support.arrays import kind_of, widen
 
 RECORD = Path(__file__).parents[1] / "frontends/onnx/onnx_node_tests.txt"
 CPU_FALLBACKS = RECORD.with_name("onnx_cpu_fallbacks.txt")
-TABLE = Path(__file__).parents[2] / "docs/operators.md"
+TABLE = Path(__file__).parents[2] / "docs/reference/operators.md"
 LEVELS = ["refused", "graph", "dataflow", "tabla"]
 MAX_NODES = 300_000
 
@@ -203,7 +203,7 @@ results at each level. A test stops above `tabla` because of its types, its attr
 [an operation that TABLA lacks](tabla.md#what-is-rewritten), or because it needs over {MAX_NODES:,} nodes.
 
 In {fixed:,} of the tests that pass, every input decides something that the IR cannot leave open, so the model is
-[compiled for those values](onnx.md#what-needs-a-new-compilation) and has no input left. Lowering such a model shows nothing about
+[compiled for those values](../guides/onnx.md#what-needs-a-new-compilation) and has no input left. Lowering such a model shows nothing about
 the operator. These tests are counted as "Fixed at import", and not under `dataflow` or `tabla`.
 
 For each operator, the table counts the tests that use it alone. An operator without counts has no such test.

@@ -1,4 +1,4 @@
-"""Writes `docs/reference.md` from the dialects and passes themselves."""
+"""Writes `docs/reference/ops-and-passes.md` from the dialects and passes themselves."""
 
 import dataclasses
 import inspect
@@ -10,7 +10,7 @@ from xdsl.irdl import OptionalDef, VariadicDef
 from descant.ir.context import DIALECTS
 from descant.passes.registry import MODULES, PASSES
 
-PAGE = Path(__file__).parents[2] / "docs/reference.md"
+PAGE = Path(__file__).parents[2] / "docs/reference/ops-and-passes.md"
 HEADER = """# Dialects and passes
 
 `make reference` writes this page from the code. [The IR](ir.md) explains the syntax.

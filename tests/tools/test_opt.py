@@ -358,7 +358,7 @@ def test_a_flag_has_its_effect(flag, opt):
 def test_every_flag_in_the_help_is_tested_and_documented(opt):
     listed = set(re.findall(r"^  (?:-\w(?: \w+)?, )?(--[\w-]+)", opt("--help").out, re.M))
     assert listed == {"--help", *(flag.split()[0] for flag in FLAGS)}
-    manual = (Path(__file__).parents[2] / "docs/opt.md").read_text("utf-8")
+    manual = (Path(__file__).parents[2] / "docs/guides/opt.md").read_text("utf-8")
     assert listed <= set(re.findall(r"--[\w-]+", manual))
 
 

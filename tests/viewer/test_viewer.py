@@ -460,7 +460,9 @@ def test_a_profile_and_a_report_of_one_branch_fit_the_whole_model(view, cli):
 
 def test_the_manuals_commands(cli):
     shutil.copytree(ROOT / "examples", "examples")
-    for command in re.findall(r"^\$ (.*)", (ROOT / "docs/viewer.md").read_text("utf-8"), re.M):
+    for command in re.findall(
+        r"^\$ (.*)", (ROOT / "docs/guides/viewer.md").read_text("utf-8"), re.M
+    ):
         program, *words = shlex.split(command)
         if program == "python":
             runpy.run_path(*words)

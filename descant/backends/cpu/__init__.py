@@ -1,1 +1,1 @@
-"""Machine code for the host, through llvmlite. `docs/cpu.md` describes it."""
+"""Machine code for the host, through llvmlite. `docs/guides/cpu.md` describes it."""

@@ -102,7 +102,7 @@ def check_model(model: onnx.ModelProto) -> dict[str, int]:
             unsupported[full_name(node)].append(node.name or next(iter(node.output), ""))
     if unsupported:
         each = (f"{operator} (node {listing(names, 2)})" for operator, names in unsupported.items())
-        advice = "a plug-in can define an operator, as docs/extending.md shows"
+        advice = "a plug-in can define an operator, as docs/guides/extending.md shows"
         if any(name.startswith(_BLOCKED_LAYOUT) for name in unsupported):
             advice = (
                 "onnxruntime laid it out for one processor, so save it with ORT_ENABLE_EXTENDED"

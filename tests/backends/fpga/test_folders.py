@@ -132,7 +132,7 @@ def test_the_tutorial(cli):
     onnx.save(learning.network(64, 32, 10), "mlp.onnx")
     np.savez("train.npz", x=images[:400], target=labels[:400])
     np.savez("test.npz", x=unseen)
-    page = (Path(__file__).parents[3] / "docs/fpga-tutorial.md").read_text("utf-8")
+    page = (Path(__file__).parents[3] / "docs/tutorials/accelerator.md").read_text("utf-8")
     for line in (
         "".join(re.findall(r"```sh\n(.*?)```", page, re.S)).replace("\\\n", "").splitlines()
     ):

@@ -312,7 +312,7 @@ def test_the_manuals_digits_classify_as_on_the_tabla_back_end(cli):
     onnx.save(digits.mlp(), "mlp.onnx")
     np.savez("samples.npz", x=digits.data()[0])
     np.savez("image.npz", x=images[:1])
-    page = (ROOT / "docs/machine.md").read_text("utf-8")
+    page = (ROOT / "docs/reference/machine.md").read_text("utf-8")
     for line in page.split("```sh\n")[1].split("```")[0].splitlines():
         result = cli(*shlex.split(line)[1:])
         assert result.exit_code == 0, result.stderr

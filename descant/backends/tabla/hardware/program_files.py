@@ -26,7 +26,7 @@ _MOST_INDEX_BITS = 24
 
 def _digest(entries: dict[str, Any]) -> str:
     """Of the values, so that a file may be laid out anew, and its nodes come in any order."""
-    kept = entries | {"descant": None} if "streams" in entries else dict(entries)
+    kept: dict[str, Any] = {**entries, "descant": None} if "streams" in entries else {**entries}
     if "nodes" in kept:
         kept["nodes"] = sorted(kept["nodes"], key=itemgetter("id"))
     return digest_of(orjson.dumps(kept, option=orjson.OPT_SORT_KEYS))

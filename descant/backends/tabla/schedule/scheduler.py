@@ -1,4 +1,4 @@
-"""From a graph to a program. `docs/scheduler.md` describes the method."""
+"""From a graph to a program. `docs/reference/scheduler.md` describes the method."""
 
 from collections import Counter
 

@@ -1,6 +1,6 @@
 // RUN: DIAGNOSE | filecheck %s
 
-// CHECK: node 'fc1' (Add): the shapes 3 and 2 do not broadcast
+// CHECK: node 'fc1' (Add): the shapes [3] and [2] do not broadcast
 func.func @f(%x: tensor<3xf32>, %y: tensor<2xf32>) {
   %0 = graph.add %x, %y : (tensor<3xf32>, tensor<2xf32>) -> tensor<3xf32> loc("fc1"("Add"))
   func.return
@@ -40,7 +40,7 @@ func.func @f(%x: tensor<3xf32>) {
 
 // -----
 
-// CHECK: cannot multiply 2x3 by 2x3 as matrices
+// CHECK: cannot multiply [2, 3] by [2, 3] as matrices
 func.func @f(%x: tensor<2x3xf32>) {
   %0 = graph.matmul %x, %x : (tensor<2x3xf32>, tensor<2x3xf32>) -> tensor<2x3xf32>
   func.return
@@ -48,7 +48,7 @@ func.func @f(%x: tensor<2x3xf32>) {
 
 // -----
 
-// CHECK: cannot reshape 2x3 to 5
+// CHECK: cannot reshape [2, 3] to [5]
 func.func @f(%x: tensor<2x3xf32>) {
   %0 = graph.reshape %x : (tensor<2x3xf32>) -> tensor<5xf32>
   func.return
@@ -64,7 +64,7 @@ func.func @f(%x: tensor<2x3xf32>) {
 
 // -----
 
-// CHECK: cannot broadcast 2x3 to 3
+// CHECK: cannot broadcast [2, 3] to [3]
 func.func @f(%x: tensor<2x3xf32>) {
   %0 = graph.broadcast %x : (tensor<2x3xf32>) -> tensor<3xf32>
   func.return
@@ -80,7 +80,7 @@ func.func @f(%x: tensor<3xf32>) {
 
 // -----
 
-// CHECK: cannot join 3, 3 along axis 1
+// CHECK: cannot join [3], [3] along axis 1
 func.func @f(%x: tensor<3xf32>) {
   %0 = graph.concat %x, %x {axis = 1} : (tensor<3xf32>, tensor<3xf32>) -> tensor<6xf32>
   func.return

@@ -11,7 +11,7 @@ func.func @main(%x: tensor<2x5xf32>) -> tensor<2x5xf32> {
 
 // -----
 
-// CHECK: 1x1 scales do not suit the blocks of a 2x4 tensor
+// CHECK: [1, 1] scales do not suit the blocks of a [2, 4] tensor
 func.func @main(%x: tensor<2x4xf32>) {
   %q = quant.qcast %x : tensor<2x4xf32> to tensor<2x4x!quant.uniform<i4:f32:{0:1}, {{0.5}}>>
   func.return
