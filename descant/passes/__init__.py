@@ -1,4 +1,4 @@
-"""The pass-authoring API; `docs/tutorials/passes.md` is its tutorial. Our own passes are a file each."""
+"""The pass-authoring API, which `docs/tutorials/passes.md` teaches."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

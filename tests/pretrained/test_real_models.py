@@ -105,5 +105,5 @@ def test_minilm_as_onnxruntimes_optimiser_saves_it(tmp_path):
 
 
 def test_the_manual_lists_these():
-    pages = (Path(__file__).parents[2] / "docs").rglob("onnx.md")
-    assert re.findall(r"^\| `(\S+/\S+)` \|", next(pages).read_text("utf-8"), re.M) == [*MODELS]
+    page = (Path(__file__).parents[2] / "docs/guides/onnx.md").read_text("utf-8")
+    assert re.findall(r"^\| `(\S+/\S+)` \|", page, re.M) == [*MODELS]

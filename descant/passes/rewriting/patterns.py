@@ -164,6 +164,6 @@ def make_pass(
         namespace={"name": name, "apply": apply},
         frozen=True,
     )
-    if not all(each.function.__module__.startswith("descant.") for each in patterns):
+    if not all(str(each.function.__module__).startswith("descant.") for each in patterns):
         register_pass(made)
     return made
