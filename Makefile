@@ -54,6 +54,7 @@ bench: install
 	$(BIN)/python benchmarks/tabla_json.py
 	$(BIN)/python benchmarks/language.py
 	$(BIN)/python benchmarks/onnx_models.py
+	$(BIN)/python benchmarks/ceilings.py
 	$(BIN)/python benchmarks/cpu.py
 	$(BIN)/python benchmarks/cpu_layers.py
 	$(BIN)/python benchmarks/trees.py

@@ -14,6 +14,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+from ceilings import least_seconds
 from measure import best_times, report, report_at_least, session_for
 from onnxruntime import quantization
 from peers import Inputs, peers_for
@@ -60,6 +61,7 @@ def floats(_: Path) -> None:
     for name, target in TARGETS.items():
         path, model, inputs = loaded(name)
         compare(name, model, path, inputs, target)
+        print(f"  at the peak rate: {least_seconds(model) * 1e3:.2f} ms")
 
 
 def int8(scratch: Path) -> None:
@@ -83,6 +85,7 @@ def int8(scratch: Path) -> None:
         small = descant.quantize(model, inputs, reduce_range=reduce_range)
         target = 1.1 if name == "mobilenet" else 1 if reduce_range else 1.15
         compare(f"{name}, int8{' with reduce_range' * reduce_range}", small, theirs, inputs, target)
+        print(f"  at the peak rate: {least_seconds(model, 'int8') * 1e3:.2f} ms")
 
 
 def starting(scratch: Path) -> None:
