@@ -1,4 +1,4 @@
-"""The plug-ins that are no `Backend`: a function of a model, and an `onnx.backend` module."""
+"""Adapters that make a `Backend` of a plain function or of an `onnx.backend` module."""
 
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
@@ -22,7 +22,7 @@ Run = Callable[[dict[str, Array]], Mapping[str, Any]]
 
 @dataclass(frozen=True)
 class _Adapter(Backend):
-    """For a plug-in that takes a `Model`, and then takes and gives what a caller does."""
+    """The base for plug-ins that compile a `Model` to a function on dicts of arrays."""
 
     label: str
     plug_in: Any
@@ -71,7 +71,7 @@ class FunctionAdapter(_Adapter):
 
 class OnnxAdapter(_Adapter):
     def calling(self) -> AbstractContextManager[None]:
-        # An installed runtime is not the user's to mend, but a file of theirs is.
+        # Show a traceback for the user's own file, but not for an installed runtime.
         is_foreign = not self.name.lower().endswith(".py")
         return guarded(f"the back end {self.name!r}", (), brief=is_foreign)
 

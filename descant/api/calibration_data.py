@@ -15,7 +15,7 @@ from descant.support.errors import DescantError
 
 _TARGET = "target"
 _MOST_ELEMENTS = 1 << 21
-"""Of the largest tensor that a piece leads to."""
+"""The limit on the largest intermediate tensor that one piece of the data may produce."""
 _ACTIVATIONS_FOR_EACH_INPUT = 16
 _HEAD_BATCHES, _HEAD_ELEMENTS = 256, 1 << 22
 

@@ -104,7 +104,10 @@ class _Forms:
         return default and self._compiled(default)
 
     def candidates(self, given: Inputs) -> Generator[Compiled, SizeMismatch, None]:
-        """Each is sent the error of the one before, whose rules the sizes broke."""
+        """Yield compiled forms, the most general first.
+
+        The caller sends back a `SizeMismatch` to get the next.
+        """
         model, cause, general = self._model, self._obstacle, self.general
         if general is not None and self._has_defaults(general, given):
             cause = str(mismatch := (yield general))
@@ -131,7 +134,7 @@ class _Forms:
         raise mismatch
 
     def _has_defaults(self, general: Compiled, given: Inputs) -> bool:
-        """Whether the inputs whose defaults it has built in keep those."""
+        """Whether the call leaves unchanged every default that was compiled in as a constant."""
         names = given.keys() & self._defaults.keys() & {*general.fixed_inputs}
         return all(np.array_equal(given[name], self._defaults[name]) for name in names)  # pyright: ignore[reportArgumentType]
 

@@ -1,4 +1,4 @@
-"""Applying a way of quantizing to every form of a model, with its budget and its report."""
+"""Applying a quantization method to every form of a model, with a minimum SNR and a report."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -34,7 +34,7 @@ class Method:
     min_snr: float | None
     require_all: bool
     kept: Collection[str] = ()
-    """The layers that stay float for the budget's sake."""
+    """The layers that stay float so that the results reach `min_snr`."""
 
     def conversion(self, function: FuncOp) -> Conversion:
         is_skipped = selector(function, self.skip)
@@ -62,7 +62,7 @@ class Method:
             raise DescantError("\n  ".join([head, *lines]))
 
     def judged(self, concrete: Model, data: Iterator[Inputs]) -> tuple["Method", Report]:
-        """With the layers that its budget needs, and the report on that."""
+        """Choose the layers that must stay float for `min_snr`, and report on the result."""
         function = self.normalize(concrete.whole().module.clone())
         samples = Samples(function, (without_fixed_inputs(concrete, each) for each in data))
 
@@ -77,7 +77,7 @@ class Method:
 
 
 def convert(model: Model, method: Method, head: Sequence[Inputs]) -> Model:
-    """`head` has the batches to measure on."""
+    """Quantize a model by this method. `head` holds the batches on which the SNR is measured."""
 
     def judged(concrete: Model) -> tuple[Method, Report]:
         return method.judged(concrete, (x for batch in head for x in pieces(model, batch)))

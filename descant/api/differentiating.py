@@ -44,7 +44,10 @@ def grad(model: Model, wrt: Sequence[str] | None = None, *, output: str | None =
 
 
 def _target_like(loss: str, output: Port, given: ArrayLike) -> Port:
-    """The usual target, unless the given one is another spelling of it, or a distribution."""
+    """The port of the loss's target.
+
+    It follows `given` if that has extra axes of size 1, or is a distribution.
+    """
     usual = usual_target(loss, output)
     try:
         shape: Shape = np.shape(given)

@@ -1,4 +1,4 @@
-"""Inputs to make do with, where the user gives none."""
+"""Generating example inputs where the user gives none."""
 
 import numpy as np
 

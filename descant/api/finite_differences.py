@@ -58,7 +58,10 @@ def _slopes(x: Array, place: int, step: float, terms: Callable[[], Array], base:
 
 
 def _is_kink(wide: _Slopes, narrow: _Slopes) -> bool:
-    """Over a hundredth of the step, a smooth function bends that much less, and is no steeper."""
+    """Whether the function is not smooth here.
+
+    With a step 100 times smaller, a smooth function bends that much less and is no steeper.
+    """
     jumps = abs(narrow.central) - narrow.noise > 30 * (abs(wide.central) + wide.noise)
     return jumps or narrow.bend > wide.bend / 3
 

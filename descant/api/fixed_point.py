@@ -86,7 +86,10 @@ def for_machine(
 def to_fixed_point(
     flat: Model, epochs: Iterable[Stream], machine: FixedPointMachine = MACHINES["tabla"]
 ) -> Model:
-    """The order of its products decides where they can be rounded, so they are regrouped first."""
+    """Convert a model to fixed point.
+
+    Products are reassociated first, since their order decides where they can be rounded.
+    """
     with blaming(flat.source):
         names = "drop-monitors", "lower-to-dataflow", "fold-weights", "prepare-fixed-point"
         steps = [named(x, optimize=2) if x == "lower-to-dataflow" else named(x) for x in names]

@@ -17,7 +17,10 @@ _TARGET = "target"
 
 
 class _FromGlow(str):
-    """Glow's files spell names their own way, hold the outputs too, and may end a list early."""
+    """A tensor's name in an input file of Glow's.
+
+    Such files mangle names, hold the outputs too, and may hold fewer rows than the input has.
+    """
 
 
 def _as_glow_spells(name: str) -> str:

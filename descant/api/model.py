@@ -236,7 +236,7 @@ Specializer = Callable[[Inputs, bool], Model]
 
 
 class OpenModel(Model):
-    """A model that has a general form, or can be made anew for its inputs, or both."""
+    """A model with one IR for all its inputs, or a way to specialise it for each call, or both."""
 
     recipe: tuple[Callable[..., Model], tuple[object, ...]] | None = None
     """A function and its arguments, which make the model again in another process."""
@@ -292,7 +292,7 @@ class OpenModel(Model):
     def derived(
         self, step: Callable[[Model], Model], declared: Signature, specialize: Specializer
     ) -> OpenModel:
-        """What `step` makes of each form. A fault shows at once if a form is at hand already."""
+        """Apply `step` to each form. Errors are raised now for the forms that exist already."""
         general, flat = self._general.then(step), self._flat.then(step)
         if self._flat.has_succeeded:
             flat()
@@ -322,7 +322,7 @@ class OpenModel(Model):
         return self.derived(once, declared, lambda *given: once(self._specialize(*given)))
 
     def __reduce__(self) -> tuple[Callable[..., Model], tuple[object, ...]]:
-        """Without a recipe, a form at hand stands for it."""
+        """Without a recipe, pickle the general or the flat form in the model's place."""
         if self.recipe is not None:
             return self.recipe
         if (model := self._general.optional() or self._flat.optional()) is None:

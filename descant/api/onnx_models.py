@@ -146,7 +146,7 @@ def _model_of(
         if any(node.domain == "ai.onnx.ml" for node in imported.nodes):
             _try_one_sample(specializer.imported)
     elif (model := general.optional()) is None:
-        # If the model is at fault, this says how.
+        # If the model is invalid, this import raises the error.
         with suppress(NeedsFixedSizes):
             flat()
     elif model.is_flat:
@@ -161,7 +161,7 @@ def _model_of(
 
 
 def _try_one_sample(imported: OnnxModel) -> None:
-    """A classical model has just a batch size open, so weights that do not fit it show at once."""
+    """Import a classical ML model for one sample, to report weights of the wrong shape early."""
     trials = [
         replace(port, shape=(1, *port.shape[1:])) for port in imported.inputs if is_symbolic(port)
     ]

@@ -45,7 +45,7 @@ def resolve(backend: BackendLike, **options: object) -> Backend:
 
 
 def resolve_alone(backend: BackendLike, **options: object) -> Backend:
-    """Without its fallback."""
+    """Like `resolve`, but without adding fallback back ends."""
     return _as_one([with_options(each, options) for each in _listed(backend)])
 
 
@@ -136,7 +136,7 @@ def _imported(name: str) -> Any:
 
 
 def _arose_in_a_module(error: Exception) -> bool:
-    """Rather than in looking for one."""
+    """Whether an import failed while running the module, rather than while finding it."""
     return isinstance(error, SyntaxError) or any(
         frame.f_code.co_name == "<module>" for frame, _ in walk_tb(error.__traceback__)
     )

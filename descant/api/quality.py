@@ -1,4 +1,4 @@
-"""Measuring what quantization loses on sample data, and keeping that within a budget."""
+"""Measuring the error of quantization on sample data, and keeping a minimum SNR."""
 
 from collections.abc import Callable, Iterable, Sequence
 
@@ -51,7 +51,7 @@ class Samples:
                 break
 
     def noise(self, built: Conversion, values: Sequence[SSAValue] = ()) -> dict[SSAValue, Noise]:
-        """In the results, and in some other values."""
+        """Measure the quantization noise in the function's results and in `values`."""
         values = [*dict.fromkeys([*returned_values(self.function), *values])]
         new = [built.as_it_was(value).value for value in values]
         converted = Evaluator([x.value for x in built.arguments], built.builder.ops, new)
@@ -72,7 +72,7 @@ def _ops_by_layer(built: Conversion) -> list[list[Operation]]:
 
 
 def report_on(built: Conversion, samples: Samples) -> Report:
-    """It also warns of each result that has lost too much."""
+    """Build the report, and warn of each result that has lost too much precision."""
     nodes, layers = _ops_by_layer(built), list[Layer]()
     # What is inside a branch or a loop has no one value to compare.
     values = [ops[-1].results[0] for ops in nodes if ops[-1].parent_op() is built.function]

@@ -70,7 +70,10 @@ class Scheduled:
 
     @cached_property
     def _streamed(self) -> tuple[Images, list[Array] | None]:
-        """NW after the last sample, and the words of all samples. It warns of any overflow."""
+        """The weight memory (NW) after the last sample, and the input words of all samples.
+
+        It warns of any overflow.
+        """
         if any(not x.args and x.value is None for x in self.program.dfg.nodes.values()):
             return self.run.nw, None
         streamer, stream = TablaStreamer(self.simulator), self.stream or Stream({}, {}, 1)
@@ -79,7 +82,7 @@ class Scheduled:
         return streamer.nw, streamer.port_words(stream) if stream.count > 1 else None
 
     def check(self) -> None:
-        """That the bits compute the graph, and that the graph's numbers suit the machine."""
+        """Check that the encoded program computes the graph, and warn of any overflow."""
         dfg = self.program.dfg
         for node, found, expected in zip(
             dfg.results, self.run.outputs, dfg.evaluate(), strict=True
@@ -101,7 +104,7 @@ class Scheduled:
 
 
 def _concrete(model: Model, inputs: Inputs | None) -> Model:
-    """For the shapes of the inputs or, if those cannot be one sample, for their first."""
+    """Specialise the model for the inputs or, if they hold many samples, for the first."""
     try:
         return model.specialize(inputs or {}).whole()
     except DescantError:

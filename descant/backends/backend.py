@@ -47,7 +47,7 @@ class Backend(ArgSpecConvertible):
     fallback: ClassVar[str | None] = None
     """The back end for the ops that this one does not support. Without one they are errors."""
     suffix: ClassVar[str] = ""
-    """Of what it writes for a partition, such as `.json`."""
+    """The suffix of the file that it writes for a partition, such as `.json`."""
     runs_any_model: ClassVar[bool] = False
     """Whether it takes open sizes, branches and loops. If not, it gets the model for each input."""
     fixed_point: ClassVar[FixedPointMachine | None] = None
@@ -116,7 +116,7 @@ class Backend(ArgSpecConvertible):
         return DeviceKind(self.name, tuple(devices), self.refusal)
 
     def steps(self, module: ModuleOp) -> list[ModulePass]:
-        """All that is done to a module. A partition that was cut for it has had the first part."""
+        """All the passes for a module. A partition for this back end is prepared already."""
         steps: list[ModulePass] = []
         with self.guard():
             if backend_of(main_function(module)) != self.name:
@@ -163,7 +163,7 @@ class Backend(ArgSpecConvertible):
         return line
 
     def guard(self) -> AbstractContextManager[None]:
-        """Around a call of a plug-in's own code."""
+        """A context that reports exceptions from a plug-in's own code as its fault."""
         return nullcontext() if self._is_built_in else guarded(self._title)
 
     @property

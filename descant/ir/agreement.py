@@ -1,4 +1,4 @@
-"""Sizes that an op needs to be equal, and what becomes of two that only a run can compare."""
+"""Comparing shapes whose open sizes may be known to be equal only at run time."""
 
 from contextlib import suppress
 
@@ -10,7 +10,10 @@ from descant.support.errors import InvalidOp
 
 
 class SizesDiffer(InvalidOp):
-    """Two spellings of what must be one size. `Tensor` checks them at run time, and uses `kept`."""
+    """Two different size expressions must be equal.
+
+    `Tensor` adds a run-time check, and continues with `kept`.
+    """
 
     def __init__(self, a: int, b: int):
         super().__init__(f"the sizes {a} and {b} must be the same")

@@ -88,7 +88,7 @@ class Contents:
 
 
 class StoringPrinter(Printer, ABC):
-    """A printer that has somewhere to put large arrays."""
+    """A printer that stores large arrays outside the text."""
 
     @abstractmethod
     def store(self, array: Array) -> Place:

@@ -13,7 +13,7 @@ from descant.support.arrays import Array, Shape, show_shape
 
 
 def sizes_of_op(op: Operation) -> Iterator[int]:
-    """Those in its types and properties, as far as any of them is open."""
+    """The sizes in those of the op's types and properties that have an open size."""
     for value in (*op.operands, *op.results):
         if has_open_type(value):
             yield from shape_of(value)
@@ -62,7 +62,7 @@ def bind_shapes(
 
 
 class ShapeBinder:
-    """`bind_shapes` for the arguments of many calls. Most have the shapes of the call before."""
+    """`bind_shapes` for repeated calls, which reuses its result while the shapes stay the same."""
 
     def __init__(self, arguments: Iterable[tuple[str, Shape]]):
         self._open = {n: each for n, each in enumerate(arguments) if any_open(each[1])}

@@ -81,7 +81,7 @@ class Builder:
 
     @contextmanager
     def nested(self) -> Generator[list[Operation]]:
-        """Collects apart the ops of a region's body. They are discarded after an error."""
+        """Collect the ops of a region's body separately. They are discarded after an error."""
         outer = self.ops, self.checked, self.is_nested, self.location, self.attributes
         self.ops, self.checked, self.is_nested = [], set(self.checked), True
         try:
@@ -98,7 +98,7 @@ class Builder:
         self.ops.clear()
 
     def values_of(self, replacement: Replacement) -> list[SSAValue]:
-        """The values, once the ops that make them are added, if their author did not do so."""
+        """The replacement's values. Any op that defines one and is not inserted yet is added."""
         if isinstance(replacement, list | tuple):
             return [value for each in replacement for value in self.values_of(each)]
         if isinstance(replacement, Operation):

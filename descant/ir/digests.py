@@ -70,7 +70,7 @@ class Digester:
         return sorted((name, self.of_attribute(each)) for name, each in op.properties.items())
 
     def of_function(self, function: FuncOp) -> str:
-        """Callers go by the names of arguments and results, so those count. Roles do not."""
+        """A function's digest, which covers the names of its ports but not their roles."""
         signature = Signature.of(function)
         values: dict[SSAValue, str] = {}
         required: list[str] = []

@@ -38,7 +38,7 @@ def _prepared(op: Operation) -> Callable[..., Any]:
 
 
 def _checked(op: Operation, kernel: Callable[..., Any], *arrays: Array) -> Any:
-    """Later ops, and machine code, rely on the shapes and types that the IR states."""
+    """Run a kernel and check its results' shapes and types, which later ops rely on."""
     made = kernel(*arrays)
     results = [np.asarray(x) for x in as_list(made)] if op.results else []
     require(len(results) == len(op.results), f"{op.name} must give an array for each result")
@@ -52,7 +52,7 @@ def _checked(op: Operation, kernel: Callable[..., Any], *arrays: Array) -> Any:
 
 
 class _WithSizes:
-    """Runs an op that needs the sizes of the call. Most are run as a fixed copy of themselves."""
+    """Runs an op with open sizes, usually as a copy that is specialised for the call's sizes."""
 
     def __init__(self, op: Operation):
         self._op, self._symbols = op, sorted(symbols_of(op))

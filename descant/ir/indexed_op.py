@@ -129,7 +129,7 @@ class IndexedOp(TensorOp, ABC):
         return [[shifted(x, next(offsets)) for x in results] for results in lists]
 
     def checked_reads(self, count: int | None = None) -> list[Read]:
-        """The reads, once none is known to leave its tensor."""
+        """The reads, after verifying that none is provably out of bounds."""
         reads, domain = self.reads, self.domain
         require(
             count in (None, len(reads)),
@@ -175,7 +175,7 @@ class IndexedOp(TensorOp, ABC):
         )
 
     def as_copy(self) -> Read | None:
-        """The read, if the result is nothing but that."""
+        """The op's read, if the op only copies what it reads."""
         return None
 
     def read_through_copies(self, read: Read) -> Read:

@@ -27,14 +27,14 @@ class Run(NamedTuple):
 
     binding: MutableMapping[str, int]
     observe: Callable[[SSAValue, Array], None] | None = None
-    """It is shown each result."""
+    """A callback that receives each value and its array."""
 
 
 class Evaluable(Operation, ABC):
     """An op that the interpreter can run."""
 
     CHECKS_ITS_RESULTS: ClassVar[bool] = False
-    """Whether the interpreter can rely on their shapes and types."""
+    """Whether the op checks its results' shapes and types, so the interpreter need not."""
 
     @abstractmethod
     def prepared(self) -> Callable[..., Any]:
@@ -51,11 +51,11 @@ class Differentiable(Operation, ABC):
         """The gradient of one of the operands `xs`, from those of the results `ys`. None is 0."""
 
     def has_gradient_rule(self) -> bool:
-        """If it has none and is `Decomposable`, the gradients of its parts serve."""
+        """Without a rule, a `Decomposable` op is differentiated through its decomposition."""
         return True
 
     def gradient_parts(self, *xs: Tensor) -> Tensor | Sequence[Tensor] | None:
-        """The results again, from simpler ops whose gradients serve in place of a rule."""
+        """A decomposition to differentiate through, in place of a gradient rule."""
         return None
 
 

@@ -92,7 +92,7 @@ class PureOp(
             name: x for name, value in properties.items() if (x := to_attribute(value)) is not None
         }
         if _is_built_in(self):
-            # IRDL's builder would take longer to find that the lists are as they should be.
+            # Skip IRDL's builder, whose checks of the operand lists are slow.
             lists: Any = (x if type(x) in (list, tuple) else [x] for x in operands)
             flat = [x for each in lists for x in each]
             Operation.__init__(self, operands=flat, result_types=types, properties=given)
@@ -110,7 +110,7 @@ class PureOp(
             raise
 
     def _inferred_types(self) -> Sequence[TensorType]:
-        """`checked_types`, once for all ops that are made of the very same attributes."""
+        """`checked_types`, cached for ops that have identical types and attributes."""
         if not _is_built_in(self) or not self.operands:
             return self.checked_types()
         parts = [*(x.type for x in (*self.operands, *self.results)), *self.properties.values()]
@@ -131,7 +131,7 @@ class PureOp(
         """Check the operands and return the results' types, or raise `VerifyException`."""
 
     def checked_types(self) -> Sequence[TensorType]:
-        """`infer_types`, which may take no notice of quantized types, and a look at those."""
+        """`infer_types` with a check for quantized operands, which that method may ignore."""
         if not self.TAKES_QUANTIZED and any(map(quantization_of, self.operands)):
             raise InvalidOp("it cannot take quantized numbers")
         return self.infer_types()
@@ -305,7 +305,7 @@ class TensorOp(PureOp, ABC):
 
 
 def literal_value(value: SSAValue) -> Array | None:
-    """The array behind a constant that is no weight."""
+    """The array of a constant, unless that constant is a weight."""
     return op.literal() if isinstance(op := value.owner, PureOp) else None
 
 

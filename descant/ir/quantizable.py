@@ -36,7 +36,7 @@ class Scaling(ABC):
         """The result's stored integers, from those of the operands."""
 
     def operand_types(self, op: QuantizableOp, usual: Sequence[Uniform]) -> Sequence[Uniform]:
-        """The types to give the float operands. `usual` covers the range of each."""
+        """Choose the quantized types of the float operands. `usual` covers each one's range."""
         return usual
 
 
@@ -49,7 +49,7 @@ class QuantizableOp(TensorOp, ABC):
     SCALING: ClassVar[Scaling | None] = None
     """What it means on quantized operands, if it takes them."""
     IS_CONTRACTION: ClassVar[bool] = False
-    """Whether it does so much work, as a matmul does, that float operands are worth quantizing."""
+    """Whether it is costly enough, like a matmul, that quantizing float operands pays off."""
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()

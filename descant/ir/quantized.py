@@ -75,12 +75,12 @@ class Uniform:
 
     @property
     def is_wide(self) -> bool:
-        """Whether it is for sums and biases, rather than for what is kept between layers."""
+        """Whether it is a 32-bit or 64-bit type for accumulators and biases, not activations."""
         return self.storage.itemsize > 2
 
     @property
     def reach(self) -> int:
-        """The most steps between a stored value and zero."""
+        """The largest distance between a stored integer and the zero point."""
         return max(self.highest - min(self.zero_points), max(self.zero_points) - self.lowest)
 
     def check_shape(self, shape: Shape) -> None:

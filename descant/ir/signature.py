@@ -72,7 +72,7 @@ class Port:
     quantized: Uniform | None = None
     """The real numbers that its integers stand for. The caller gives and gets those."""
     monitor: bool = False
-    """A result that only shows how training goes. A TABLA graph goes without it."""
+    """Whether the result only reports on training, as a loss does. TABLA graphs omit it."""
     attributes: Mapping[str, Attribute] = field(default_factory=dict[str, Attribute], repr=False)
     """Those in the IR that are not Descant's own."""
     container: str | None = None

@@ -60,7 +60,7 @@ class SizesAttr(Data[tuple[int, ...]]):
     name = "descant.sizes"
 
     def get_values(self) -> Sequence[int]:
-        """As an array of numbers has it, in whose place this may stand."""
+        """The same accessor as `DenseArrayBase` has, since a property may hold either."""
         return self.data
 
     @classmethod

@@ -82,7 +82,7 @@ def folded_sizes(op: Any) -> Array | None:
 
 
 def _moved(op: Any, sources: list[Array], *rest: Array) -> Array:
-    """The op moves the number of each size in place of the size."""
+    """Evaluate a data movement op on the positions of the sizes, and then look the sizes up."""
     sizes = [size for source in sources for size in source.flat]
     ends = np.cumsum([source.size for source in sources])
     numbers = (

@@ -36,13 +36,13 @@ Subscripts = tuple[AffineExpr, ...]
 
 
 def shifted(subscript: AffineExpr, offset: int) -> AffineExpr:
-    """The sum, also of an offset that is an open size."""
+    """Add an offset, which may be an open size, to a subscript."""
     return subscript + AffineExpr.constant(offset)
 
 
 @lru_cache(maxsize=4096)
 def split_open_offset(subscript: AffineExpr) -> tuple[AffineExpr, int]:
-    """A subscript that has no open size, and the offset that it then lacks."""
+    """Split a subscript into a part without open sizes and an open offset, which may be 0."""
     if not any(isinstance(x, AffineConstantExpr) and is_open(x.value) for x in subscript.dfs()):
         return subscript, 0
     if (form := linear_form(subscript)) is None or any_open(x for _, x in form.factors):

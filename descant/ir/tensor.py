@@ -189,7 +189,7 @@ class Tensor:
         raise TypeError("a tensor has no value while the graph is being built; use select()")
 
     def __eq__(self, other: object) -> bool:
-        # Python's answer would pass for a number in `(x == 1) * x`.
+        # Comparing by identity would silently make `(x == 1) * x` a product with False.
         require(other is None or other is self, "use equal() and not_equal() to compare tensors")
         return other is self
 

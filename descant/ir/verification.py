@@ -109,7 +109,7 @@ def _fault_in(op: Operation) -> str | None:
 
 
 def _may_follow(maker: Operation, user: Operation) -> bool:
-    """Whether they are in different blocks of one region, whose order in the text means nothing."""
+    """Whether the two ops are in different blocks of a region, which may come in any order."""
     around: Operation | None = user
     while around is not None and around.parent_region() is not maker.parent_region():
         around = around.parent_op()

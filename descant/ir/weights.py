@@ -36,7 +36,7 @@ def storable(array: Array) -> tuple[str, Array]:
 
 @contextmanager
 def replacing_weights(path: Path, arrays: Mapping[str, Array]) -> Generator[None]:
-    """Inside, the file has the old arrays and the new, so it serves either version of the text."""
+    """Keep both the old and the new arrays while the text is replaced, so either version loads."""
     if not arrays:
         yield
         return
@@ -94,7 +94,7 @@ def load_stored(text_file: str, file: str, key: str, type: TensorType) -> Array:
         if path.is_file() and (array := read_weights(path).get(key)) is not None:
             if array.shape != shape_of(type) or array.itemsize != dtype.itemsize:
                 raise DescantError(f"the array {key!r} in {path.name} is not a {type}")
-            # Descant once stored an unpickled array as its bits. Its key still tells its type.
+            # Older files may hold an unpickled array as its bits. The key still confirms its type.
             differs = is_numpys_own(dtype) and array.dtype != dtype
             is_checked = differs or path.stat().st_size <= MOST_READ_BYTES
             if is_checked and storable(array.view(dtype))[0] != key:

@@ -72,7 +72,7 @@ def apply_passes(model: ModelT, *passes: Passes) -> ModelT:
 
 
 def _random(port: Port, rng: np.random.Generator, trial: int) -> Array:
-    """Trials take turns: any reals, small integers for ties and zeros, and positive numbers."""
+    """Trials cycle through normal reals, small integers for ties and zeros, and positive reals."""
     kind = kind_of(port.dtype)
     if kind == "f" and trial % 3 != 1:
         values = rng.uniform(0.1, 2, port.shape) if trial % 3 else rng.normal(0, 2, port.shape)

@@ -33,7 +33,10 @@ class DescantWarning(UserWarning):
 
 @contextmanager
 def blaming(file: str | os.PathLike[str] | None) -> Generator[None]:
-    """Put the file's name before any error that does not name a file yet."""
+    """Put the file's name before any error that does not name a file yet.
+
+    With or without a file, it also removes the notes that xDSL adds to an error.
+    """
     try:
         yield
     except DescantError as error:

@@ -26,9 +26,9 @@ _BLANKS_AND_MARKS = b" \t\r\n" + codecs.BOM_UTF8
 _UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
 MAX_PARSED_BYTES = 1 << 31
-"""Of a file that is parsed whole. Protocol buffers end there."""
+"""The size limit of a file that is parsed whole, which is also that of protocol buffers."""
 MAX_OPS = 1_000_000
-"""In a model's file. Each takes about 3 kB as IR."""
+"""The most ops in a model's file. Each takes about 3 kB as IR."""
 
 
 def at_home(path: PathLike) -> str:
@@ -145,7 +145,7 @@ def json_fault(error: JSONDecodeError, lines_before: int = 0) -> DescantError:
 
 
 def digest_of(*parts: bytes) -> str:
-    """For one file to record what another, which belongs with it, must hold."""
+    """A digest by which one file can check the contents of a companion file."""
     return hashlib.sha256(b"".join(hashlib.sha256(each).digest() for each in parts)).hexdigest()[
         :32
     ]

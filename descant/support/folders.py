@@ -61,7 +61,7 @@ def _put_in_place(draft: Path, target: Path) -> None:
 
 
 def _is_earlier_output(folder: Path, draft: Path) -> bool:
-    """Any other folder is the user's own, and must not move."""
+    """Whether the folder looks like an earlier output. Any other is the user's, and must stay."""
     old, new = ({each.name for each in parent.iterdir()} for parent in (folder, draft))
     has_only_files_besides = all((folder / name).is_file() for name in old - new)
     is_mostly_ours = 2 * len(old & new) >= len(old)
@@ -94,7 +94,10 @@ def _swap_atomically(first: bytes, second: bytes) -> bool:
 
 @contextmanager
 def writing_any(path: PathLike) -> Generator[Path]:
-    """A draft of a file or a folder. It is put in place after any files that are made beside it."""
+    """Yield a temporary path for a file or a folder.
+
+    It is moved into place last, after any files that are written beside it.
+    """
     target = Path(path).resolve()
     # A pipe or a device is written through, and has no folder to draft in.
     is_stream = Path(path).exists() and not (Path(path).is_file() or Path(path).is_dir())

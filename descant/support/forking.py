@@ -32,7 +32,7 @@ def _free_locks() -> None:
         lock.held = RLock()
     if sys.version_info >= (3, 12):
         return
-    # Until then, a cached property has one lock for all instances.
+    # Before Python 3.12, a cached property has one lock for all instances.
     modules = (x for name, x in [*sys.modules.items()] if name.startswith(("descant.", "xdsl.")))
     classes = {x for module in modules for x in vars(module).values() if isinstance(x, type)}
     for member in (x for each in classes for x in vars(each).values()):

@@ -21,7 +21,7 @@ _LARGEST_BLOCK = 128 << 20
 
 
 def aligned_zeros(shape: Shape, dtype: DType) -> Array:
-    """On a cache line or, if it is large, on a huge page."""
+    """An array of zeros that is aligned to a cache line or, if it is large, to a huge page."""
     size = prod(shape) * dtype.itemsize
     alignment = _HUGE_PAGE if size >= _HUGE_PAGE else _CACHE_LINE
     room = np.zeros(size + alignment, np.uint8)
@@ -30,7 +30,7 @@ def aligned_zeros(shape: Shape, dtype: DType) -> Array:
 
 
 class Pool:
-    """Cuts arrays that live equally long from a few blocks, so that they fill their huge pages."""
+    """Allocates arrays of equal lifetime from a few blocks, so that they fill their huge pages."""
 
     def __init__(self) -> None:
         self._free, self._total = np.empty(0, np.uint8), 0

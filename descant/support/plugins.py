@@ -63,7 +63,7 @@ def _fault_in_plugin(error: BaseException | None) -> BaseException | None:
 
 @contextmanager
 def reporting_plugin_faults() -> Generator[None]:
-    """Whatever else the fault has become on its way here, its author needs the traceback."""
+    """Report an exception from a plug-in with its traceback, even if it was wrapped since."""
     try:
         yield
     except (PlugInFailed, BrokenPipeError):

@@ -9,7 +9,7 @@ _T = TypeVar("_T")
 
 
 def fewest(ranked: Sequence[_T], is_enough: Callable[[tuple[_T, ...]], bool]) -> tuple[_T, ...]:
-    """The first items until they are enough, less each that then turns out not to be needed."""
+    """Take the shortest prefix that is enough, and then drop each item that is not needed."""
     suffices, order = cache(is_enough), tuple(ranked)
     kept = order[: bisect_left(range(len(order)), True, key=lambda count: suffices(order[:count]))]
     for item in reversed(kept):

@@ -15,15 +15,18 @@ from descant.support.files import PathLike, at_home, reading, writing
 
 _NUMPY_FAULTS = (*ZIP_FAULTS, MemoryError, OverflowError, SyntaxError, TokenError, TypeError)
 _MOST_UNPACKED = 1 << 34
-"""Beyond the file's own size. Arrays of zeros shrink a thousandfold, so a ratio says little."""
+"""The most bytes by which an `.npz` may grow when unpacked.
+
+Arrays of zeros shrink a thousandfold, so a limit on the ratio would not work.
+"""
 
 
 class Unnamed(str):
-    """In place of a tensor's name, its file's. Which input it is for follows from the model."""
+    """The key of a tensor that has no name: its file's name. The model decides its input."""
 
 
 class Columns(Unnamed):
-    """For the matrix of a table. The header may name inputs."""
+    """The key of a CSV table's matrix. The header may name inputs."""
 
     header: Sequence[str] = ()
     input: str | None = None

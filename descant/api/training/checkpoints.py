@@ -24,7 +24,7 @@ def _digest(state: Mapping[str, Array]) -> str:
 @dataclass(frozen=True)
 class Checkpoint:
     step: int
-    """How many steps lie behind it."""
+    """How many steps have been run."""
     state: Mapping[str, Array]
     settings: Mapping[str, Any]
     """All else that decides what the next steps do."""

@@ -99,7 +99,7 @@ class Trainer:
         return _digest(self._first_weights)
 
     def _check_labels(self, step: Model) -> None:
-        """Now, and not hours into the run."""
+        """Check all labels before training starts, so that a bad one does not end a long run."""
         target = next((port for port in step.inputs if port.name == "target"), None)
         labels = self.samples.arrays.get("target")
         if labels is None or target is None or self.recipe.loss == "output":

@@ -23,7 +23,7 @@ from descant.passes.fixed_point.machines import MACHINES
 from descant.support.errors import DescantError, blaming
 
 _JUDGED_BATCHES = 256
-"""The machine computes no loss, so the host does, on the first so many."""
+"""The accelerator computes no loss, so the host does, on at most this many batches."""
 
 
 class MachineTrainer(Trainer):
@@ -42,7 +42,7 @@ class MachineTrainer(Trainer):
             yield from streams_of(self._flat, [{**self.samples.settings, **self.state, **stacked}])
 
     def converted(self, until: int) -> Model:
-        """With formats for so many steps, and with the weights that it starts from."""
+        """The step in fixed point, calibrated over `until` steps, with its initial weights."""
         machine = self.backend.fixed_point or MACHINES["tabla"]
         with blaming(self.model.source):
             step = to_fixed_point(self._flat, self._epochs(until), machine)
@@ -56,14 +56,14 @@ class MachineTrainer(Trainer):
             return self.backend.streamer(self.backend.lower(self.converted(until).module))
 
     def scheduled(self, until: int, config: Config, *, holds_data: bool) -> Scheduled:
-        """For TABLA. It may hold the first epoch, for the hardware's files."""
+        """Schedule the step for TABLA. With `holds_data`, the hardware's files get one epoch."""
         with blaming(self.model.source):
             check_capacity(main_function(self._flat.module), config)
             first = next(self._epochs(until if holds_data else 1))
         return schedule(self.converted(until), {**first.settings, **first.samples}, config)
 
     def _loss(self) -> float:
-        """For each sample."""
+        """The mean loss per sample."""
         others = (*self.state, *self._step_model.fixed_inputs)
         given = {name: x for name, x in self.samples.settings.items() if name not in others}
         steps, size = range(min(self.steps_per_epoch, _JUDGED_BATCHES)), self.recipe.batch

@@ -15,4 +15,4 @@ class Recipe:
     freeze: tuple[str, ...]
     output: str | None
     seed: int = 0
-    """Of the random numbers that the model draws."""
+    """The seed of the random numbers that the model draws."""

@@ -31,7 +31,10 @@ def accelerator(backend: BackendLike) -> Backend | None:
 def prepared(
     model: Model, files: Iterable[Mapping[str, Array]], wish: Recipe, backend: BackendLike
 ) -> tuple[Samples, Recipe]:
-    """A batch of 0 in the wish is the model's own, or else the usual one for the back end."""
+    """Read the samples and settle the batch size.
+
+    A requested size of 0 means the model's own, or else the back end's default.
+    """
     with blaming(model.source):
         samples = Samples(files, model.declared, wish.shuffle, wish.wrt or ())
         batch = wish.batch or samples.fixed_batch or (1 if accelerator(backend) else USUAL_BATCH)

@@ -1,4 +1,4 @@
-"""Padding is a fill and then a write, of which the fill need only reach the border."""
+"""Padding is a fill followed by a write, so the fill need only cover the border."""
 
 from collections.abc import Iterator
 

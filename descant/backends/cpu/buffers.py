@@ -61,10 +61,10 @@ class Workspace:
         self.team[THREADS], self.team[COUNTERS] = threads, self._counters.ctypes.data
         self.team_address, self.process = self.team.ctypes.data, os.getpid()
         self.layout: object = None
-        """What it was last made ready for."""
+        """The layout that it was last prepared for."""
 
     def reserve(self, base: int, size: int) -> None:
-        """A slot may be holding a buffer when the size of a later one is found, so that is kept."""
+        """Grow a block and keep its contents, since a slot may hold a live buffer when it grows."""
         old = self.blocks.get(base)
         if old is None or old.size < size:
             # With room to spare, a cache that grows by each token is not moved each time.
@@ -76,7 +76,7 @@ class Workspace:
                 new[: old.size] = old
 
     def reserve_scratch(self, size: int) -> None:
-        """For each thread."""
+        """Reserve `size` bytes of scratch memory for each thread."""
         if self._scratch.size < size * self._threads:
             self._scratch = aligned_zeros((size * self._threads,), _BYTE)
             self.scratch = self._scratch.ctypes.data

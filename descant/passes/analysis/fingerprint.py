@@ -46,11 +46,11 @@ class Fingerprint:
     """Covers a model's ops, their wiring and all its constants, for inputs of some shapes."""
 
     digest: str
-    """Of the model as it is. This one does not depend on how a machine rounds folded constants."""
+    """The digest of the unchanged model, which does not depend on how folded constants round."""
     canonical: str
-    """Of the model after `canonicalize` and `cse`."""
+    """The digest of the model after `canonicalize` and `cse`."""
     outline: str
-    """Of the part that does not depend on shapes; see `outline_of`."""
+    """The digest of the part that does not depend on shapes; see `outline_of`."""
     shapes: Mapping[str, Shape]
     """An open size is given as text."""
     fixes_inputs: bool = False

@@ -92,7 +92,7 @@ def add_training(
     if scalars and optimizer is not None and not wrt:
         warn(f"the scalar weights {listing(scalars)} are trained too; --freeze any constants")
     active = depending_on(sources, function.body.ops)
-    # One that lies wholly before what is trained stays as it is.
+    # A batch norm that depends on no trained tensor stays in inference mode.
     norms = [op for op in norms if op.result in active or op.training.value.data]
     for op in norms:
         count = prod((op.shape[0], *op.shape[2:]))

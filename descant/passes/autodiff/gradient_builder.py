@@ -1,4 +1,4 @@
-"""Building the loss, the gradients and the updates behind a copy of the forward function."""
+"""Appending the loss, the gradients and the updates to a copy of the forward function."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -22,7 +22,7 @@ from descant.support.arrays import INT64, Shape, kind_of, working_type
 from descant.support.errors import DescantError, listing, warn
 
 OWN_LOSS = "output"
-"""In place of a loss: the output is one already."""
+"""The name of the loss that means that the model's output is the loss already."""
 
 
 def is_float(port: Port) -> bool:
@@ -60,7 +60,7 @@ class GradientBuilder(Rebuilder):
         trains: bool,
         also: dict[SSAValue, Port] | None = None,
     ):
-        """If it `trains`, the sources become states, and `also` these."""
+        """If it `trains`, the sources and the tensors in `also` become states."""
         signature = Signature.of(function)
         states = {**sources, **(also or {})} if trains else {}
         ports = zip(function.args, signature.arguments, strict=True)
@@ -81,7 +81,7 @@ class GradientBuilder(Rebuilder):
         self.prediction = self.forward[self.output]
 
     def _stable(self, x: Tensor) -> Tensor:
-        """A loss of probabilities goes back to their scores, where nothing is divided."""
+        """Rewrite a loss of probabilities as a loss of their logits, which needs no division."""
         if isinstance(op := x.value.owner, graph.LossOp) and (
             fused := op.canonicalize(self.builder)
         ):

@@ -58,7 +58,7 @@ class _Rule:
         wanted: Iterable[int],
     ) -> list[Tensor]:
         """The gradients of some arguments of a body, given those of some of its results."""
-        # One value may be passed twice, and its gradient is then wanted apart for each place.
+        # A value may be passed twice, and each argument needs its own gradient, so copy it.
         own = [
             Tensor(self.builder, self.builder.emit(ReshapeOp(x.value, x.shape))) for x in arguments
         ]
@@ -79,7 +79,7 @@ class _Rule:
         )
 
     def of_scan(self, op: flow.ScanOp, wanted: Sequence[int]) -> dict[int, Tensor]:
-        """One loop records the states of each turn, and a second goes back through the turns."""
+        """One loop records each iteration's states, and a second runs backward through them."""
         states, fixed, body = len(op.initial), len(op.initial) + len(op.scanned), op.body.block
         initial, rows, captured = self.xs[:states], self.xs[states:fixed], self.xs[fixed:]
 

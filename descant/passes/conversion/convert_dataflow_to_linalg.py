@@ -35,7 +35,10 @@ def _bitcast(emit: Emitter, value: SSAValue, type: TensorType) -> SSAValue:
 
 
 def _convert_arguments(function: FuncOp, facts: Facts) -> None:
-    """Also defines each symbol by the first axis that has it, and checks the other axes."""
+    """Convert the arguments' types.
+
+    Each symbol is read from the first axis that has it, and the other axes are checked against it.
+    """
     emit, block = Emitter(Builder(), facts), function.body.block
     repeated: list[tuple[SSAValue, int, str]] = []
     for old, port in zip(block.args, Signature.of(function).arguments, strict=True):
@@ -51,7 +54,7 @@ def _convert_arguments(function: FuncOp, facts: Facts) -> None:
                     repeated.append((found, size, f"axis {axis} of {port.name} must be {size}"))
     for found, size, rule in repeated:
         emit.check("eq", found, size, rule)
-    # The driver erases what has no use, and the symbols get theirs only later.
+    # The driver erases unused ops, so this keeps the symbols alive until they are used.
     emit.builder.insert(UnrealizedConversionCastOp.get([*facts.symbols.values()], []))
     assert block.first_op is not None
     block.insert_ops_before(emit.builder.ops, block.first_op)
@@ -85,7 +88,7 @@ _LOWERINGS: Sequence[Callable[[Any, Emitter], Replacement]] = (
 
 
 def _converting(lowering: Callable[[Any, Emitter], Replacement], facts: Facts) -> Pattern:
-    """As in MLIR's dialect conversion, the users of a result see its old type until their turn."""
+    """Wrap a lowering so that, as in MLIR, users see a result's old type until they convert."""
 
     @wraps(lowering)
     def rule(op: Operation, builder: Builder) -> Replacement:

@@ -41,7 +41,7 @@ def _number(read: Read) -> int | None:
 
 
 def _with_number(function: str, number: int) -> Formula | None:
-    """As one of the stages that take a number from the instruction."""
+    """The formula that applies a function with an immediate operand, if the machine has one."""
     by_shift = {"shr": number, "shl": -number}
     if function == "mul" and number > 0 and not number & number - 1:
         by_shift["mul"] = 1 - number.bit_length()
@@ -105,7 +105,11 @@ def lower_reduce(op: dataflow.ReduceOp, builder: Builder) -> Replacement:
 
 
 def _is_one_to_one(op: dataflow.WriteOp) -> bool:
-    """As digits are: within a subscript, each index steps over all that the smaller ones reach."""
+    """Whether no element is written twice.
+
+    That holds if, as with the digits of a number, each index's stride in a subscript exceeds the
+    range of all smaller ones.
+    """
     seen = set[int]()
     for form in map(linear_form, op.reads[0].affine_subscripts):
         reach = 0

@@ -137,7 +137,10 @@ def _check_type(function: str, dtype: DType) -> None:
 
 
 def _lower_position(emit: Emitter, op: dataflow.ReduceOp, term: Read) -> Replacement:
-    """The least position among the terms that equal the extreme; the others are pushed past it."""
+    """Lower argmax or argmin to the least position whose term equals the extreme.
+
+    Other terms get a penalty that puts them past every position.
+    """
     build, rank, count = emit.builder.emit, len(op.shape), prod(op.over)
     extreme = build(nodes.TreeOp(op.shape, op.combiner.data.removeprefix("arg"), op.over, term))
     # Count in the terms' own type where that is exact, since a graph has only one.
@@ -155,7 +158,7 @@ def _lower_term(emit: Emitter, op: dataflow.TermOp) -> Read:
     function, alu = op.function, alu_of(enclosing_function(op))
     if function == "cast":
         return _cast(emit, op.reads[0], alu is not None)
-    # In code that is written for the divider, a division means that.
+    # In code for an ALU with a divider, a division stays that instruction.
     if is_division(function, emit.dtype) and (function, alu) != ("div", "divider"):
         return divide(emit, op)
     if quotient := saturated_quotient(emit, op):

@@ -34,7 +34,7 @@ def _bound_of(op: graph.MaxOp | graph.MinOp | graph.ReluOp) -> Array | None:
 
 @pattern
 def clip_after_rescaling(op: quant.RescaleOp, builder: Builder) -> Replacement:
-    """Rescaling keeps the order of numbers, and then an activation merges with its saturation."""
+    """Move a clip after the rescale, which is monotonic, so that it merges with the saturation."""
     clip, target = op.input.owner, uniform_of(op.result)
     if not isinstance(clip, graph.MaxOp | graph.MinOp | graph.ReluOp) or target.is_wide:
         return None

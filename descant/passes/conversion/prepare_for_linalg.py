@@ -127,7 +127,7 @@ def top_k_by_counting(op: graph.TopKOp, builder: Builder) -> Replacement:
 
 @pattern
 def find_by_counting(op: size.NonZeroOp, builder: Builder) -> Replacement:
-    """Position n is the number of places up to which at most n have been found."""
+    """Lower NonZero: result n is the count of positions whose running total is at most n."""
     x = Tensor(builder, op.inputs[0])
     found = x.reshape([x.size]).cast(BOOL).cast(INT64)
     builder.insert(make("size.bind", found.sum(), *op.defined_symbols()))

@@ -1,4 +1,4 @@
-"""Rewrites `dataflow` ops that are no single instruction of the generated machine as several."""
+"""Expanding the `dataflow` ops that take several instructions on the generated machine."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -70,7 +70,7 @@ def position_of_extreme(op: ReduceOp, builder: Builder) -> Replacement:
 
 
 def _runs(positions: list[int]) -> list[tuple[int, int, int]]:
-    """Stretches that go up or down evenly: where each begins, its length, and its step."""
+    """Split positions into arithmetic progressions, each as its start, length and step."""
     runs, start = list[tuple[int, int, int]](), 0
     while start < len(positions):
         step, stop = positions[min(start + 1, len(positions) - 1)] - positions[start], start + 1
@@ -83,7 +83,7 @@ def _runs(positions: list[int]) -> list[tuple[int, int, int]]:
 
 @pattern
 def read_by_runs(op: MapOp | ReduceOp, builder: Builder) -> Replacement:
-    """Known positions, such as those of padding at an edge, are copied a stretch at a time."""
+    """Lower a gather at constant positions, as edge padding is, to a strided copy for each run."""
     reads = op.reads
     for n, axis, position in _computed(reads):
         known, source = known_value(position.tensor), reads[n].tensor
@@ -102,7 +102,10 @@ def read_by_runs(op: MapOp | ReduceOp, builder: Builder) -> Replacement:
 
 @pattern
 def read_by_comparing(op: MapOp | ReduceOp, builder: Builder) -> Replacement:
-    """No address comes from data, so every position is tried. One out of range gives 0."""
+    """Lower a gather by comparing with every position, since addresses cannot come from data.
+
+    An index out of range gives 0.
+    """
     reads = op.reads
     for n, axis, _ in _computed(reads):
         shape, (read,), subscripts = narrow(op.domain, [reads[n]])
@@ -121,7 +124,7 @@ def read_by_comparing(op: MapOp | ReduceOp, builder: Builder) -> Replacement:
 
 @pattern
 def add_by_comparing(op: WriteOp, builder: Builder) -> Replacement:
-    """A sum at positions from data: each element adds up the terms that are meant for it."""
+    """Lower a scatter-add at run-time positions: each element sums the terms that match it."""
     target, source = op.reads
     if target.is_affine or op.combine != "sum":
         return None

@@ -19,7 +19,7 @@ from descant.support.arrays import FLOAT64, INT32, INT64, DType, bit_width, kind
 from descant.support.errors import warn
 
 _LONGEST_SHIFT = 14
-"""Of one multiplication, whose left operand is a signed word."""
+"""The longest left shift that one multiplication can do, with a signed 16-bit left operand."""
 
 
 def _integers_of(dtype: DType) -> Bounds:
@@ -62,7 +62,7 @@ class _LongDivision:
         return digit if weight == 1 else self.emit(Opcode.MUL, digit, self.emit.literal(weight))
 
     def _position(self) -> Read | None:
-        """What the digits so far leave of x, or else how far they have moved the thresholds."""
+        """The remainder of x after the digits so far or, if x stays, the thresholds' offset."""
         for digit, weight in self.digits[self._digits_moved :]:
             step = self._times(digit, weight * self.divisor)
             if self.moves_x:

@@ -33,7 +33,7 @@ def _is_computed(subscript: AffineExpr | Read) -> bool:
 
 
 def _counting_type(count: int) -> DType:
-    """A graph has the widest type of its values, which positions should leave as it is."""
+    """The narrowest type for positions, so that they do not widen the type of the whole graph."""
     return np.dtype(np.int16) if count < 2**15 else INT32
 
 
@@ -133,7 +133,7 @@ def _as_increment(op: WriteOp) -> tuple[Opcode, Read] | None:
 
 
 def _write_by_choice(op: WriteOp, builder: Builder) -> SSAValue:
-    """Each element looks at every write that could reach it."""
+    """Lower a scatter by comparing each element's position with that of every write."""
     (destination, source), rank = op.reads, len(op.shape)
     # An index that runs along a whole axis says by itself which element it writes.
     axis_of: dict[int, int] = {}

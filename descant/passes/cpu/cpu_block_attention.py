@@ -17,7 +17,7 @@ from descant.passes.rewriting.patterns import apply_patterns, pattern
 from descant.support.arrays import Shape
 
 _MOST_BLOCKS = 16
-"""Each costs time to compile."""
+"""The most blocks of one attention, since each adds compile time."""
 _FEWEST_BLOCKS = 4
 
 Block = tuple[slice, ...]
@@ -25,7 +25,7 @@ Block = tuple[slice, ...]
 
 
 def _is_by_heads(value: SSAValue, scores: Shape) -> bool:
-    """Whether it is a step to the scores that nothing else needs, and that mixes no heads."""
+    """Whether the value only serves to compute the scores, and treats each head separately."""
     op = value.owner
     if shape_of(value) != scores or not value.has_one_use():
         return False
@@ -37,7 +37,7 @@ def _is_by_heads(value: SSAValue, scores: Shape) -> bool:
 
 
 def _cut(x: Tensor, block: Block) -> Tensor:
-    """As the tensor is broadcast."""
+    """Slice a block out of a tensor, leaving its broadcast axes whole."""
     pairs = zip(x.shape[-3::-1], block[::-1], strict=False)
     return x[(*[slice(None) if size == 1 else part for size, part in pairs][::-1], ...)]
 

@@ -24,7 +24,7 @@ _PROPERTIES = {"innermost": schedule.INNERMOST, "offset": schedule.OFFSET, "slot
 
 def _is_root(op: Operation) -> bool:
     if schedule.is_view(op):
-        # Open sizes that are spelt otherwise have to be compared when the model runs.
+        # If the two size expressions differ, a kernel must compare them at run time.
         return size_of(op.results[0]) != size_of(op.operands[0])
     return not isinstance(op, ConstantBase | CallOp) and not schedule.is_fused(op)
 

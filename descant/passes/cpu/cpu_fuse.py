@@ -37,7 +37,7 @@ _LONGEST_ROW = 1 << 16
 
 
 def _only_widens(op: MapOp) -> bool:
-    """A load does that for nothing, so it is better repeated than stored."""
+    """Whether it only widens integers. A load does that for free, so repeating it beats storing."""
     source = dtype_of(op.operands[0])
     return (
         op.function == "cast"
@@ -48,7 +48,7 @@ def _only_widens(op: MapOp) -> bool:
 
 
 def _narrows(op: MapOp) -> bool:
-    """If another kernel has to store something on the way here, this is the least."""
+    """Whether it casts to a narrower type, which makes it the cheapest value to store."""
     return op.function == "cast" and op.dtype.itemsize < dtype_of(op.operands[0]).itemsize
 
 
@@ -56,7 +56,7 @@ def _narrows(op: MapOp) -> bool:
 class _Kernel:
     root: IndexedOp
     extents: Shape
-    """Of its loops: first those of the root, and then those of a reduction in it."""
+    """The extents of its loops: first the root's, and then those of a reduction in it."""
     points: dict[Operation, Point] = field(default_factory=dict[Operation, Point])
     has_anchor: bool = False
     has_rows: bool = False
@@ -135,7 +135,7 @@ def _give_writes_their_own_buffers(ops: list[IndexedOp]) -> None:
 
 
 def _copy_what_is_passed_on(body: Block) -> None:
-    """A loop overwrites its states with what the body yields, so none of that may lie in them."""
+    """Copy the arguments that a loop body yields, since the loop overwrites its states in place."""
     *_, terminator = body.ops
     for n, value in enumerate(terminator.operands):
         while isinstance(value.owner, Operation) and schedule.is_view(value.owner):

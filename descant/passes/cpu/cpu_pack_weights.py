@@ -36,7 +36,7 @@ from descant.support.memory import Pool, release_pages
 
 _FEWEST_COLUMNS = 4
 _PANELS_IN_MEMORY = 64
-"""Of weights that are mapped from a file, so that packing does not hold them twice."""
+"""Pages of memory-mapped weights are released after this many panels, to avoid two copies."""
 _BYTE, _SIGNED_BYTE, _WORD = np.dtype(np.uint8), np.dtype(np.int8), np.dtype(np.int16)
 
 
@@ -56,7 +56,7 @@ class _Plan:
 
     @cached_property
     def batch(self) -> list[int]:
-        """The other kept indices that the vectors change with."""
+        """The result's other indices on which the vector operand depends."""
         return sorted(
             _loops(self.op, self.rhs).intersection(range(len(self.op.shape))) - {self.column}
         )
@@ -216,7 +216,7 @@ def _on_bytes(op: ReduceOp, builder: Builder) -> Replacement:
 
 
 def _with_lost_part(builder: Builder, sums: SSAValue, plan: _Plan, shift: int) -> Replacement:
-    """Add what was lost by subtracting `shift` from the first operand."""
+    """Add the correction for having subtracted `shift` from the first operand."""
     op = plan.op
     lost = _as_matrices(plan).sum(tuple(range(-len(op.over), 0))) * shift
     places = tuple(indices(len(op.shape))[n] for n in (*plan.batch, plan.column))
@@ -256,7 +256,7 @@ def _pack(op: ReduceOp, builder: Builder, target: TargetName, pool: Pool) -> Rep
 
 @pattern
 def _add_constants_first(op: MapOp, builder: Builder) -> Replacement:
-    """A bias, and what `_with_lost_part` adds, become one."""
+    """Merge a bias and the correction that `_with_lost_part` adds into one constant."""
     if op.function != "add" or op.dtype != INT32 or 0 in op.shape:
         return None
     outer, bias = op.reads

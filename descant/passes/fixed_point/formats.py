@@ -19,9 +19,9 @@ from descant.support.arrays import Array
 from descant.support.errors import DescantError
 
 _WORK_WEIGHT = 0.01
-"""Doubling the work of the program is as bad as so much noise."""
+"""The amount of noise that costs as much as doubling the program's work."""
 _IDLE_WORK = 128
-"""Even the smallest program takes as long as so many operations, to load and to drain."""
+"""The fixed cost, in operations, of loading a program and draining its pipeline."""
 _UNFIT = 1e30
 """Stands for an infinite cost in a sum, so that mending one fault of several shows as a gain."""
 _MOST_PAIRED = 6
@@ -33,11 +33,11 @@ Pins = Mapping[Number, int]
 @dataclass
 class Formats:
     made: dict[Step, int] = field(default_factory=dict[Step, int])
-    """In which each step computes."""
+    """The format in which each step computes."""
     read: dict[Step, list[int]] = field(default_factory=dict[Step, list[int]])
-    """In which it takes its operands."""
+    """The formats in which each step takes its operands."""
     kept: dict[Number, int] = field(default_factory=dict[Number, int])
-    """From which the readers of a tensor convert it."""
+    """The format in which each tensor is kept, and from which its readers convert it."""
 
 
 class _Tree:
@@ -83,7 +83,7 @@ class _Search:
         return [*dict.fromkeys(filter(None, (*tree.inputs, self._target(tree.root))))]
 
     def _shifts(self, number: Number) -> tuple[Array, Array]:
-        """The table of a right shift to each format, and the one of the formats that fit."""
+        """Two cost tables: that of a right shift to each format, and one that bars overflow."""
         if number not in self._shift_costs:
             machine = self.machine
             bits = np.maximum(FORMATS - number.limit(0), 2)
@@ -93,7 +93,7 @@ class _Search:
         return self._shift_costs[number]
 
     def _conversions(self, number: Number, own: Array) -> Array:
-        """A table for each way to a format: as it is made, by a left shift, by a right shift."""
+        """A cost table for each way to reach a format: directly, by a left or by a right shift."""
         right, fits = self._shifts(number)
         ways = np.full((3, len(FORMATS)), np.inf)
         ways[0] = own = own + fits
@@ -103,7 +103,7 @@ class _Search:
         return ways + fits
 
     def _source(self, number: Number, own: Array, format: int) -> int:
-        """The format to make a tensor in that is wanted in this one."""
+        """The best format in which to compute a tensor that is needed in `format`."""
         place = format - FORMATS[0]
         way, own = self._conversions(number, own)[:, place].argmin(), own + self._shifts(number)[1]
         if way == 0:
@@ -136,7 +136,10 @@ class _Search:
         return min(float(cost), _UNFIT)
 
     def formats(self, pins: Pins) -> Formats:
-        """A shared tensor that has no pin gets the fewest fraction bits that a reader wants."""
+        """Choose all formats, given those that `pins` fixes.
+
+        Any other shared tensor gets the fewest fraction bits that a reader wants.
+        """
         (own, read), formats = self._solve(self.numbers.steps, pins), Formats()
         wanted: dict[Number, int] = {}
         for step in reversed(self.numbers.steps):
@@ -161,7 +164,7 @@ class _Search:
             yield from (dict(zip(pair, by, strict=True)) for by in product((1, -1), repeat=2))
 
     def _improves(self, pins: dict[Number, int], move: Pins) -> bool:
-        """Make the move if it does."""
+        """Whether the move lowers the cost. If it does, it is applied to `pins`."""
         old = {x: pins[x] for x in move}
         if not all(FORMATS[0] <= pins[x] + by <= FORMATS[-1] for x, by in move.items()):
             return False

@@ -12,14 +12,14 @@ class FixedPointMachine:
     """A cost is for one element, and counts operations such as one addition."""
 
     word_bits: int
-    """Of what memory holds, and of the narrower factor of a product."""
+    """The width of a number in memory, and of the narrower factor of a product."""
     wide_bits: int
-    """Of intermediate results; at most 32."""
+    """The width of intermediate results, at most 32."""
     factor_bits: int
-    """Of the wider factor of a product."""
+    """The width of the wider factor of a product."""
     left_shift_cost: float
     right_shift_cost: float
-    """Of a rounding, saturating shift."""
+    """The cost of a right shift that rounds and saturates."""
     right_shift_cost_per_bit: float
     """What each bit of the result adds to that."""
     alu: str | None = None

@@ -28,17 +28,17 @@ class TensorFormat:
     operator: str
     """Or the role of an argument."""
     magnitude: float
-    """The greatest that was seen."""
+    """The largest magnitude on the sample data."""
     fraction_bits: int
     rescaled_to: tuple[int, ...]
-    """The fraction bits of its shorter forms."""
+    """The fraction bits of the formats that it is shifted right to."""
 
 
 @dataclass(frozen=True)
 class Loss:
     name: str
     snr: float
-    """Of an output, or of what a step adds to a state, in decibels."""
+    """The SNR in decibels of an output, or of what a step adds to a state."""
     lost: float | None
     """For a state, the share of the updates that rounds to zero, weighed by their size."""
 

@@ -34,7 +34,7 @@ _KEEP_FORMAT = {None, "add", "sub", "neg", "abs", "max", "min", "select", "cast"
 _COMPARISONS = {"lt", "le", "gt", "ge", "eq", "ne"}
 _JUMPING = {"floor", "ceil", "round", "mod", "rem", "bitcast"}
 _LOUD_NOISE = 0.05
-"""From here on rounding is worse than noise, since small numbers all become 0."""
+"""Above this level rounding costs more than its noise, since small numbers all become 0."""
 _FUNCTION_NOISE = 1e-3
 """The most that the segments of one function should add to the noise."""
 _REST = FORMATS[:, None] - FORMATS - FORMATS[0]
@@ -51,7 +51,7 @@ def only(format: int) -> Array:
 
 
 def most_fraction_bits(magnitude: float, bits: int) -> int:
-    """With which so many signed bits still hold the magnitude."""
+    """The most fraction bits with which a signed integer of `bits` bits holds the magnitude."""
     most = bits - 1 - int(np.frexp(magnitude * 1.001)[1]) if magnitude else FORMATS[-1]
     return int(np.clip(most, FORMATS[0], FORMATS[-1]))
 
@@ -91,7 +91,7 @@ class Number:
 
 @dataclass(eq=False)
 class Step:
-    """An op whose operands and result all have one format. So it is for sums and comparisons."""
+    """An op whose operands and result share one format, as those of a sum or a comparison do."""
 
     op: Operation | None
     operands: Sequence[Number]
@@ -147,7 +147,7 @@ class Product(Step):
 
 @dataclass(eq=False)
 class Function(Step):
-    """Straight segments, whose slopes are like the second factor of a product."""
+    """A piecewise linear function, whose slopes are treated as the second factor of a product."""
 
     points: tuple[Array, Array] = (FORMATS, FORMATS)
 

@@ -13,7 +13,7 @@ from descant.support.arrays import Array
 
 _POINTS = 4097
 _REACH = 1.5
-"""How much further than the calibration's a table goes. Beyond its ends it is constant."""
+"""A table covers this multiple of the calibrated range, and is constant beyond its ends."""
 _TOLERANCES = 2.0**-12, 2.0**-5
 """The least and the greatest error that is aimed for, as a share of the function's span."""
 
@@ -40,7 +40,7 @@ class Segments:
 
     @staticmethod
     def through(x: Array, y: Array, tolerance: float) -> Segments:
-        """Each segment is as long as it can be without leaving the points by more than that."""
+        """Fit segments greedily, each as long as it can be within `tolerance` of the points."""
         tolerance = float(np.clip(tolerance, *(np.ptp(y) * each for each in _TOLERANCES)))
         chosen = [0]
         while (start := chosen[-1]) < len(x) - 1:
@@ -56,7 +56,7 @@ class Segments:
         return float(np.abs(np.diff(self.values) / np.diff(self.knots)).max())
 
     def rounded(self, input_bits: int, slope_bits: int) -> tuple[int, Array, Array]:
-        """The first value, the knots and the bends, as integers."""
+        """The first value, the knots and the changes of slope, as integers."""
         knots = np.unique(np.rint(self.knots * 2.0**input_bits))
         scale = 2.0 ** (input_bits + slope_bits)
         values = np.interp(knots / 2.0**input_bits, self.knots, self.values) * scale

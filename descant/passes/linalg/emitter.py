@@ -71,7 +71,7 @@ class Emitter:
         return self(UnrealizedConversionCastOp.get([value], [type]))
 
     def operand(self, old: SSAValue) -> SSAValue:
-        """What stands for a value of ours."""
+        """The converted value that replaces a value of Descant's dialects."""
         if isinstance(cast := old.owner, UnrealizedConversionCastOp):
             return cast.inputs[0]
         return self.bridge(old, converted_type(old))
@@ -103,7 +103,7 @@ class Emitter:
         return self(_ON_SIZES[function](lhs, rhs))
 
     def mixed(self, sizes: Sequence[int | SSAValue]) -> list[int | SSAValue]:
-        """Numbers stay so, as in the lists of a slice."""
+        """A mixed list, as a slice takes: open sizes become values, and numbers stay numbers."""
         return [self.index(size) if is_open(size) else size for size in sizes]
 
     def open_sizes(self, shape: Shape) -> list[SSAValue]:

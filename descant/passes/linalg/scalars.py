@@ -81,7 +81,7 @@ class Scalar:
         return self.native(function, *others)
 
     def native(self, function: str, *others: Scalar | float) -> Scalar:
-        """The one op for it, which may leave some operands undefined."""
+        """The function as a single upstream op, which may be undefined for some operands."""
         if (op := _OPS[self.kind].get(function)) is None:
             raise Refusal(f"upstream MLIR has no function {function} of {self.dtype}")
         return self.made(op(self.value, *(self.like(x).value for x in others)))

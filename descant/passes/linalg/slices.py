@@ -24,7 +24,7 @@ def _lists(emit: Emitter, ranges: Sequence[Range]) -> list[list[int | SSAValue]]
 
 
 def split_mixed(items: Sequence[int | SSAValue]) -> tuple[list[SSAValue], list[int]]:
-    """As an op holds a list: its values, and its numbers with a mark for each value."""
+    """Split a mixed list into its SSA values and its numbers, with a marker for each value."""
     numbers = [DYNAMIC_INDEX if isinstance(x, SSAValue) else x for x in items]
     return [x for x in items if isinstance(x, SSAValue)], numbers
 

@@ -72,14 +72,20 @@ def lower_map(op: MapOp, emit: Emitter) -> SSAValue:
 
 
 def _without_single_steps(op: ReduceOp) -> tuple[Shape, list[Read]]:
-    """A 1 x 1 convolution is then a contraction, and a depthwise one has the usual maps."""
+    """Drop reduced indices of extent 1.
+
+    A 1 x 1 convolution is then a contraction, and a depthwise one has the usual maps.
+    """
     kept = [n for n, extent in enumerate(op.domain) if n < len(op.shape) or extent != 1]
     new = [AffineDimExpr(kept.index(n)) if n in kept else ZERO for n in range(len(op.domain))]
     return tuple(op.domain[n] for n in kept), [read.substitute(new) for read in op.reads]
 
 
 def _combined(op: ReduceOp, emit: Emitter, combiner: str) -> tuple[SSAValue, DType]:
-    """Narrow floats are gathered in float32, and are left so."""
+    """Emit the reduction.
+
+    Narrow floats are accumulated in float32, and the result stays float32.
+    """
     dtype = working_type(op.term_dtype) if kind_of(op.term_dtype) == "f" else op.term_dtype
     start = {"sum": 0, "prod": 1, "max": lowest(dtype), "min": highest(dtype)}[combiner]
 

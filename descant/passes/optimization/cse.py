@@ -31,7 +31,7 @@ def _merge_equal_ops(block: Block) -> None:
 
 @dataclass(frozen=True)
 class Cse(ModulePass):
-    """It takes the place of xDSL's pass, to which the names of two nodes are a difference."""
+    """It replaces xDSL's pass, which would not merge ops that differ only in their node names."""
 
     name = "cse"
 

@@ -13,7 +13,7 @@ from descant.ir.signature import Signature, enclosing_function
 from descant.support.arrays import Array
 
 REUSED = 16
-"""So many variants of a name are tried again each time. Later ones are only counted up."""
+"""The first variants of a name, this many, are reused once free. Later ones only count up."""
 
 ConstantT = TypeVar("ConstantT", bound=ConstantBase)
 

@@ -24,7 +24,7 @@ from descant.support.arrays import BOOL, Array
 
 
 class _Scalarizer:
-    """Follows each element through the wiring by a number, so that wiring ops can move them."""
+    """Numbers each element, and runs the wiring ops on those numbers to find its source."""
 
     def __init__(self) -> None:
         self._numbers: dict[SSAValue, Array] = {}

@@ -104,7 +104,7 @@ class _Placing:
         raise DescantError(f"{describe(op)}: no device supports it ({causes})")
 
     def follow(self, assigned: Mapping[Operation, Place]) -> None:
-        """The user's own map. An op that it does not name moves if it has to."""
+        """Apply the user's assignment. An op that it does not name moves if it is unsupported."""
         named = {entry.rpartition(":")[0] for entry in self.options.assign}
         for op, place in assigned.items():
             if (kind := self.kind_of.get(place.devices[0])) is None:
@@ -136,7 +136,7 @@ class _Placing:
     def _fill(
         self, kind: DeviceKind, ops: set[Operation], later: Sequence[DeviceKind]
     ) -> dict[Operation, tuple[int, ...]]:
-        """All of the ops, or else all but the largest units that a later kind supports."""
+        """Place the ops. If they do not fit, leave out the largest that a later kind supports."""
         with suppress(DoesNotFit):
             return self._share(kind, ops)
         empty = Load(self.options.contexts)

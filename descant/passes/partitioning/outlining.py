@@ -37,7 +37,7 @@ def in_call_order(places: Places) -> list[Place]:
 
 
 def without_cycles(function: FuncOp, places: Places) -> Places:
-    """Where work comes back to a device, it is a later partition there."""
+    """Break cycles between partitions by splitting each into stages on the same device."""
     try:
         in_call_order(places)
         return places
@@ -162,7 +162,10 @@ class _PortNames:
 def outline(
     module: ModuleOp, function: FuncOp, places: Places, reasons: Mapping[Operation, str]
 ) -> None:
-    """What is left in the function is done to the deferred weights, as they are loaded."""
+    """Move each place's ops into a function.
+
+    The ops that stay in `@main` convert the deferred weights as they are loaded.
+    """
     constants, main, names = Units(function).constants, Body(function.args), _PortNames(function)
     members: dict[Place, list[Operation]] = {place: [] for place in in_call_order(places)}
     for op in filter(places.__contains__, function.body.ops):

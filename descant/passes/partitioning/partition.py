@@ -30,7 +30,10 @@ from descant.support.errors import DescantError, counted, listing
 Strategy = Literal["balanced", "memory", "sparse-nn"]
 
 _PIECE_SHARES = (0.9, 0.45, 0.2, 0.05)
-"""Of a device, for a piece of a table. Smaller pieces pack better, and take more lookups."""
+"""Sizes to try for a table's pieces, as shares of a device's memory.
+
+Smaller pieces pack better, and take more lookups.
+"""
 
 
 @dataclass(frozen=True)
@@ -82,7 +85,7 @@ class Partition(ModulePass):
     def _splits(self) -> Iterator[SplitTables]:
         for limit, share in product(self.table_limits(), _PIECE_SHARES):
             piece = int(share * limit)
-            # Only a table that has no device of its own, until the pieces get small.
+            # At first, split only tables too large for a device. With small pieces, split all.
             over = piece if share < _PIECE_SHARES[1] else int(_PIECE_SHARES[0] * limit)
             yield SplitTables(over, piece)
 
@@ -101,7 +104,7 @@ class Partition(ModulePass):
         outline(module, function, without_cycles(function, places), {})
 
     def places(self, units: Units) -> dict[Operation, Place]:
-        """As if any op could go to any device."""
+        """Place the ops, assuming that every device supports them all."""
         if self.assign:
             return _assigned(units, self.assign)
         return by_strategy(units, Room(self.memory, self.contexts), self.strategy, self.min_devices)

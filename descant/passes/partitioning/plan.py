@@ -22,7 +22,7 @@ DEVICES = "descant.devices"
 BACKEND = "descant.backend"
 """On a partition whose ops were chosen because that back end supports them."""
 REASONS = "descant.reasons"
-"""Why those of its ops that are not on the first device are not."""
+"""On a partition: why its ops were not placed on the first device."""
 
 _MOST_REASONS = 12
 

@@ -22,7 +22,7 @@ class Place:
     name: str
     devices: tuple[int, ...]
     backend: str = ""
-    """Of the devices, if the ops are there because it supports them."""
+    """The devices' back end, if the ops were placed by what it supports."""
 
 
 Placement = dict[Unit, Place]
@@ -31,7 +31,7 @@ Placement = dict[Unit, Place]
 @dataclass(frozen=True)
 class Room:
     memory: Sequence[int]
-    """Of each device, in bytes."""
+    """The memory of each device, in bytes."""
     contexts: int
 
     @property
@@ -136,7 +136,7 @@ def balanced(units: Units, room: Room, least: int) -> Placement:
 
 
 def _lookup_bundles(units: Units) -> list[list[Unit]]:
-    """Each sum over a table, with all that feeds it. A model with none goes by its gathers."""
+    """Group each embedding sum with the units that feed it. Without sums, gathers are used."""
     lookups = [
         unit
         for unit in units.in_order
@@ -162,7 +162,7 @@ def has_lookups(units: Units) -> bool:
 
 
 def sparse_nn(units: Units, room: Room, cards: int) -> Placement:
-    """Deal the tables out among some cards, each of which also has a copy of all the rest."""
+    """Distribute the tables over the devices, and replicate the rest of the model on each."""
     if not (bundles := _lookup_bundles(units)):
         raise DescantError("sparse-nn partitions tables, and the model looks nothing up in one")
     sparse = {unit for bundle in bundles for unit in bundle}

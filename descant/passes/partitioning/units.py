@@ -75,7 +75,7 @@ def _seconds(op: Operation) -> float:
 
 @dataclass(eq=False)
 class Unit:
-    """An op, and any light ones that only carry its result on, such as a bias and a relu."""
+    """An op, and the cheap ops that only process its result, such as a bias and a ReLU."""
 
     ops: list[Operation] = field(default_factory=list[Operation])
     weights: dict[SSAValue, None] = field(default_factory=dict[SSAValue, None])
@@ -116,7 +116,7 @@ class Units:
         self.loaded: set[SSAValue] = set(deferred_weights(function))
         """Deferred weights, and their conversions."""
         self.constants: dict[SSAValue, list[SSAValue]] = {}
-        """What depends on nothing else, and the arrays that it is made from."""
+        """Each value that depends on no argument, with the constants that it is made from."""
         self.makers: dict[SSAValue, Unit] = {}
         units: list[Unit] = []
         for op in computing_ops(function):
@@ -193,7 +193,7 @@ class Load:
         return self.bytes + weights + traffic * self.contexts
 
     def add(self, unit: Unit) -> None:
-        """After the units that it reads."""
+        """Add a unit. The units that it reads must have been added first."""
         self.bytes, self.seconds = self.bytes_with(unit), self.seconds + unit.seconds
         self._held.update(unit.weights, unit.inputs, unit.results)
         self._readers_outside |= {x: sum(1 for _ in x.uses) for x in unit.results}

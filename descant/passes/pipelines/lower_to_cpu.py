@@ -54,5 +54,5 @@ class LowerToCpu(Pipeline):
         for step in self.steps(op):
             step.apply(ctx, op)
             if weights > _MANY_WEIGHTS and step.name in ("fold-weights", "cpu-pack-weights"):
-                # An erased op is a cycle, and may hold an earlier form of a weight.
+                # An erased op is in a reference cycle, and may hold an old copy of a weight.
                 gc.collect()

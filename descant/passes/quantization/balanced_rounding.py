@@ -11,7 +11,10 @@ from descant.support.arrays import FLOAT32, Array
 
 
 def balanced(weights: Array, uniform: Uniform, first: int, stop: int) -> Array:
-    """In whole steps. Along these axes, enough of those nearest to a tie go the other way."""
+    """Round weights to multiples of their scale, so that the errors cancel.
+
+    Along the axes from `first` to `stop`, the weights nearest to a tie are rounded the other way.
+    """
     scale = uniform.scale(weights.ndim)
     exact = (weights / scale).reshape(*weights.shape[:first], -1, *weights.shape[stop:])
     steps = np.rint(exact)

@@ -39,11 +39,11 @@ class Conversion(Rebuilder, ABC):
         """Make the new ops and results, and leave the old function as it is."""
 
     def as_it_was(self, value: SSAValue) -> Tensor:
-        """What stands for an old value, in its old type."""
+        """The replacement of an old value, in that value's original type."""
         return self.copies[value]
 
     def warn_of_missing_ranges(self) -> None:
-        """Of the ops that stay float because the sample data said nothing of them."""
+        """Warn of the ops that stay float because the profile has no range for them."""
 
     def run(self) -> None:
         self.finish(self.build())

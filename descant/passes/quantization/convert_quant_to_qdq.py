@@ -76,7 +76,8 @@ def _reinterpret(op: quant.StorageCastOp, builder: Builder) -> Replacement:
     cast, old = inner.input.owner, quantization_of(inner.input)
     if not (isinstance(cast, quant.QuantizeOp) and isinstance(old, Uniform)):
         return None
-    # Between two single scales the integers can just be read anew. Runtimes are slow along an axis.
+    # Between per-tensor scales, the integers can just be reinterpreted. Runtimes are slow at that
+    # with per-axis scales.
     if not (old.is_wide or old.axis != new.axis) or len({*old.zero_points, *new.zero_points}) > 1:
         return None
     x = Tensor(builder, cast.input)

@@ -41,7 +41,7 @@ def _after_bias_and_clips(value: SSAValue) -> SSAValue:
 
 
 def _is_rounded_next(value: SSAValue) -> bool:
-    """Whether products round it anyway, perhaps after pooling has made it smaller."""
+    """Whether only contractions read it, perhaps after pooling, so that it is rounded anyway."""
     while isinstance(op := value.get_user_of_unique_use(), graph.MaxPoolOp) or is_rearrangement(op):
         value = op.result
     return all(_is_product(use.operation) for use in value.uses)

@@ -39,7 +39,7 @@ class ElementwiseChain:
         return table[defined[nearest.astype(int)]]
 
     def varying_range(self, source: Uniform, target: Uniform) -> tuple[float, float]:
-        """The source's range without the ends at which the result is flat, and entries wasted."""
+        """The source's range without the ends where the result is constant and wastes entries."""
         changes = np.flatnonzero(np.diff(target.quantize(self.table(source))))
         ends = (
             (changes[0], changes[-1] + 1) if len(changes) else (0, source.highest - source.lowest)
@@ -48,7 +48,7 @@ class ElementwiseChain:
         return low, high
 
     def is_steep(self, source: Uniform, seen: tuple[float, float]) -> bool:
-        """Whether one step of an input in that range moves the result by much of its own."""
+        """Whether one quantization step of the input moves the result by much of its range."""
         first, last = source.quantize(np.array(seen)).astype(int) - source.lowest
         table = self.table(source)[first : last + 1].astype(float)
         if not np.isfinite(table).all():

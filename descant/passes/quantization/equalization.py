@@ -18,7 +18,10 @@ from descant.support.arrays import Array
 _STRENGTHS = 0.5, 0.75
 """At 1 every channel would fill the range, and leave no room for data that was not seen."""
 _LEAST_GAIN: dict[type, int] = {graph.MatMulOp: 2, graph.ConvOp: 16}
-"""The noise must fall so many times. Between convolutions, runtimes can then fuse less."""
+"""The factor by which the noise must fall.
+
+It is higher for convolutions, because equalizing keeps runtimes from fusing them.
+"""
 LEAST_SPREAD = 4
 _FEWEST_SAMPLES = 16
 """With fewer, a channel may be small by chance."""
@@ -26,14 +29,14 @@ _PEAK_TO_RMS = 3
 
 
 def summed_axes(op: Operation) -> tuple[int, int] | None:
-    """The axis of channels in a product's input, and that in its weights."""
+    """The channel axis of a matmul's or a convolution's input, and that of its weights."""
     if isinstance(op, graph.MatMulOp) and len(shape_of(op.rhs)) == 2:
         return len(shape_of(op.lhs)) - 1, 0
     return (1, 1) if isinstance(op, graph.ConvOp) and op.groups.value.data == 1 else None
 
 
 def _noise(sizes: Array, span: float, weights: Array) -> float:
-    """From rounding the input and the weights, which are `[channels, taps, outputs]`."""
+    """The noise from rounding the input and the weights, which are `[channels, taps, outputs]`."""
     of_input = (span * sizes.max() / 255) ** 2 * np.square(weights).sum()
     steps = np.abs(weights).max((0, 1)) / 127
     return (
@@ -44,7 +47,7 @@ def _noise(sizes: Array, span: float, weights: Array) -> float:
 def gains_for(
     value: SSAValue, products: Sequence[Operation], histograms: Mapping[SSAValue, Histogram]
 ) -> Array | None:
-    """For the input of some products of one kind, if that is worth it."""
+    """A gain for each input channel of these contractions, if that lowers the noise enough."""
     axes, histogram = summed_axes(products[0]), histograms.get(value)
     if axes is None or histogram is None or histogram.spread(axes[0]) < LEAST_SPREAD:
         return None

@@ -28,7 +28,10 @@ def _is_light(op: object) -> bool:
 
 
 class Hazards:
-    """Found from the last op to the first, since an op passes its hazard on to its operands."""
+    """The ops that must stay precise.
+
+    They are found backward, since a hazard spreads to operands.
+    """
 
     def __init__(
         self,
@@ -75,7 +78,7 @@ class Hazards:
             self._protect(operand, self.in_float[op])
 
     def _protect(self, value: SSAValue, reason: str) -> None:
-        """A product is worth quantizing, unless this is all that its result is for."""
+        """Keep the value's op in float. A contraction stays so only if hazards alone read it."""
         op = value.owner
         is_product = getattr(op, "IS_CONTRACTION", False) and not self._settings.integer_softmax
         if isinstance(op, Operation) and (
@@ -137,7 +140,7 @@ def _is_positive(value: SSAValue) -> bool:
 
 
 def _is_normalised(argument: SSAValue, histograms: Mapping[SSAValue, Histogram]) -> bool:
-    """Whether constant offsets and gains blow one of the input's steps up to many."""
+    """Whether constant offsets and gains magnify one quantization step of the input to many."""
     value, gain = argument, 1.0
     while isinstance(op := value.get_user_of_unique_use(), graph.AddOp | graph.MulOp):
         if (array := known_value(op.rhs if op.lhs is value else op.lhs)) is None:

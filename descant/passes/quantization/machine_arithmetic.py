@@ -24,7 +24,7 @@ HEADROOM = 2**29
 _DIGIT = 2**14
 _MOST_STEPS = 1024
 _MOST_BITS = 17
-"""Of a quotient, so that 12 are left for the divisor."""
+"""The most bits of a quotient, which leaves 12 for the divisor."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -161,7 +161,7 @@ class TablaArithmetic(Rebuilder):
 
 
 def _greatest(bounds: Array, factor: Array) -> Array:
-    """For each channel that has a factor of its own."""
+    """The largest bound in each channel that has a factor of its own."""
     aligned = (1,) * (bounds.ndim - factor.ndim) + factor.shape
     others = tuple(axis for axis, size in enumerate(aligned) if size == 1)
     return np.asarray(bounds.max(others)).reshape(factor.shape)

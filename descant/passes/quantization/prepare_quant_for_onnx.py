@@ -41,7 +41,7 @@ def _stored_constant(
 
 @pattern
 def _transpose_weights(op: graph.TransposeOp, builder: Builder) -> Replacement:
-    """A runtime looks for the cast of a weight right before its product."""
+    """Fold a transpose into the weight, as runtimes need the cast right before the matmul."""
     order, cast = op.perm.get_values(), op.input.owner
     if not isinstance(cast, quant.DequantizeOp):
         return None

@@ -30,7 +30,7 @@ _BIAS_STEPS = 2.0**23
 
 
 def spare_steps(value: SSAValue) -> int:
-    """By how much the weights of the product that makes it fall short of 8 bits."""
+    """The factor by which the weights of the value's matmul or convolution fall short of 8 bits."""
     if not isinstance(value.owner, graph.MatMulOp | graph.ConvOp):
         return 1
     source = value.owner.operands[1].owner
@@ -54,7 +54,7 @@ class Products(Representations, ABC):
         super().__init__(function, histograms, settings, objection)
         self.has_profile = has_profile
         self.gains = self._input_gains()
-        """For the inputs whose channels are equalized."""
+        """The gain of each channel, for the inputs whose channels are equalized."""
         self._equalized: dict[SSAValue, Tensor] = {}
 
     def _input_gains(self) -> dict[SSAValue, Array]:
@@ -163,7 +163,7 @@ class Products(Representations, ABC):
         return self.converted(value, uniform)
 
     def _axes_of_like_inputs(self, op: QuantizableOp) -> tuple[int, int] | None:
-        """The range of the weights' axes along which their errors should cancel."""
+        """The range of the weights' axes along which their rounding errors should cancel."""
         seen, shape = self.histograms.get(op.operands[0]), shape_of(op.operands[1])
         if isinstance(op, graph.ConvOp) and max(shape[2:], default=1) > 1:
             return 2, len(shape)

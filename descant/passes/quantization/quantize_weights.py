@@ -56,7 +56,7 @@ class Packing:
         return int(self.weights.removeprefix("int"))
 
     def blocks(self, matrix: Array, bits: int, gains: Array | None) -> Blocks:
-        """A table and a product that share their weights get the same blocks."""
+        """Pack a matrix once, so that an embedding and a matmul with tied weights share it."""
         if (key := (matrix.ctypes.data, matrix.shape, matrix.strides, bits)) not in self._done:
             if not np.isfinite([matrix.min(), matrix.max()]).all():
                 raise Refusal("its weights are not all finite")
@@ -98,7 +98,7 @@ def _weight_of(op: Operation) -> tuple[int, int] | None:
 
 
 def _identity(array: Array) -> tuple[int, int]:
-    """The same for an array and its transpose."""
+    """A key that is the same for an array and its transpose."""
     return array.ctypes.data, array.size
 
 
@@ -120,7 +120,7 @@ class WeightQuantizer(Conversion):
             if (gains := _gains(op.lhs)) is not None
         }
         self._tied = _weights_of(function, graph.GatherOp) & _weights_of(function, graph.MatMulOp)
-        """Tables that also score the outputs, which their errors reach undamped."""
+        """Embedding tables that are tied to the output layer, where their errors count in full."""
 
     def build(self) -> list[Tensor]:
         for op in self.old_ops():

@@ -48,7 +48,7 @@ NEVER_TAKEN = "the sample data never takes its branch"
 
 
 def _sizes_a_constant(op: object) -> bool:
-    """As a slice of a table does, or a broadcast, to an open size. No profile has the operand."""
+    """Whether it slices or broadcasts a constant to an open size. No profile has the operand."""
     if not is_rearrangement(op) or not symbols_of(op):
         return False
     return constant_value(op.operands[0]) is not None
@@ -70,7 +70,10 @@ class Quantizer(Products):
         objection: Objection,
         unsupported: Objection | None = None,
     ):
-        """Without histograms, it goes by the model's own casts. `unsupported` judges new ops."""
+        """Without histograms, the model's own casts give the scales.
+
+        `unsupported` says why the back end cannot run a quantized op.
+        """
         noted = noted_ranges(function) if settings.integer_softmax else {}
         super().__init__(
             function, histograms or noted, settings, objection, has_profile=histograms is not None
@@ -194,7 +197,7 @@ class Quantizer(Products):
         uniform, seen = self.narrow_type(op.result), self.histograms[op.result]
         is_only_added = isinstance(op.result.get_user_of_unique_use(), graph.AddOp)
         if is_only_added and self.settings.calibration == "minmax" and seen.counts.any():
-            # The user's calibration is for the sum. This rounding should just add least to it.
+            # The user's calibration applies to the sum. Here the least squared error is best.
             uniform = replace(self.settings, calibration="mse").for_activation(seen)
         return made.apply(quant.RescaleOp, uniform)
 

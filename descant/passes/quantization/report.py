@@ -81,7 +81,7 @@ class Layer:
     reason: str | None
     """Why it stays float, or None if it is quantized."""
     snr: float | None
-    """Of its result on the first samples, in decibels. Noise from earlier layers counts."""
+    """The SNR of its result on the first samples, in decibels, with earlier layers' noise."""
     worst_channel: Channel | None = None
 
 

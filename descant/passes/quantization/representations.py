@@ -1,4 +1,4 @@
-"""While a function is quantized, each of its values can be had as a float or in any scale."""
+"""The forms of each value while a function is quantized: as a float, or in any scale."""
 
 from abc import ABC
 from collections.abc import Mapping, Sequence
@@ -22,7 +22,10 @@ from descant.support.arrays import INT32, Array
 
 NOT_PROFILED = "the profile has no range for it"
 _USUAL_SPREAD = 64
-"""Of the sizes of a tensor's channels. With more, the smallest needs finer steps."""
+"""The usual ratio of a tensor's largest channel to its smallest.
+
+A greater one needs finer steps.
+"""
 _LARGEST = 1e30
 """Numbers beyond this stand for infinity, as in an attention mask."""
 
@@ -53,7 +56,7 @@ class Representations(Conversion, ABC):
         return self.copies[value]
 
     def is_at_hand(self, value: SSAValue) -> bool:
-        """Whether it can be had in integers without a cast in the middle of the model."""
+        """Whether it is available in integers without a cast in the middle of the model."""
         is_input = isinstance(value, BlockArgument)
         return value in self.exact or is_input or constant_value(value) is not None
 
@@ -79,7 +82,7 @@ class Representations(Conversion, ABC):
         if value in self.histograms:
             self.magnitude(value)
             return self.settings.for_activation(self.histograms[value])
-        # A model that came quantized says so itself.
+        # A model that was imported with casts gives the type in its own quantize op.
         for user in (use.operation for use in value.uses):
             if (
                 isinstance(user, quant.QuantizeOp)
@@ -90,7 +93,7 @@ class Representations(Conversion, ABC):
         raise Refusal(NOT_PROFILED)
 
     def narrow(self, value: SSAValue) -> Tensor:
-        """In the precision that is kept between layers."""
+        """The value in the 8-bit or 16-bit type of activations."""
         exact = self.exact.get(value)
         if exact is not None and not uniform_of(exact.value).is_wide:
             return exact

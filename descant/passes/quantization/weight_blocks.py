@@ -8,7 +8,7 @@ from descant.dialects.quant.blocks import pack
 from descant.support.arrays import FLOAT32, Array
 
 _EXTRA_STEPS = (-0.6, -0.3, 0, 0.3, 0.6, 0.9, 1.2, 1.6)
-"""How many steps more than there are a block's range is cut in. Above 0, its ends are clipped."""
+"""Candidates for the steps added to those that span a block's range. Above 0, its ends clip."""
 _ELEMENTS_AT_ONCE = 1 << 16
 """So that the search stays in the processor's cache."""
 _HALF_SCALES = 2.0**-17, 2.0**15
@@ -22,7 +22,7 @@ class Blocks:
     scales: Array
     zero_points: Array
     snr: float
-    """Of the weights themselves, in decibels."""
+    """The SNR of the weights themselves, in decibels."""
 
 
 def _as_columns(rows: Array, size: int) -> Array:

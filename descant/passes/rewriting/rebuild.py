@@ -1,4 +1,4 @@
-"""For passes in which one value has several forms, or the signature changes: a new body."""
+"""Rebuilding a function, for passes that need a value in several types or change the signature."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -20,7 +20,7 @@ from descant.support.errors import DescantError
 
 
 def names_in_use(function: FuncOp) -> set[str]:
-    """Those of the arguments and of the weights."""
+    """The names of the function's arguments and weights."""
     weights = (op.weight for op in function.walk() if isinstance(op, ConstantBase))
     ports = Signature.of(function).arguments
     return {port.name for port in ports} | {weight.data for weight in weights if weight}

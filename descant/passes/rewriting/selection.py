@@ -10,7 +10,7 @@ from descant.support.errors import listing, warn
 
 
 def names_of(op: Operation) -> tuple[str, ...]:
-    """The most particular comes first."""
+    """The names by which a user can select the op, the most specific first."""
     origin = Origin.of(op)
     tensors = map(tensor_name, op.results)
     return origin.node, *tensors, origin.operator, op.name, op.name.partition(".")[2]

@@ -12,7 +12,7 @@ from descant.ir.types import shape_of
 
 
 def copy_before(user: Operation, value: SSAValue, strides: Strides | None = None) -> SSAValue:
-    """It counts as a part of the op that made the value, or else of the one that needs it."""
+    """Copy a value before its user. The copy takes the origin of the value's op, or the user's."""
     builder = Builder.in_place_of(value.owner if isinstance(value.owner, Operation) else user)
     op = builder.insert(copy_of(Read.whole(value), shape_of(value)))
     note(op, lanes=None, strides=strides, memory=None, address=None)

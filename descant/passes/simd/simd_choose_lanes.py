@@ -42,7 +42,10 @@ _WINDOW = 64
 
 
 def layouts_for(op: Working, index: int | None, lanes: int) -> Layouts | None:
-    """Of the tensors that the index runs along. None if one of them cannot be read by rows."""
+    """The layouts needed to spread `index` over the lanes.
+
+    None if a tensor that it runs along cannot be read by rows.
+    """
     wanted: Layouts = []
     for read in (*sources(op), destination(op)) if index is not None else ():
         axes = [n for n, x in enumerate(read.affine_subscripts) if index in x.used_dims()]
@@ -67,7 +70,7 @@ class _Chooser:
         self.wishes: dict[SSAValue, Strides] = {x: strides_for(shape_of(x)) for x in self.dense}
 
     def _key(self, value: SSAValue) -> SSAValue:
-        """Tensors that share their memory have one."""
+        """A key that is the same for all tensors that share their memory."""
         while isinstance(value.owner, WriteOp):
             value = value.owner.operands[0]
         return self.updates.get(value, value)
@@ -85,7 +88,7 @@ class _Chooser:
         return steps_of(op, index, self.machine) + self.machine.tree_cycles * is_across + copies
 
     def _in_order(self) -> Iterator[Working]:
-        """Of equally long ones, the next has the most words whose layout is settled."""
+        """Longest first. Ties go to the instruction with the most words whose layout is settled."""
 
         def settled(op: Working) -> int:
             return sum(size_of(x) for x in (*op.operands, op.result) if self._key(x) in self.wishes)

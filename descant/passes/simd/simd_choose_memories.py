@@ -31,7 +31,7 @@ _LEAST_ROWS = 4
 
 
 def _words(function: FuncOp) -> set[SSAValue]:
-    """The tensors that surely fit."""
+    """The tensors whose elements provably fit in a memory word."""
     found = set[SSAValue](function.args)
     for op in function.body.ops:
         fits = all(each in found for each in op.operands)

@@ -14,7 +14,10 @@ from descant.passes.simd.moves import copy_before, return_of
 
 
 def _can_overwrite(value: SSAValue, state: SSAValue, states: set[SSAValue]) -> bool:
-    """So it can if it may run last, and needs no old value but the one that it replaces."""
+    """Whether an update can be stored over its state.
+
+    Its op must be able to run last, and read no old state but the element that it replaces.
+    """
     if not isinstance(op := value.owner, ComputeOp) or not value.has_one_use():
         return False
     old = [read for read in op.reads if owner_of(read.tensor) in states]

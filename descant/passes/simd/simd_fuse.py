@@ -17,7 +17,10 @@ def _only_maker(read: Read) -> ComputeOp | None:
 
 
 def _scaled_as(first: Formula, then: Formula) -> Formula | None:
-    """With the second's offset, shift and clamp. Those keep order, so a clamp can pass them."""
+    """`first` with the offset, shift and clamp of `then`, if they fit in one instruction.
+
+    Those stages are monotonic, so a clamp can move past them.
+    """
     moves = bool(then.offset or then.shift)
     if first.joins_last or (moves and first.shift) or (then.shift < 0 and first.clamps):
         return None if moves or then.clamps else first
@@ -39,7 +42,7 @@ def _joined(maker: ComputeOp, function: str, is_first: bool) -> Formula | None:
         return None
     if function == "add" and formula.combiner == "sum" and not (formula.shift or formula.clamps):
         return replace(formula, join="plus")
-    # A late join rules out the tree, which a long sum with few results needs.
+    # Adding after the reduction rules out the adder tree, which a long sum with few results needs.
     if prod(maker.shape) ** 2 < prod(maker.domain):
         return None
     return replace(formula, join="added_to" if function == "add" else "taken_from")

@@ -50,7 +50,7 @@ def _predecessors(function: FuncOp) -> dict[Working, dict[Working, bool]]:
 
 
 def _order(function: FuncOp) -> list[Working]:
-    """Next is what can start soonest, and of those the one with the longest chain after it."""
+    """List scheduling: the earliest start goes first, and then the longest critical path."""
     machine, before = machine_of(function), _predecessors(function)
     steps = {op: steps_of(op, noted(op, "lanes"), machine) for op in before}
     is_late = {op: crosses(op, noted(op, "lanes")) for op in before}
