@@ -133,7 +133,7 @@ class Bundle:
         raise _error(self._path, f"the input {name!r} must hold {dtype}, not this {array.dtype}")
 
     def _empty_states(self, arrays: Mapping[str, _Array]) -> dict[str, _Array]:
-        """For the growing states that are not given. Their other sizes are those of the inputs."""
+        """Empty arrays for the growing states that are not given, sized like the inputs."""
         pairs = (
             zip(self._inputs[name]["shape"], x.shape, strict=True) for name, x in arrays.items()
         )

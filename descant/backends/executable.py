@@ -58,7 +58,7 @@ class Compiled:
         return self.signature.growing
 
     def empty_states(self, given: Mapping[str, ArrayLike]) -> dict[str, Array]:
-        """For the growing states that are not given. Their other sizes are those of the inputs."""
+        """Empty arrays for the growing states that are not given, sized like the inputs."""
         ports = self.signature.arguments
         absent = [(ports[n], axis) for n, _, axis in self._growing if ports[n].name not in given]
         binding, states = sizes_of_inputs(ports, given) if absent else {}, dict[str, Array]()
@@ -71,7 +71,7 @@ class Compiled:
     def bind(self, given: Mapping[str, ArrayLike]) -> list[Array]:
         ports = self.signature.arguments
         arrays: list[Array] = []
-        # Usually each array is just what its port takes, and a small model is quicker than checks.
+        # A fast path for arrays that match their ports: full checks outlast a small model.
         for port in ports if len(given) == len(ports) else ():
             x = given.get(port.name)
             if (
@@ -139,7 +139,7 @@ class Executable:
     def __call__(self, inputs: Mapping[str, ArrayLike] | None = None) -> dict[str, Array]:
         try:
             if (usual := self._usual) and type(inputs) is dict and not self.state:
-                # A small model takes less time than the choice of a candidate.
+                # A fast path, since choosing a candidate takes longer than a small model.
                 try:
                     self.latest, arrays = usual, usual.kernel(*usual.bind(inputs))
                     return dict(zip(usual.result_names, arrays, strict=True))

@@ -39,7 +39,7 @@ def guarded(
 
 
 def checked_results(what: str, arrays: Sequence[Array], ports: Sequence[Port]) -> Sequence[Array]:
-    """Machine code may read them next, which relies on their shapes and types."""
+    """Check the results' shapes and types, since machine code may read them next."""
     if len(arrays) != len(ports):
         raise PlugInFailed(f"{what} gave {counted(len(arrays), 'result')}, not {len(ports)}")
     for array, port in zip(arrays, ports, strict=True):

@@ -39,7 +39,7 @@ def prepared(module: ModuleOp, backends: Sequence[Backend]) -> ModuleOp:
 
 
 def partition_kernel(backend: Backend, module: ModuleOp) -> Kernel:
-    """It takes and gives just the partition's own types, whatever the pipeline made of those."""
+    """Compile a partition to a kernel on its own port types, even if the pipeline changed them."""
     ports, compiled = Signature.of(main_function(module)), backend.build(module)
     arguments, results = compiled.signature.arguments, compiled.signature.results
     is_exact = not any(port.quantized for port in (*arguments, *results)) and all(

@@ -12,7 +12,7 @@ from descant.support.arrays import FLOAT64, INT32, Array
 from descant.support.errors import DescantError, counted, warn
 
 MOST_OVERFLOWS = 1000
-"""After so many, no more are looked for."""
+"""The most overflows that are recorded."""
 _MOST_WARNINGS = 5
 _MOST_PARAMETER_ERROR = 0.1
 
@@ -45,10 +45,10 @@ class Simulation:
     overflows: tuple[Overflow, ...]
     samples: int
     cycles: int
-    """Of the whole job."""
+    """The cycles of the whole job."""
     cycles_per_sample: int
     load_cycles: int = 0
-    """Of the weights, where that is a part of the job."""
+    """The cycles for loading the weights, where that is a part of the job."""
     write_back_cycles: int = 0
 
     def __str__(self) -> str:
@@ -72,7 +72,7 @@ class Streamer(Protocol):
         ...
 
     def so_far(self) -> Simulation:
-        """Its results are the states."""
+        """The simulation up to now, whose results are the current states."""
         ...
 
 

@@ -45,14 +45,14 @@ from descant.ir.types import size_of
 from descant.support import progress
 
 _CACHE_BYTES = 32 << 20
-"""A usual size of a processor's last cache."""
+"""A typical size of a processor's last-level cache."""
 
 
 @dataclass(frozen=True)
 class Step:
     op: KernelOp
     kernel: Kernel | None
-    """None if the interpreter runs the op. Equal layers have that of the first of them."""
+    """None if the interpreter runs the op. Identical layers share the first one's kernel."""
     function: int = 0
     """The number of its function in the module."""
     buffers: Sequence[SSAValue] = ()
@@ -103,7 +103,7 @@ def _values_of(op: KernelOp) -> list[SSAValue]:
 
 
 def _form_of(op: KernelOp) -> Hashable:
-    """All that the code for a loop nest depends on. Any other kernel has a form of its own."""
+    """A key that is equal for loop nests that can share code. Any other kernel is its own key."""
     if not isinstance(op.root, IndexedOp | BlockProductOp):
         return op
     numbers = {value: n for n, value in enumerate(_values_of(op))}

@@ -29,13 +29,13 @@ from descant.support.arrays import INT32, Array, DType, Shape, without_repeats
 
 
 def constant_array(op: ConstantBase) -> Array:
-    """The array as kernels read it: in place, unless its strides are no whole elements."""
+    """The array as kernels read it. It is copied only if a stride is not whole elements."""
     array = op.value.array
     return array.copy() if any(stride % array.itemsize for stride in array.strides) else array
 
 
 def literal_of(tensor: SSAValue) -> Array | None:
-    """The one number of a constant that repeats it, which goes into the code."""
+    """The value of a splat constant, which is compiled in as an immediate."""
     if not isinstance(tensor.owner, ConstantBase):
         return None
     return one if (one := without_repeats(tensor.owner.value.array)).size == 1 else None
@@ -107,7 +107,7 @@ class Apply(Scalar):
     op: TensorOp
     function: str
     is_rounded: bool
-    """The terms of a reduction stay as wide as it computes."""
+    """Whether the result is rounded to `dtype`. The terms of a reduction are not."""
 
 
 @dataclass(eq=False)

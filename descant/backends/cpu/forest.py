@@ -13,9 +13,9 @@ from descant.ir.types import dtype_of, shape_of
 from descant.support.arrays import INT32
 
 _TREES = 6
-"""As many as have their nodes in registers."""
+"""How many trees are walked together, which is as many as have their nodes in registers."""
 _ROWS = 128
-"""Each group of trees is read for so many rows, while it is in the cache."""
+"""Each group of trees serves this many rows, while it is in the cache."""
 _LANES = 16
 _NEUTRAL = {"sum": 0, "min": float("inf"), "max": float("-inf")}
 

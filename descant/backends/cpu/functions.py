@@ -35,7 +35,7 @@ _ERF_TERMS = (
 )
 
 COSTLY = frozenset({"exp", "expm1", "tanh", "erf", "sigmoid", "log", "pow", "div", "sin", "cos"})
-"""Worth a store and a load to compute only once."""
+"""The functions that cost more to compute twice than to store and load."""
 
 
 def _polynomial(f: Numbers, x: Value, terms: Sequence[float]) -> Value:
@@ -47,7 +47,7 @@ def _polynomial(f: Numbers, x: Value, terms: Sequence[float]) -> Value:
 
 
 def _clamp(f: Numbers, x: Value, low: float, high: float) -> Value:
-    """NaN stays."""
+    """Clamp to a range. A NaN stays NaN."""
     x = f.select(f.compare("ogt", low, x), low, x)
     return f.select(f.compare("olt", high, x), high, x)
 
@@ -139,7 +139,7 @@ def _wave(name: str, f: Numbers, x: Value) -> Value:
     def by_the_library(_: Value, y: Value) -> list[Value]:
         return [f.select(is_far, _from_the_c_library(f, name, x), y)]
 
-    # A loop of one turn or none is a branch that has a result.
+    # A loop that runs once or not at all serves as a branch with a result.
     return f.loop(0, f.cast("zext", f.any_lane(is_far), "i64"), by_the_library, [near])[0]
 
 
@@ -162,7 +162,7 @@ def _from_the_c_library(f: Numbers, name: str, *xs: Value) -> Value:
 
 
 def extreme(f: Numbers, name: str, signed: bool, a: Value, b: Value) -> Value:
-    """`max` or `min`. NaN wins."""
+    """`max` or `min`, which is NaN if either operand is."""
     if not a.is_float:
         return f.intrinsic("us"[signed] + name, a, b)
     a, b = (b, a) if a.name.startswith("%") else (a, b)

@@ -37,7 +37,7 @@ def target_named(name: str | None) -> Target:
 
 
 def choose_target(name: str | None) -> Target:
-    """One that can run here."""
+    """Like `target_named`, but it refuses a target that this processor cannot run."""
     if (target := target_named(name)).name not in (runnable := host_targets()):
         raise DescantError(f"this processor cannot run {name!r}; choose from {listing(runnable)}")
     return target

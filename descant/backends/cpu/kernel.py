@@ -52,7 +52,7 @@ class Kernel(Numbers):
         self.scratch_size = 0
         self.checks: list[Fault] = []
         self.causes: list[str] = []
-        """For each check, what it finds, for a bundle, which has only fixed messages."""
+        """A fixed message for each check, which a bundle reports."""
         self.size_causes: set[str] = set()
         self.buffers: dict[SSAValue, Value] = {}
         self.shifts: dict[SSAValue, int] = {}

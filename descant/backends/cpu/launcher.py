@@ -43,7 +43,7 @@ class Launcher:
             for name, count in (("run", 6), ("lead", 4), ("help", 2))
         )
         self._helpers: dict[int, ThreadPoolExecutor] = {}
-        """By process, since a fork leaves the threads behind."""
+        """The thread pool of each process, since a forked process inherits no threads."""
 
     def run(
         self, first: int, last: int, space: Workspace, layout: Layout, binding: Binding
@@ -80,5 +80,5 @@ class Launcher:
                 self._helpers[process].submit(self._help_in, space, thread)
 
     def _help_in(self, space: Workspace, thread: int) -> None:
-        """As a method it keeps the code and the team alive, for as long as it spins."""
+        """Run a helper thread. The call keeps the code and the workspace alive while it spins."""
         self._help(space.team_address, thread)

@@ -98,11 +98,14 @@ class Function:
         raise NotImplementedError
 
     def known(self, number: Index) -> Index:
-        """An open size as a value, so that what is left as an `int` is known now."""
+        """Load an open size as a value, so that any remaining `int` is a compile-time constant."""
         return self.size(number) if is_open(number) else number
 
     def spread(self, *given: Operand) -> list[Value]:
-        """All with as many lanes as the widest. A number takes the type of the last value."""
+        """Broadcast the operands to the most lanes among them.
+
+        Numbers take the last value's type.
+        """
         operands = [self.size(each) if is_open(each) else each for each in given]
         values = [each for each in operands if isinstance(each, Value)]
         lanes, element = max(each.lanes for each in values), values[-1].element

@@ -53,7 +53,7 @@ class Place:
     lanes: int = 1
     known: dict[Scalar, Value] = field(default_factory=dict[Scalar, Value])
     shifts: dict[int, int] = field(default_factory=dict[int, int])
-    """Added to some indices. Kept apart, they let neighbouring windows share their loads."""
+    """Offsets of some indices, kept separate so that neighbouring windows share their loads."""
 
     def at(self, loop: int, position: Index, lanes: int | None = None) -> Place:
         known = {node: x for node, x in self.known.items() if loop not in node.loops}
@@ -239,7 +239,7 @@ class Loops:
         k, (*outer, last) = self.k, node.over
         size, lanes = self.extents[last], self.k.target.lanes
         lanes *= _CHAINS if at_most(_CHAINS * lanes, size) else 1
-        # An open number of terms that are left are taken one at a time.
+        # If the number of leftover terms is open, they are taken one at a time.
         whole, rest = size - size % lanes, 1 if is_open(size % lanes) else size % lanes
 
         def row(at: Place, body: Value, tail: Value) -> list[Value]:
@@ -317,7 +317,7 @@ class Loops:
             start, count = start + count // width * width, count % width
 
     def item(self, place: Place, loops: list[int], row: Callable[[Place], None]) -> None:
-        """One thread's least share: a row at each point of these loops."""
+        """Emit one work item: a row at each point of these loops."""
         self._nest(loops, place, row)
 
     def emit(self) -> None:

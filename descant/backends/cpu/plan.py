@@ -17,7 +17,7 @@ class Plan:
 
     def __init__(self, emitter: Emitter, buffers: Buffers, results: Sequence[Shape], threads: int):
         self.threads, self.program = threads, (program := SizeProgram())
-        """Wherever the plan has a size, it has the place of that in the program's numbers."""
+        """The plan stores each size as its position among this program's results."""
         self.results = [*map(program.places_of, results)]
         self.returned = [
             (base, program.places_of(shape_of(x)), storage_of(x), symbols_in(shape_of(x)))

@@ -23,7 +23,7 @@ from descant.ir.types import size_of
 from descant.support.arrays import FLOAT32
 
 _TURN, _UNROLL = 20, 4
-"""The multiplications that hide the cost of a turn of the loop, and the most terms in one."""
+"""How many multiplications hide the overhead of one iteration, and the largest unroll factor."""
 _BLOCK_BYTES = 256 << 10
 """A block of the first operand, which stays in the L2 cache while all the panels are read."""
 _FEWEST_BLOCK_ROWS = 96
@@ -35,7 +35,7 @@ Step = Callable[..., Sequence[Value] | None]
 
 
 def _merged(loops: Sequence[tuple[int, ...]]) -> list[tuple[int, ...]]:
-    """Each loop is an extent and some strides. Join those that step as one."""
+    """Merge adjacent loops that are contiguous. Each loop is an extent and some strides."""
     joined: list[tuple[int, ...]] = []
     for size, *strides in loops:
         if joined and joined[-1][1:] == tuple(stride * size for stride in strides):
@@ -80,7 +80,7 @@ class Tiles:
         )
         groups = -(-self.summed[-1][0] // self.group)
         self.depth = prod(each[0] for each in self.summed[:-1]) * groups
-        """How many rows a panel has, each of a group."""
+        """The number of rows in a panel, each of which holds one group of terms."""
 
     def emit(self) -> None:
         k, extents = self.k, self.extents
@@ -281,7 +281,7 @@ class Tiles:
         return k.offset(weights, "i8", k.linear(self.depth * row_bytes, (part, self.depth))), pace
 
     def _prefetch(self, coming: Value, pace: Index, row: Index, rows: int) -> None:
-        """The share of so many rows, from this one on."""
+        """Prefetch this tile's part of the next panel, for `rows` rows from `row` on."""
         k, row_bytes = self.k, self.panel * self.size
         if isinstance(pace, Value):
             # As many as a lone tile needs. With more tiles some fall in the same line.
@@ -341,7 +341,7 @@ class Tiles:
             ]
             updated: list[Value] = []
             if self.summed[-1][1] == 1 and is_in_arena(self.lhs.tensor):
-                # A whole word is one load, and the weights of the terms too many are zeros.
+                # Load a whole word at once. The weights of the extra terms are zeros.
                 terms = self.group
             for start in starts:
                 x = k.read(

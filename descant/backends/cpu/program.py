@@ -62,12 +62,12 @@ class Program:
 
     @property
     def fallbacks(self) -> list[Operation]:
-        """Sizes are found between the kernels by design, so the ops that do that do not count."""
+        """The ops that are interpreted for lack of a kernel, apart from those that find sizes."""
         ops = (step.op.root for step in self.steps if step.kernel is None)
         return [op for op in ops if not isinstance(op, Sizing)]
 
     def _lay_out(self, arrays: dict[int, Array], space: Workspace, binding: Binding) -> Layout:
-        """Make room for all whose sizes are known by now."""
+        """Allocate the buffers whose sizes are known by now."""
         if (layout := self._layout(*binding.items())) is not space.layout:
             layout.prepare(space)
         for base, shape, dtype in layout.returned:
@@ -121,7 +121,7 @@ class Program:
             if ends is not None:
                 ends.append(time.perf_counter())
         results = self._buffers.results(arrays, space, binding, layout.results)
-        # Not after an error, which has left its fault there.
+        # A workspace is not reused after an error, since it still records the fault.
         self._idle.append(space)
         return results
 

@@ -22,7 +22,7 @@ SCRATCH, SCRATCH_SIZE, _BASES, _FIRST, _LAST = range(COUNTERS + 1, COUNTERS + 6)
 AWAKE = 2 * LINE_WORDS
 """From here, a word for each thread. It is set to wake that helper, which clears it."""
 LEAST_WORK = 1 << 15
-"""Of a whole model; with less, no helper is woken."""
+"""The least work in a whole model for which helpers are woken."""
 
 _TEAM = Value("%team", "ptr")
 _IDLE_SPINS = 1 << 21

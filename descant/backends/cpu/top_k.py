@@ -16,7 +16,7 @@ from descant.dialects import graph
 from descant.ir.types import shape_of, storage_of
 
 _LONGEST_RUN = 8
-"""So many keys are sorted in registers, before runs are merged."""
+"""Up to this many keys are sorted in registers, before runs are merged."""
 
 
 class TopK:

@@ -47,7 +47,7 @@ class Windows(Loops):
         self.window, (*_, self.across, self.channel) = window, expression.order
 
     def _loaded(self, place: Place, loads: dict[tuple[Scalar, int], Value], shift: int) -> None:
-        """Note the window's reads at this place, taking those that an earlier one has loaded."""
+        """Load the window's operands at this place, reusing the loads of earlier places."""
         last = self.window.over[-1]
         for node in self.window.walk():
             if isinstance(node, Access):

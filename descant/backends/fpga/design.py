@@ -39,7 +39,7 @@ class Design:
 
     @cached_property
     def transfers(self) -> int:
-        """Of the incoming stream, for one sample."""
+        """The number of transfers on the input stream for one sample."""
         inputs = (x for x in self.arguments if x.access.memory is Memory.INPUT)
         words = max((x.access.span(x.port.shape).stop for x in inputs), default=1)
         return -(-words // self.machine.input_words)

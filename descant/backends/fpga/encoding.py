@@ -81,7 +81,7 @@ class Register(IntEnum):
     BUSY = auto()
     SAMPLES = auto()
     CYCLES = auto()
-    """Those in which a sample was arriving, waiting or being computed."""
+    """Counts the cycles in which a sample was arriving, waiting or being computed."""
 
 
 def _packed(widths: int | Fields | list[int], values: object) -> tuple[int, int]:

@@ -44,9 +44,9 @@ class Access:
 class Instruction:
     formula: Formula
     extents: Shape
-    """Of its loops, from the outermost in."""
+    """The extents of its loops, from the outermost in."""
     kept: int
-    """So many loops are the result's, and the rest are combined."""
+    """The number of outer loops that index the result. The others are reduced."""
     lane_loop: int | None
     """The loop that is spread over the lanes. Without one, it does one element at a time."""
     operands: Mapping[str, Access]
@@ -60,7 +60,7 @@ class Instruction:
         return self.lane_loop is not None and self.lane_loop >= self.kept
 
     def counts(self, machine: Machine) -> list[int]:
-        """The turns of each loop."""
+        """The number of iterations of each loop."""
         return [machine.rows(x) if n == self.lane_loop else x for n, x in enumerate(self.extents)]
 
     def steps(self, machine: Machine) -> int:
@@ -79,7 +79,7 @@ class Instruction:
         return any(x.start < written.stop and written.start < x.stop for x in spans)
 
     def check(self, machine: Machine) -> None:
-        """That the hardware can do it."""
+        """Check that the hardware can run the instruction."""
         loops, formula = len(self.extents), self.formula
         require(
             all(0 < x <= 1 << ADDRESS_BITS for x in self.extents), "a loop is empty or too long"

@@ -21,7 +21,7 @@ class Device(Protocol):
 
     @property
     def cycles(self) -> int:
-        """Of the streams so far, each from its first transfer until its last sample is done."""
+        """The cycles of all streams so far, each from its first transfer to its last result."""
         ...
 
     @property

@@ -44,7 +44,7 @@ def _on_bus(region: Region, indices: ArrayLike) -> Array:
 
 
 class _Harness:
-    """Its end of the pipes."""
+    """The host's end of the pipes to the harness process."""
 
     def __init__(self, requests: IO[bytes], replies: IO[bytes], log: Path, patience: int):
         self._requests, self._replies, self._log, self._patience = requests, replies, log, patience

@@ -98,7 +98,7 @@ def _build(names: dict[str, str], sources: list[str], machine: Machine, scratch:
 
 
 def build(folder: Path, machine: Machine, scratch: Path) -> Path:
-    """The program, in the empty folder `scratch`. Verilog that was built before is not again."""
+    """Build the simulator in the empty folder `scratch`, or take it from the cache."""
     paths = {f"source{n}.v": x for n, x in enumerate(sorted((folder / "rtl").glob("*.v")))}
     if not paths:
         raise DescantError("it has no Verilog in rtl/; compile the model again")

@@ -135,7 +135,10 @@ def _use_own_name(
 
 
 def _namesakes(ops: Sequence[Operation]) -> set[Operation]:
-    """The op of each layer that gets its name: the last, but a cast only if the layer is one."""
+    """The op of each layer whose node gets the layer's name.
+
+    That is its last op, where casts count only in a layer that is itself a cast.
+    """
     chosen: dict[object, Operation] = {}
     for op in ops:
         origin = Origin.of(op)
@@ -208,7 +211,7 @@ def _export_counted_loop(
     body.output.insert(0, onnx.helper.make_value_info(body.node[-1].output[0], going.type))
     w.node("Loop", w.scalar(op.turns), "", *states, body=body)
     w.nodes[-1].output[:] = results
-    # With no turn, a runtime cannot tell the shape of what is collected.
+    # With no iterations, a runtime cannot infer the shapes of the stacked results.
     stacks = map(w.reshape, results[len(states) :], map(shape_of, op.stacked))
     return [*results[: len(states)], *stacks]
 

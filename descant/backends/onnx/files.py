@@ -22,7 +22,8 @@ def write_proto(model: onnx.ModelProto, arrays: Mapping[str, Array], path: Path)
         return
     data = path.with_name(f"{path.name}.data")
     if path.exists() and data.exists():
-        # The old model must never meet the new data, so first replace it by one that looks aside.
+        # The old model must never be paired with the new data, so it is first replaced by one whose
+        # data is in a temporary file.
         aside = draft_beside(data)
         _write_pair(model, arrays, path, aside)
         _write_pair(model, arrays, path, data)

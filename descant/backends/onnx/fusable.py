@@ -46,7 +46,7 @@ def _(op: NodeOp, w: Writer, *inputs: str) -> str:
 
 
 def _bytes_behind(value: SSAValue) -> Uniform | None:
-    """Their type, if the floats are dequantized bytes."""
+    """The quantized type behind a value, if the value is dequantized from bytes."""
     found = quantization_of(op.input) if isinstance(op := value.owner, quant.DequantizeOp) else None
     return found if isinstance(found, Uniform) and found.storage.itemsize == 1 else None
 
@@ -169,7 +169,7 @@ def _is_fusable(product: Operation, value: SSAValue) -> bool:
 
 @pattern
 def multiply_integers(op: graph.ConvOp | graph.MatMulOp, builder: Builder) -> Replacement:
-    """What a runtime cannot fuse, it would compute in floats."""
+    """Use an integer operator where a runtime could not fuse, and so would compute in floats."""
     x, weights = map(_bytes_behind, op.operands)
     is_conv = isinstance(op, graph.ConvOp)
     if (

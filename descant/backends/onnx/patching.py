@@ -1,4 +1,4 @@
-"""An ONNX file again, with other values for its weights."""
+"""Rewriting an ONNX file with new values for its weights."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -28,7 +28,8 @@ def write_with_weights(source: Path, weights: Mapping[str, Array], path: Path) -
     arrays = {tensor.name: to_array(tensor, folder) for tensor in model.graph.initializer}
     del model.graph.initializer[:]
     if model.ir_version < onnx.IR_VERSION_2019_1_22:
-        # Until then each initialiser had to be listed as an input. Since then that makes it one.
+        # Before IR version 4 each initialiser had to be listed as an input. Since then, listing it
+        # makes it a real input.
         inputs = [each for each in model.graph.input if each.name not in arrays]
         del model.graph.input[:]
         model.graph.input.extend(inputs)

@@ -52,7 +52,7 @@ class Writer:
         return name
 
     def node_name(self, wanted: str) -> str:
-        """Nodes have names apart from tensors, which must differ too."""
+        """A unique node name. Nodes and tensors have separate namespaces."""
         name = wanted
         while name in self._node_names:
             name = self.fresh(wanted)

@@ -38,7 +38,7 @@ KEYS = FUSED, INNERMOST, OFFSET, SLOT, ARENA = tuple(
 TARGET = "cpu.target"
 """On a function: the instruction set that its tiles were chosen for."""
 ALIGNMENT = 64
-"""Of each buffer in the arena, in bytes."""
+"""The alignment of each buffer in the arena, in bytes."""
 
 WITH_OWN_KERNEL = (
     graph.CumulativeOp,
@@ -61,7 +61,7 @@ def buffer_size(value: SSAValue) -> int:
 
 
 def places_in(found: Attribute | None, count: int) -> list[int | None]:
-    """For each of so many results, its offset or its slot, if it has one."""
+    """The offset or the slot of each of `count` results, if it has one."""
     entries = found.data if isa(found, ArrayAttr[Attribute]) else [found] * count
     return [each.value.data if isinstance(each, IntegerAttr) else None for each in entries]
 

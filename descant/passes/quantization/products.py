@@ -26,7 +26,10 @@ from descant.passes.quantization.settings import Settings
 from descant.support.arrays import FLOAT32, Array, splat_value
 
 _BIAS_STEPS = 2.0**23
-"""So a sum with its bias is usually exact in a float32, in which it is rescaled fastest."""
+"""The most quantization steps of a bias.
+
+A sum with it is then usually exact in float32, where rescaling is fastest.
+"""
 
 
 def spare_steps(value: SSAValue) -> int:

@@ -38,7 +38,7 @@ class Globals:
 
 
 class CFunction(Numbers):
-    """It uses only the instructions that every processor of its architecture has."""
+    """A function of the C interface. It uses only its architecture's baseline instructions."""
 
     def __init__(self, module: Globals):
         super().__init__(TARGETS["portable"])
@@ -74,7 +74,10 @@ class CFunction(Numbers):
         self.call("llvm.memcpy.p0.p0.i64", [target, source, size, constant(0, "i1")], "void")
 
     def allocate(self, size: Index) -> Value:
-        """On a cache line or, if it is large, on huge pages. It is null if there is no room."""
+        """Allocate memory that is aligned to a cache line or, if it is large, to a huge page.
+
+        The result is null if that fails.
+        """
         is_large = self.compare("sge", size := index(size), _HUGE_PAGE)
         unit = self.select(is_large, index(_HUGE_PAGE), index(_CACHE_LINE))
         whole = self.op("and", self.add(size, unit), self.sub(0, unit))

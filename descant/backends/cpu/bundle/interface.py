@@ -108,7 +108,7 @@ def _entries(prefix: str, ports: Sequence[Port]) -> str:
 @dataclass(frozen=True)
 class Interface:
     prefix: str
-    """Of every name in C."""
+    """The prefix of every name in C."""
     signature: Signature
 
     @staticmethod

@@ -15,7 +15,7 @@ SCRATCH_BLOCK = 0
 
 
 class Block(NamedTuple):
-    """The memory behind a base. An output has two, which take turns."""
+    """The memory at one base address. An output has two blocks, which calls use alternately."""
 
     base: int
     sizes: Sequence[int]
@@ -28,7 +28,7 @@ def block_count(blocks: Sequence[Block]) -> int:
 
 
 def _apply(f: CFunction, function: str, a: Value, b: Value) -> Value:
-    """What overflows stays at the end of the range, and is then refused as too large."""
+    """Saturating arithmetic on sizes, so that an overflow is later refused as too large."""
     if function == "mul":
         return f.call("llvm.smul.fix.sat.i64", [a, b, constant(0, "i32")], "i64")
     if function != "floordiv":
@@ -60,7 +60,7 @@ def _emit_sizes(session: Session, phases: Mapping[str, int]) -> None:
 
 
 def _emit_reserve(session: Session) -> None:
-    """A slot may be holding a buffer when the size of a later one is found, so that is kept."""
+    """Emit `@reserve`, which grows a block and keeps its contents, as they may still be live."""
     f, block, size = CFunction(session.module), Value("%block", "ptr"), Value("%size", "i64")
     old, capacity = f.load(block, "ptr"), f.load(block, "i64", 1, 1)
     f.return_if(f.compare("slt", size, capacity), result=old)

@@ -50,7 +50,10 @@ def _check_processor(f: CFunction, target: Target) -> None:
 
 
 def _read(f: CFunction, file: Value, block: Value, weights: WeightsFile) -> Value:
-    """Whether the file is another. It is summed a piece at a time, while that is in the cache."""
+    """Read the weights, and return whether the file differs from the one that was written.
+
+    Each piece is checksummed while it is in the cache.
+    """
 
     def piece(number: Index, total: Value, *sums: Value) -> list[Value]:
         start = f.mul(index(number), _PIECE)

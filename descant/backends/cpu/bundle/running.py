@@ -30,7 +30,7 @@ _SEARCHES: dict[type[SearchOp], Callable[..., Value]] = {
     size.NonMaxSuppressionOp: suppress_boxes,
 }
 FINDS_SIZES = size.BindOp, *_SEARCHES
-"""The ops that run between the kernels, as they do in memory."""
+"""The ops that find sizes. They run between the kernels, as they do under the JIT."""
 
 
 def _status_of(cause: str, step: Step) -> Status:

@@ -27,7 +27,7 @@ class WeightsFile:
         self._spans: dict[tuple[int, int], tuple[int, Array]] = {}
 
     def add(self, array: Array) -> int:
-        """The offset of its first element. Its strides are kept, as the kernels rely on them."""
+        """Add an array, and return its first element's offset. Kernels rely on its strides."""
         low, high = span = byte_bounds(array)
         if span not in self._spans:
             self._spans[span] = self.size, array

@@ -50,7 +50,7 @@ def _sort_by_top_k(op: graph.ArgSortOp, builder: Builder) -> Replacement:
 
 @pattern
 def _transform_by_matrix(op: graph.FourierOp, builder: Builder) -> Replacement:
-    """In memory numpy's fast transform is better."""
+    """Expand a short Fourier transform to a matmul, since a bundle cannot call numpy's FFT."""
     is_short = not is_open(op.shape[-2]) and op.shape[-2] <= _MOST_FOURIER_POINTS
     return op.expand(builder) if is_short else None
 

@@ -36,7 +36,10 @@ def _with_fields_by_name(module: str) -> str:
 
 
 def _with_trigger_as_event(module: str) -> str:
-    """It starts each `always @*`. Read as SystemVerilog, a declaration's value starts nothing."""
+    """Set Yosys's trigger of each `always @*` in an `initial` block.
+
+    In SystemVerilog, a declaration's initial value triggers nothing.
+    """
     return _TRIGGER.sub(r"  reg \1;\n\2  initial \1 = 0;\nendmodule", module)
 
 

@@ -129,7 +129,7 @@ def _weight_ports(weights: Sequence[ConstantBase], signature: Signature) -> list
 
 
 class _Names:
-    """Distinct names for segments. What leads up to `h` is called `h.1`, `h.2` and so on."""
+    """Distinct names for segments. The intermediate results of `h` are `h.1`, `h.2` and so on."""
 
     def __init__(self, operands: Sequence[Port], origins: Sequence[Origin]):
         self.taken = {port.name for port in operands}

@@ -33,7 +33,7 @@ class NodeList:
         self.rhs = array("q")
         self.leaves: list[Leaf] = []
         self.roles: dict[int, str] = {}
-        """Of operators that have one."""
+        """The role of each operator node that has one."""
         self.result_names: dict[int, str] = {}
         self.sink_parents: array[int] | None = None
         self.header: Any = None

@@ -97,7 +97,7 @@ class _Fitter:
         if not node.args:
             return node if node.value is None or node.value in WORDS else self._of_words(node.value)
         if self.dfg.alu is not None:
-            # Whoever made it for the machine has ordered its operands, and knew their signs.
+            # A graph made for the machine already has its operands ordered and its signs handled.
             return node
         if node.op == Opcode.MUL.spelling:
             first, second = (max(-self._bounds[x][0], self._bounds[x][1] + 1) for x in node.args)

@@ -21,7 +21,7 @@ def write_hardware_files(
     folder: Path,
     samples: Sequence[Array] | None = None,
 ) -> None:
-    """Into a folder that is not in use yet. `final_nw` is each PE's NW after the last sample.
+    """Write the files into a new folder. `final_nw` is each PE's NW after the last sample.
 
     `samples` replaces the program's one sample. It has an array for each port, with a row for each
     sample, whose words are those of `program.leaves.ports`.

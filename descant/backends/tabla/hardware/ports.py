@@ -55,6 +55,6 @@ def arrays_of(
 
 
 def named_results(dfg: Dfg, words: Sequence[int]) -> dict[str, Array]:
-    """Of one sample."""
+    """The results of one sample, by name."""
     found = arrays_of(dfg, interface_of(dfg), np.array([words]), {})
     return {each.port.name: array[0, ...] for each, array in found}

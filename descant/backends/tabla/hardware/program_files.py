@@ -25,7 +25,7 @@ _MOST_INDEX_BITS = 24
 
 
 def _digest(entries: dict[str, Any]) -> str:
-    """Of the values, so that a file may be laid out anew, and its nodes come in any order."""
+    """A digest of a file's values, which ignores its formatting and the order of its nodes."""
     kept: dict[str, Any] = {**entries, "descant": None} if "streams" in entries else {**entries}
     if "nodes" in kept:
         kept["nodes"] = sorted(kept["nodes"], key=itemgetter("id"))
@@ -33,7 +33,7 @@ def _digest(entries: dict[str, Any]) -> str:
 
 
 def write_program(program: Program, folder: Path) -> None:
-    """Into a folder that is not in use yet."""
+    """Write the program into a folder that is not in use yet."""
     nodes = [
         {"id": id, "op": op, "type": type, "args": args} | ({} if args else {"value": value})
         for id, (op, type, args, value) in program.dfg.nodes.items()

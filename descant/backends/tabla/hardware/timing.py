@@ -22,7 +22,7 @@ LOAD_LATENCY = 6
 DRAIN = 9
 """From the last issue to the end of computing."""
 NW_DISTANCE = 4
-"""In instructions, from writing a word of NW to reading it."""
+"""The fewest instructions from a write of an NW word to a read of it."""
 QUEUE_RESERVE = 4
 """A queue reports that it is full this many words early."""
 PHASES = 8

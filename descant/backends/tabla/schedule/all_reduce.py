@@ -11,7 +11,7 @@ from typing import NamedTuple
 from descant.backends.tabla.hardware.timing import LINK_ISSUE, Link
 
 _WORD_COST = 1
-"""In cycles. Of two ways that are about as fast, the one that sends fewer new words is taken."""
+"""The cost in cycles of a new word, so that of two equally fast plans the one with fewer wins."""
 
 
 class Partial(NamedTuple):

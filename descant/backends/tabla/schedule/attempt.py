@@ -46,7 +46,7 @@ class Attempt:
 
     @cached_property
     def words(self) -> dict[str, int]:
-        """Of each memory, on the PE that needs the most."""
+        """The words that each memory needs, on the PE that needs the most."""
         stores = [x.ni for each in self.instructions for x in each if x.ni is not None]
         return {
             "ND": max(map(len, self.loading.images)),

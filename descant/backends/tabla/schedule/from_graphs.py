@@ -23,9 +23,9 @@ from descant.support.errors import DescantError, warn
 Inputs = Mapping[str, ArrayLike] | None
 
 _LITERALS = range(-(1 << RESULT_BITS - 1), 1 << RESULT_BITS - 1)
-"""One that is longer than a word is built from several."""
+"""The range of a literal. One that does not fit in a word is built from several."""
 _ROLES = {"model_input": "input", "model_output": "input", "model": "state"}
-"""Today's names for the roles of the legacy dialect."""
+"""The current names for the roles of the legacy dialect."""
 
 
 def dfg_of_table(table: NodeTable, inputs: Inputs) -> Dfg:
@@ -128,7 +128,11 @@ def _whole(value: float, allowed: range) -> int | None:
 
 
 def _with_values(dfg: Dfg, values: Mapping[int, float]) -> Dfg:
-    """A graph that lacks some values is only for its cycles, so its other numbers may be any."""
+    """Give the leaves their values.
+
+    A graph that lacks some only serves to count cycles, so there a value that does not fit is a
+    warning.
+    """
     nodes, unfit = dict(dfg.nodes), list[int]()
     for id in sorted(values):
         leaf = nodes[id]

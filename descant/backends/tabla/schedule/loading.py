@@ -11,7 +11,7 @@ from descant.backends.tabla.schedule.tasks import Value
 _LOOKAHEAD = 16
 """How many of a PE's next words may be loaded early, if they are in the current row."""
 _SLACK = 16
-"""A rotation serves no PE that is less urgent, by more than this, than another on its lane."""
+"""A rotation skips a PE whose urgency is more than this below that of its lane's first PE."""
 
 
 @dataclass

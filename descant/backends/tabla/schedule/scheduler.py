@@ -61,7 +61,7 @@ class Schedule:
             throughput_bound(graph, config, config.data_pes),
             _depth(graph) + timing.FIRST_ISSUE - 1 + timing.DRAIN,
         )
-        """On the cycles. It counts no communication."""
+        """A lower bound on the cycles, which counts no communication."""
         self._best = fastest_attempt(graph, dfg, config)
         self._best.check_fits(dfg)
 

@@ -67,7 +67,7 @@ class _Search:
     def __init__(self, graph: RegroupedGraph, config: Config):
         self._graph, self._config = graph, config
         self.contenders: list[Attempt] = []
-        """Those that may be the fastest, by their planned cycles. If none fits, just one."""
+        """The attempts that may be the fastest, by planned cycles. If none fits, just one."""
 
     @property
     def _hopeless_cycles(self) -> float:

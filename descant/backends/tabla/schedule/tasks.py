@@ -28,7 +28,7 @@ class Value:
     place: int = 0
     maker: Task | None = None
     readers: list[tuple[Task, int]] = field(default_factory=list[tuple["Task", int]])
-    """With its sign, for a sum."""
+    """Each task that reads it, with its sign if the task is a sum."""
     sends: list[tuple[Link, Value]] = field(default_factory=list[tuple[Link, "Value"]])
     stores: list[Value] = field(default_factory=list["Value"])
     """The words of NW that it overwrites."""
@@ -53,7 +53,7 @@ class Task:
 
 
 Term = tuple[Value, int]
-"""With its sign."""
+"""A term of a sum, and its sign."""
 
 
 class Tasks:

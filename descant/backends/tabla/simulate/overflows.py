@@ -1,4 +1,4 @@
-"""Finds where the ALU's arithmetic leaves that of the graph, for the samples that it spoils."""
+"""Finds the operations that overflow on the ALU, in the samples whose results that changes."""
 
 from collections.abc import Callable, Iterator
 
@@ -64,7 +64,7 @@ class GraphChecker:
         return not self._doubtful and not self._may_not_fit
 
     def values(self, leaves: Array, words: Array) -> Array:
-        """Of all wires, from a row of words for each of these leaves' wires."""
+        """The values of all wires, from a row of words for each of these leaves' wires."""
         values = np.zeros((len(self.circuit), words.shape[1]), INT32)
         values[leaves] = words
         self.circuit.evaluate(values)

@@ -45,7 +45,7 @@ class Wiring:
     loaded: dict[Kind, Images]
     """The wire of each word of ND, NW and NM before a sample."""
     stored: Images
-    """That of each word of NW after it."""
+    """The wire of each word of NW after a sample."""
     one: int
 
     def values_for(self, program: Program) -> Array:
@@ -78,7 +78,7 @@ class Run:
 
     @cached_property
     def nw(self) -> Images:
-        """After the program's own sample."""
+        """The contents of NW after the program's own sample."""
         self.wiring.circuit.evaluate(values := self.wiring.values_for(self.program))
         return [values[[*wires]].tolist() for wires in self.wiring.stored]
 
