@@ -23,7 +23,7 @@ from descant.support.searching import fewest
 _LEAST_SNR = 10
 _MOST_DIFFERING = 0.1
 _MOST_WORK = 1 << 24
-"""Measuring stops after the sample with which so many elements have been computed."""
+"""Measuring stops after the sample that brings the count of computed elements to this."""
 
 
 class Samples:
@@ -109,7 +109,7 @@ def _loss(noise: Noise, is_float: bool) -> str | None:
 def layers_to_keep(
     convert: Callable[[Sequence[str]], Conversion], samples: Samples, least: float
 ) -> tuple[str, ...]:
-    """The fewest layers to leave in float, so that each float result keeps so many decibels."""
+    """The fewest layers to leave in float, so that each float result keeps the required SNR."""
     if not samples.arrays:
         raise DescantError("a least SNR needs sample data to be measured on")
     if not any(map(holds_floats, returned_values(samples.function))):

@@ -87,7 +87,7 @@ def quantize(
     With `weights`, only those are quantized, in blocks, and no data is needed.
 
     The precision "fixed" is for whole programs, such as a step of training, and is what a program
-    in index notation always gets. Its ranges come from running so many `epochs` in floats,
+    in index notation always gets. Its ranges come from training for `epochs` epochs in floats,
     and its formats suit the `machine`, which is "tabla" or "fpga".
     """
     expect_model(model)

@@ -22,7 +22,7 @@ class Finding:
 def _boundary(
     passing: int, failing: int, known: Trial, attempt: Callable[[int], Trial]
 ) -> tuple[int, Trial]:
-    """A place that fails, beside one that passes."""
+    """Bisect to a failing position that is next to a passing one."""
     while abs(failing - passing) > 1:
         middle = (passing + failing) // 2
         if (trial := attempt(middle)).failure:
@@ -33,10 +33,10 @@ def _boundary(
 
 
 def _shortest_group(trials: Trials, run: Sequence[Layer], known: Trial) -> Finding:
-    """Of some layers that fail, though the last does not by itself."""
+    """Narrow down a run of layers that fails, although its last layer passes by itself."""
     first, known = _boundary(len(run) - 1, 0, known, lambda first: trials.of(run[first:]))
     group = trials.layers.ancestors(run[-1], run[first:])
-    # With all its results in sight, a group cannot fuse. What still goes wrong has built up.
+    # Returning every result prevents fusion, so a failure that remains is accumulated error.
     is_fused = len(group) > 1 and not trials.of(group, trials.layers.results_of(group)).failure
     return Finding("fused" if is_fused else "drift", group, known)
 

@@ -17,13 +17,13 @@ _STEPS_OF_ROUNDING, _STEPS_OF_QUANTIZING = 1, 4
 
 @dataclass(frozen=True)
 class Scale:
-    """Of one tensor, over all sets of inputs."""
+    """The typical magnitude of one tensor, over all sets of inputs."""
 
     spread: float = 0
     """A usual size, which a mask or an outlier does not raise."""
     width: float = 0
     step: float | None = None
-    """If the model itself has quantized it."""
+    """The quantization step, if the model itself has quantized the tensor."""
 
     @staticmethod
     def of(arrays: Iterable[Array], step: float | None) -> "Scale":
@@ -87,7 +87,7 @@ class Difference:
     total: int
     max_absolute: Element | None = None
     max_relative: Element | None = None
-    """Of `|a - b| / |a + b|`, among the elements that fail."""
+    """The failing element with the greatest `|a - b| / |a + b|`."""
     not_finite: int = 0
     """How many are NaN or infinite where the reference is not."""
     cause: str | None = None

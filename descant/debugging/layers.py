@@ -131,7 +131,7 @@ class Layers(list[Layer]):
         ]
 
     def ancestors(self, layer: Layer, within: Sequence[Layer]) -> list[Layer]:
-        """With the layer itself."""
+        """The layer itself, and those in `within` that it depends on."""
         found = {layer}
         for each in reversed(within):
             if each in found:

@@ -33,11 +33,15 @@ class FaultyPass:
     after: Model
     difference: Difference
     place: str = ""
-    """Words on the partition, if the pass ran on only that."""
+    """A description of the partition, if the pass ran on only one."""
 
 
 def blame_pass(trials: Trials, trial: Trial) -> FaultyPass | None:
-    """On a piece that fails, so that the IR is short. A change of precision is not blamed."""
+    """Find the first pass that changes the result.
+
+    It works on a failing piece of the model, so that the IR is short. A change of precision is not
+    blamed.
+    """
     assert trial.failure is not None
     side = trials.side
     tolerance = replace(trials.tolerance, precision=None if side.fp16 is None else side.precision)
@@ -52,7 +56,7 @@ def blame_pass(trials: Trials, trial: Trial) -> FaultyPass | None:
 
 
 class _Search:
-    """A model on its way down, and the results that it must keep."""
+    """A model that is lowered pass by pass, and the results that it must preserve."""
 
     def __init__(
         self,

@@ -40,7 +40,7 @@ class Culprit:
     op: str
     kind: Kind
     layers: tuple[str, ...]
-    """All that it takes. A fused group is named after its first, and drift after its last."""
+    """The layers needed to fail. A fused group is named after its first, drift after its last."""
     difference: Difference
     finding: Finding = field(repr=False)
     source: Layers = field(repr=False)
@@ -88,7 +88,7 @@ class Report:
     reference: str
     comparator: str
     compilations: int = 0
-    """On the side under test."""
+    """How many times the back end under test compiled something."""
     outputs: list[Difference] = field(default_factory=list[Difference])
     culprits: list[Culprit] = field(default_factory=list[Culprit])
     is_complete: bool = True

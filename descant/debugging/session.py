@@ -147,7 +147,10 @@ def _has(array: Array, test: np.ufunc) -> bool:
 
 
 def _first_in_reference(trials: Trials, side: str) -> dict[str, str] | None:
-    """Of the kind that the outputs have, since a mask may make infinities on purpose."""
+    """The reference's first layer to make a NaN or an infinity.
+
+    Only the kind that the outputs have counts, since a mask may make infinities on purpose.
+    """
     outputs = [x for each in trials.expected.values() for x in each.values()]
     if (
         test := next((t for t in (np.isnan, np.isinf) if any(_has(x, t) for x in outputs)), None)

@@ -57,7 +57,7 @@ class Side:
         return replace(self, fp16=fp16, quantization=quantization)
 
     def lowered(self, model: Model, samples: Sequence[Inputs]) -> Model:
-        """In its precision."""
+        """The model converted to this side's precision."""
         types = (x.type for op in model.module.walk() for x in op.operands)
         has_floats = any(dtype_of(x) == FLOAT32 and size_of(x) for x in types)
         if self.quantization is not None and has_floats:
@@ -85,7 +85,7 @@ class Trial:
     expected: Arrays = field(default_factory=dict[str, Array])
     actual: Arrays = field(default_factory=dict[str, Array])
     traceback: str = ""
-    """Of the first exception in a plug-in."""
+    """The traceback of the first exception in a plug-in."""
 
     @property
     def failure(self) -> Difference | None:
@@ -94,7 +94,7 @@ class Trial:
 
 
 class Trials:
-    """For the sets of inputs that share one specialisation of the model."""
+    """Runs pieces of one specialisation of the model, on the sets of inputs that share it."""
 
     def __init__(
         self,
@@ -144,7 +144,7 @@ class Trials:
         return found
 
     def whole(self) -> Trial:
-        """As it would be deployed."""
+        """Try the whole model, as it would be deployed."""
         returned = returned_values(main_function(self.model.module))
         results = {port.name: x for port, x in zip(self.model.outputs, returned, strict=True)}
         return self._run(Trial((), self.model, results), self.feeds, self.expected, PlugInFailed)

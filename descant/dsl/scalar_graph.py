@@ -42,7 +42,7 @@ class ScalarGraph(Node):
 
     @staticmethod
     def adopt(graph: Node, repeated: Sequence[Node], was_in_order: bool = True) -> "ScalarGraph":
-        """Take over the nodes of a file. Unless it is ours, its results are the repeated nodes."""
+        """Take over the nodes of a file. Unless Descant wrote it, repeated nodes are results."""
         result = ScalarGraph(graph.name)
         result.nodes, result.place = graph.nodes, graph.place
         for node in graph.nodes.values():

@@ -10,7 +10,7 @@ from typing import Any
 
 
 def item_names(name: str, known: Mapping[str, Any]) -> list[str]:
-    """Of the ports among `known` that stand for this one."""
+    """The names of the ports among `known` that stand for the port `name`."""
     items = takewhile(known.__contains__, (f"{name}[{n}]" for n in count()))
     return [each for each in (name, f"{name}[]") if each in known] or [*items]
 

@@ -50,7 +50,7 @@ class Case:
     name: str
     switches: str
     device_mib: int | None = None
-    """Of each of two devices, if it is partitioned."""
+    """The memory of each of two devices, if the model is partitioned."""
 
     @property
     def is_sparse_nn(self) -> bool:
@@ -199,7 +199,7 @@ def _uniform(name: str, shape: Shape, bound: float) -> Array:
 
 
 def _covering(samples: Array) -> Uniform:
-    """With some room for what the samples did not show."""
+    """An int8 type that covers the samples' range, with headroom for unseen values."""
     low, high = 1.25 * min(float(samples.min()), 0), 1.25 * max(float(samples.max()), 1e-9)
     # Fewer digits keep the model the same wherever numpy's sums round differently.
     scale = float(f"{(high - low) / 255:.2g}")

@@ -10,13 +10,16 @@ from descant.models.recommendation import RecSys
 from descant.support.arrays import Array
 
 TOLERANCE = 0.005
-"""Against the interpreter. It is absolute for the output, and for anything else that is below 1."""
+"""The tolerance against the interpreter.
+
+It is absolute for the output, and for anything else that is below 1.
+"""
 PARTITION_TOLERANCE = 0.0001
-"""Against the same back end on one device."""
+"""The tolerance against the same back end on one device."""
 
 
 def expected_of(options: RecSys, backend: str = "interpreter") -> dict[str, Array]:
-    """With intermediates, from constant tables and in one piece."""
+    """The expected outputs and intermediates, from an unpartitioned model with constant tables."""
     return compile(replace(options, deferred=False).model(intermediates=True), backend)(
         options.inputs()
     )

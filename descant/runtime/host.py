@@ -41,7 +41,7 @@ class _Job:
     waits: list[int] = field(compare=False)
     submitted: float = field(compare=False)
     running: int = field(default=0, compare=False)
-    """Stages that devices have been given."""
+    """How many of its stages the devices have been given."""
     slot: int = field(default=0, compare=False)
     error: BaseException | None = field(default=None, compare=False)
 
@@ -232,7 +232,11 @@ class Host:
         return network
 
     def _admit(self) -> list[_Job]:
-        """With the lock. Returns the jobs that are over at once, to be answered without it."""
+        """Start queued jobs.
+
+        The caller holds the lock, and answers the returned jobs, which are already over, after
+        releasing it.
+        """
         over: list[_Job] = []
         while self._slots and self._queued:
             job = heapq.heappop(self._queued)

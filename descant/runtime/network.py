@@ -81,7 +81,7 @@ class Network:
         self._ops = computing_ops(main)
         constants = [*units.constants]
         self.fixed = dict(zip(constants, Evaluator([], self._ops, constants)(), strict=True))
-        """What each request starts with."""
+        """The values of the constants, with which each request starts."""
 
         self.stages: list[Stage] = []
         makers: dict[SSAValue, int] = {}

@@ -82,7 +82,7 @@ class DescantOpt(xDSLOptMain):
             print_statistics=args.pass_statistics,
         )
         self._sources = SourceMap(ModuleOp([]))
-        """Of the chunk that is being transformed."""
+        """The source locations of the chunk that is being transformed."""
 
     def register_all_arguments(self, arg_parser: ArgumentParser) -> None:
         add_arguments(arg_parser, PASSES, self.available_targets)

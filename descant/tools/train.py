@@ -119,7 +119,7 @@ def _show_loss(step: int, loss: float) -> None:
 
 
 def _check_paths(output: Path | None, checkpoint: Path | None, resume: bool) -> None:
-    """Before the work, not after it."""
+    """Check the output paths up front, so that a bad one does not waste the training."""
     for path in filter(None, (output, checkpoint)):
         with blaming(path):
             if not path.resolve().parent.is_dir() or path.is_dir():

@@ -29,7 +29,7 @@ class Training:
     freeze: tuple[str, ...]
     output: str | None
     is_given: bool
-    """Whether any of the options was."""
+    """Whether the user gave any of these options."""
 
     def recipe(self, loss: str, shuffle: bool = False, seed: int = 0) -> Recipe:
         names, order = (self.wrt, self.freeze, self.output), seed if shuffle else None

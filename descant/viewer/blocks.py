@@ -16,7 +16,7 @@ _DEEPEST = 16
 _PATH_PART, _DOTTED_PART = re.compile(r"/*[^/]+/"), re.compile(r"[^.]+(\.\d+)*\.(?!\d+$)")
 
 Sources = Callable[[int], Iterable[int]]
-"""From the number of a box to those that it reads."""
+"""Maps the number of a box to the numbers of the boxes that it reads."""
 
 
 @dataclass(eq=False)

@@ -35,7 +35,7 @@ class Box:
     name: str
     operator: str
     reads: list[Read] = field(default_factory=list[Read])
-    """Only of earlier boxes."""
+    """The results that it reads, which are all of earlier boxes."""
     results: list[Tensor] = field(default_factory=list[Tensor])
     weights: list[Tensor] = field(default_factory=list[Tensor])
     joined: list[str] = field(default_factory=list[str])
@@ -99,7 +99,7 @@ class Boxes(list[Box]):
         return [Fold(self[n].name, box=n) for n in numbers]
 
     def _reads(self, values: Sequence[SSAValue]) -> list[Read]:
-        """Through casts, the arguments of bodies, and the layers that have no box yet."""
+        """Trace values to boxes, through casts, body arguments, and layers with no box yet."""
         layers, found, seen = self._layers, dict[Read, None](), set[SSAValue]()
         pending = [*reversed(values)]
         while pending:

@@ -30,7 +30,7 @@ class Culprit:
     kind: str
     verdict: str
     members: list[Named]
-    """Several if only their group is wrong."""
+    """The layers at fault. There are several if they fail only together."""
     facts: Facts
 
 
@@ -48,7 +48,7 @@ class Findings:
     culprits: list[Culprit] = field(default_factory=list[Culprit])
     ranking: list[Loss] = field(default_factory=list[Loss])
     facts: dict[int, Facts] = field(default_factory=lambda: defaultdict(list))
-    """By box."""
+    """The facts to show for each box, by its number."""
 
 
 class _Places:

@@ -1,4 +1,4 @@
-"""A profile's histograms, few enough in bins to be drawn."""
+"""A profile's histograms, rebinned coarsely enough to be drawn."""
 
 from dataclasses import dataclass
 
@@ -63,7 +63,7 @@ def _weights_read_by(op: Operation) -> list[object]:
 
 
 def histograms_of(layers: Layers, profile: Profile) -> dict[int | str, Bars]:
-    """Of each input by its position, and of each layer's last result by the layer's name.
+    """The histograms of the inputs by position, and of the layers' last results by layer name.
 
     A profile is taken after folding, so a product that absorbed a later factor has none.
     """

@@ -27,7 +27,7 @@ class Layer:
     name: str
     operator: str
     ops: list[Operation]
-    """In their order, without the casts that it took over."""
+    """Its ops in order, without the casts that were merged into it."""
     joined: list[str] = field(default_factory=list[str])
     """The other nodes that it stands for."""
     bodies: dict[Block, list["Layer"]] = field(default_factory=dict[Block, list["Layer"]])
@@ -58,7 +58,7 @@ class Layers:
         origins = {op: _spellings(op) for op in self.function.walk()}
         self.outermost = self._layers_of(self.function.body.block, "")
         self.of_origin: dict[str, Layer | None] = {}
-        """By an origin as messages spell it. None where several layers have that origin."""
+        """The layer for each origin's text. None where several layers have that origin."""
         for op, layer in self.of_op.items():
             for text in origins[op]:
                 self.of_origin[text] = layer if self.of_origin.get(text, layer) is layer else None

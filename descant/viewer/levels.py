@@ -31,7 +31,7 @@ from descant.viewer.listing import Listing
 @dataclass(frozen=True)
 class Level:
     ops: dict[str, list[Operation]] = field(default_factory=dict[str, list[Operation]])
-    """By layer."""
+    """The ops of each layer, by the layer's name."""
     constants: set[Operation] = field(default_factory=set[Operation])
     """The ops that depend on no input. They belong to no layer, but are listed with each reader."""
     absence: str | None = None
@@ -39,7 +39,7 @@ class Level:
     module: ModuleOp | None = None
 
     def node_counts(self, layer: str) -> Counter[str]:
-        """TABLA's operations, from the shapes alone."""
+        """Count a layer's TABLA operations by kind, from the shapes alone."""
         counts = Counter[str]()
         for op in self.ops.get(layer, ()):
             if isinstance(op, NodesOp):
@@ -93,7 +93,7 @@ class Levels(dict[str, Level]):
         self._start = next((x for x in ("simd", *STAGES[::-1]) if x in dialects), "graph")
         self.report: Report | None = layers.report
         self.in_int8: ModuleOp | None = None
-        """What the profile makes of a float model. The lower levels are then of that."""
+        """A float model as quantized with the profile. The lower levels are then made from it."""
         self["graph"] = _level(self._as_graph)
         self["quantized"] = _level(lambda: self._quantized(profile))
         source = module if self.in_int8 is None else self.in_int8

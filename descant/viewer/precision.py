@@ -19,21 +19,21 @@ from descant.viewer.levels import Levels
 @dataclass
 class Precision:
     label: str
-    """Short enough for a box."""
+    """A summary that is short enough to fit in a box."""
     is_float: bool = False
     facts: list[tuple[str, str]] = field(default_factory=list[tuple[str, str]])
 
 
 @dataclass(frozen=True)
 class Row:
-    """One of the quantizer's report."""
+    """One row of the quantizer's report."""
 
     name: str
     operator: str
     box: int | None
     reason: str | None
     snr: float | None
-    """For sorting. None if it is not finite, or was not measured."""
+    """The SNR, for sorting. None if it is not finite, or was not measured."""
     shown: str
 
 
@@ -80,7 +80,7 @@ def _with_outcome(found: Precision | None, outcome: Outcome) -> Precision:
     if outcome.reason is not None:
         found = Precision("float", True, [("Precision", f"float: {outcome.reason}")])
     elif found is None or found.is_float:
-        # Only its weights are, or it has become part of another layer's op.
+        # Only its weights are quantized, or it has become part of another layer's op.
         found = Precision("quantized", facts=[("Precision", "quantized")])
     if outcome.snr is not None:
         found.label = f"{found.label.partition(',')[0]}, {_decibels(outcome.snr)}"

@@ -15,7 +15,7 @@ from descant.support.errors import DescantError, DescantWarning
 from descant.viewer.boxes import NO_BOX, Box
 
 _MOST_NODES = 4_000_000
-"""Twice what the scheduler takes, since this counts the nodes that are dropped as well."""
+"""Twice the scheduler's limit, since this also counts the nodes that are dropped."""
 
 
 @dataclass(frozen=True)

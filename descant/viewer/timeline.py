@@ -19,7 +19,7 @@ class Track:
     actions: list[int] = field(default_factory=list[int])
     details: list[list[int]] = field(default_factory=list[list[int]])
     boxes: list[int] = field(default_factory=list[int])
-    """Whose value an instruction computes or moves."""
+    """For each instruction, the box whose value it computes or moves."""
 
 
 class Timeline:

@@ -129,7 +129,7 @@ class BlockProduct:
         number: Index,
         *dots: Value,
     ) -> list[Value]:
-        """Add the products of so many terms of a block."""
+        """Add the products of the given number of terms of a block."""
         k, bits, per_word = self.k, self.bits, terms_in_word(self.bits)
         first = k.offset(weights, "i32", k.linear(column, (number, count // per_word * PANEL)))
         element = "float" if self.op.factors is None else "i8"

@@ -151,7 +151,7 @@ class Numbers(Function):
         return self.resize_integer(self.emit(f"freeze {whole}", *whole[1:]), True, element)
 
     def _rounded_to_odd(self, x: Value) -> Value:
-        """A float that goes on to round to the same half as the double does."""
+        """Round a double to a float by round-to-odd, so a later rounding to half stays correct."""
         bits, lost = self.cast("bitcast", x, "i64"), (1 << 29) - 1
         sticky = self.op("or", bits, self.add(self.op("and", bits, lost), lost))
         return self.cast(

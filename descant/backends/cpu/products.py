@@ -298,7 +298,7 @@ class Tiles:
             k.prefetch(fetched, byte, 1 if pace == row_bytes else 2)
 
     def _prefetch_for_vector(self, weights: Value, row: Index, rows: int) -> None:
-        """A product with one row only waits for memory, which serves several streams faster."""
+        """A matrix-vector product is memory-bound, so prefetch in several streams at once."""
         k, part = self.k, self.panel * self.size // _STREAMS
         fetched = k.offset(weights, "i8", k.linear(self.depth * part * _STREAMS, (row, part)))
         for stream, byte in itertools.product(range(_STREAMS), range(0, part * rows, CACHE_LINE)):

@@ -66,7 +66,7 @@ def _convolve_by_products(op: graph.ConvOp, builder: Builder) -> Replacement:
 
 @pattern
 def _reduce_nothing(op: graph.ReductionOp, builder: Builder) -> Replacement:
-    """The result depends on the type, which may be widened below."""
+    """Fold a reduction of no elements now, since widening its type would change the result."""
     if size_of(op.input) or any_open(shape_of(op.input)):
         return None
     return graph.ConstantOp(op.run(np.empty(shape_of(op.input), dtype_of(op.input))))

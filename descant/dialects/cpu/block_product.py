@@ -96,7 +96,7 @@ class BlockProductOp(TensorOp):
 
     @property
     def code_bytes(self) -> int:
-        """In one block of one panel."""
+        """The bytes of quantized codes in one block of one panel."""
         return PANEL * shape_of(self.terms)[-1] * self.bits.value.data // 8
 
     def infer_type(self) -> TensorType:

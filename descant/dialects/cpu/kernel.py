@@ -131,7 +131,7 @@ class KernelOp(IRDLOperation, RunsWithSizes):
 
 
 def scheduled_blocks(function: FuncOp) -> Iterator[Block]:
-    """The function's own, and then the bodies of its compiled branches and loops."""
+    """The function's own block, and then the bodies of its compiled branches and loops."""
     pending = [function.body.block]
     while pending:
         yield (block := pending.pop())
@@ -139,7 +139,7 @@ def scheduled_blocks(function: FuncOp) -> Iterator[Block]:
 
 
 def strides_of(value: SSAValue) -> Shape:
-    """In elements, of a kernel's or its root's result, or of any value that lies row by row."""
+    """The strides in elements of a kernel's or its root's result, or of any row-major value."""
     holder = value.owner if isinstance(value.owner, KernelOp) else value.owner.parent_op()
     innermost = holder.innermost if isinstance(holder, KernelOp) else None
     return schedule.dense_strides(

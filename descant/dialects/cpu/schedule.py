@@ -96,7 +96,7 @@ def ops_of(block: Block) -> list[Operation]:
 
 
 def blocks_of(holder: FuncOp | flow.FlowOp) -> Iterator[Block]:
-    """Its own, and then the bodies of the branches and loops in it that are compiled."""
+    """The holder's own blocks, and then the bodies of its compiled branches and loops."""
     for region in holder.regions:
         yield region.block
         for op in region.block.ops:

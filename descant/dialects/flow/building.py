@@ -44,7 +44,7 @@ def _block_of(value: SSAValue) -> Block | None:
 
 
 def _like(x: Tensor, model: Tensor | SSAValue, what: str) -> Tensor:
-    """The tensor in the model's type. Open sizes that are spelt otherwise get a check."""
+    """`x` with the type of `model`. Open sizes that are not provably equal get a run-time check."""
     value = model.value if isinstance(model, Tensor) else model
     shape = shape_of(value)
     is_alike = len(shape) == x.rank and all(map(may_equal, shape, x.shape))
@@ -64,7 +64,7 @@ def _results(builder: Builder, op: FlowOp) -> list[Tensor]:
 def _chosen_shape(
     condition: Tensor, shapes: tuple[Shape, Shape], new_symbol: Callable[[], str]
 ) -> Shape:
-    """With a new symbol for each size on which two branches differ."""
+    """The shape of a branch's result, with a new symbol for each size on which they differ."""
 
     def chosen(first: int, second: int) -> int:
         if first == second:
@@ -115,7 +115,7 @@ def branch(
 
 
 def _next_state(new: Tensor, old: Tensor) -> Tensor:
-    """A size that only grows is no other spelling of the old one, so no check would pass."""
+    """Give `new` the type of `old`, refusing a size that grows, since its check must fail."""
     if any(a != b and at_most(a, b) for a, b in zip(old.shape, new.shape, strict=False)):
         raise NeedsFixedSizes(
             f"a state changes its shape: {show_shape(old.shape)}, and then {show_shape(new.shape)}"

@@ -181,8 +181,9 @@ def _item_type(sequence: SSAValue) -> Attribute:
 class ScanOp(FlowOp):
     """A counted loop: it runs its body once for each row of its sequences.
 
-    The operands are so many `states` and so many `sequences`, and then captured values. The body
-    takes a row of each sequence. It yields the next states, and a row of each further result.
+    The operands are states, sequences and then captured values; `states` and `sequences` count the
+    first two. The body takes a row of each sequence. It yields the next states, and a row of each
+    further result.
     """
 
     name = "flow.scan"

@@ -117,7 +117,7 @@ class BinaryOp(ElementwiseOp, ABC):
 
     @classmethod
     def gives_zero(cls, lhs: SSAValue, rhs: SSAValue, *, are_equal: bool) -> bool:
-        """Never so for floats, where an infinity or a NaN would show."""
+        """Whether the result is always 0. With floats, an infinity or a NaN may prevent that."""
         if not (cls.CANCELS or cls.ZERO_ABSORBS) or kind_of(dtype_of(lhs)) == "f":
             return False
         has_zero = is_filled_with(lhs, 0) or is_filled_with(rhs, 0)
@@ -245,7 +245,7 @@ def _power(base: Array, exponent: Array) -> Array:
 
 
 def is_sum_of_squares(value: SSAValue) -> bool:
-    """Then, wherever it is 0, so is its own slope."""
+    """Whether the value is a sum of squares, whose derivative is 0 wherever the value is."""
     if not isinstance(op := value.owner, Operation):
         return False
     match op.name.removeprefix("graph."), [*op.operands]:

@@ -37,7 +37,7 @@ class LossOp(LayerOp, ABC):
     def terms_of(self, x: Tensor, target: Tensor) -> Tensor: ...
 
     def widened(self, x: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
-        """Both in the type to compute in, and of one shape."""
+        """Both operands, cast to the working type and given the same shape."""
         wide = x.cast(working_type(common_type([x.dtype], FLOATS)))
         require(x.rank or not self.TAKES_LABELS, "it needs an axis of classes")
         are_labels = self.TAKES_LABELS and kind_of(target.dtype) in INTEGERS
@@ -72,7 +72,7 @@ class LossWithSlopeOp(LossOp, ABC):
 
 
 def _times_log(weight: Tensor, probability: Tensor) -> Tensor:
-    """Zero where both are."""
+    """`weight * log(probability)`, taken as 0 where both are 0."""
     return weight * (weight.equal(0) & probability.equal(0)).select(1, probability).log()
 
 

@@ -110,7 +110,7 @@ class ExtremeOp(ReductionOp, ABC):
     KINDS: ClassVar = ANYTHING
 
     def gradient(self, operand: int, dy: Tensor, y: Tensor, *xs: Tensor) -> Tensor | None:
-        """Equal extremes share it, which keeps `log_sum_exp` right where terms are equal."""
+        """Tied extremes share the gradient, which keeps that of `log_sum_exp` correct."""
         chosen = xs[0].equal(self.spread(y)).cast(dy.dtype)
         return chosen * self.spread(dy / chosen.sum(self.axes.get_values()))
 

@@ -22,7 +22,7 @@ from descant.support.arrays import FLOAT32, INT32, INT64, DType
 from descant.support.errors import require
 
 _FEWEST_OPEN_TERMS = 1 << 15
-"""A sum of open length must have room for so many terms. A run checks that it has no more."""
+"""A sum of open length must have room for this many terms. A run checks that it has no more."""
 
 
 class Keeps(Scaling):

@@ -176,7 +176,7 @@ class MaxPoolOp(SlidingOp, LayerOp):
         return x.pad(window.before, window.after, lowest(x.dtype)).apply(WindowsOp, window)
 
     def gradient_parts(self, *xs: Tensor) -> Tensor | None:
-        """The first of equal elements gets it all, so that nothing is divided."""
+        """The first of tied maxima gets the whole gradient, which avoids a division."""
         windows = self.padded_windows(xs[0]).reshape([*self.shape, prod(self.window.kernel)])
         best = windows.argmax(-1, keepdims=True)
         return best.equal(best.like(range(windows.shape[-1]))).select(windows, 0).sum(-1)

@@ -46,7 +46,7 @@ def pack(codes: Array, bits: int) -> Array:
 
 
 def unpack(packed: Array, bits: int, count: int) -> Array:
-    """The inverse of `pack`, for an axis of so many codes."""
+    """The inverse of `pack`, given the number of codes along the axis."""
     parts = [packed >> shift & 2**bits - 1 for shift in range(0, 8, bits)]
     return np.stack(parts, -1).reshape(*packed.shape[:-1], len(parts) * packed.shape[-1])[
         ..., :count
@@ -158,7 +158,7 @@ class PackedMatrix:
 
     @staticmethod
     def behind(value: SSAValue) -> PackedMatrix | None:
-        """The one whose floats these are, which may have been cast since."""
+        """The packed matrix that this value was dequantized from, looking through casts."""
         while isinstance(op := value.owner, graph.CastOp) and holds_floats(value):
             value = op.input
         if not (isinstance(op, DequantizeOp) and op.blocks):
@@ -178,7 +178,7 @@ class PackedMatrix:
         return self.blocks.block((*self.shape,))[1]
 
     def codes(self, rows: slice = slice(None)) -> Array:
-        """A byte for each."""
+        """The codes of these rows, unpacked to one byte each."""
         assert isinstance(self.bytes.owner, ConstantBase)
         return unpack(self.bytes.owner.value.array[rows], self.blocks.bits, self.columns)
 

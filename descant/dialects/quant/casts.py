@@ -72,7 +72,7 @@ class QuantOp(GraphOp, ABC):
     TAKES_QUANTIZED: ClassVar = True
 
     def evaluate(self, *arrays: Array) -> Array:
-        """Its integer form, unless the op has a shorter way."""
+        """Evaluate the op's lowering to integers. Subclasses may override this with a shortcut."""
         return self.integer_kernel()(*arrays)
 
     def prepared(self) -> Callable[..., Array]:

@@ -84,7 +84,7 @@ class Formula:
         kept: int,
         narrow: Narrow = wrapped,
     ) -> Array:
-        """The operands are int64, with an axis for each index. The first so many are kept."""
+        """The operands are int64, with an axis for each index. The leading axes are kept."""
         a, b, c = map(operands.get, "abc")
         x = FUNCTIONS[self.function](a, b, c)
         x = narrow(x, WIDE) if self.function in ("add", "sub", "ramp") else x

@@ -13,16 +13,16 @@ from enum import IntEnum, StrEnum, auto
 from descant.support.errors import DescantError
 
 WORD_BITS = 16
-"""Of the streams and of the memory for weights."""
+"""The width of the streams and of the weight memory."""
 FACTOR_BITS = 18
-"""Of each side of the multiplier. The difference of two words fits."""
+"""The width of each of the multiplier's inputs. The difference of two words fits."""
 WIDE_BITS = 32
-"""Of the accumulator and of the scratch memory."""
+"""The width of the accumulator and of the scratch memory."""
 ADDRESS_BITS = 20
-"""Of an address, a loop's count, and a literal."""
+"""The width of an address, a loop's count, and a literal."""
 LOOPS = 6
 SHIFTS = range(-16, 32)
-"""To the right. A negative one is to the left."""
+"""The supported amounts of a right shift. A negative amount shifts left."""
 MOST_LANES = 256
 
 
@@ -67,9 +67,9 @@ class Stage(IntEnum):
 
 
 LATENCY = len(Stage)
-"""From a step to the first one that can read its result."""
+"""The cycles from a step to the first step that can read its result."""
 LEAST_GAP = 2
-"""From an instruction's last step to the next one's first. The cycle between fetches it."""
+"""The cycles from an instruction's last step to the next one's first, with a fetch between."""
 
 _GRAINS = {"weight_rows": 1024, "scratch_rows": 512, "instructions": 512}
 """These grow by the depth of a block RAM, and the other sizes by doubling."""
@@ -141,7 +141,10 @@ class Machine(Sizes):
         return rows.get(memory, self.input_rows) * self.lanes
 
     def holding(self, **needs: int) -> Machine:
-        """With its open sizes chosen. Models of similar sizes get the same machine."""
+        """The machine with its open sizes chosen to meet the needs.
+
+        Models of similar sizes get the same machine.
+        """
         chosen: dict[str, int] = {}
         for name, need in needs.items():
             if need > (room := getattr(self, name) or self._most(name)):

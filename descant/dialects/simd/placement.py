@@ -56,7 +56,7 @@ def needed(holder: SSAValue | Operation, key: str) -> Any:
 
 
 def note(holder: SSAValue | Operation, **facts: Property) -> None:
-    """A fact that is None is forgotten."""
+    """Record placement facts on a value or an op. A fact given as None is removed."""
     entries = _entries(holder)
     for key in facts:
         entries.pop(f"simd.{key}", None)

@@ -121,7 +121,7 @@ def _fetch(translation: Translation, node: Node, index: tuple[int, ...], array: 
         return np.array(array, ndmin=1) if array.ndim or is_boxed else array[()]
     if node.op_name in REDUCTIONS and not array.ndim:
         terms = prod(extents(axes_of([translation.values[each] for each in node.args[0]])))
-        # The key of a full reduction is its place in the queue of terms and joints.
+        # PolyMath keys a full reduction by its last node: n terms, then n - 1 partial results.
         index = (0,) if index == (2 * terms - 2,) else index
     array = np.atleast_1d(array)
     if len(index) != array.ndim or any(i >= n for i, n in zip(index, array.shape, strict=True)):

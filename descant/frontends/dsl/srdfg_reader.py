@@ -204,7 +204,8 @@ def _decode_in_any_order(message: Any, path: str) -> Stored:
     try:
         return _decode(message, path, was_in_order=True)
     except _UnknownName:
-        # Not before: where a name is used in two graphs, the file's order says which is meant.
+        # Sort only after a failure: where two graphs use one name, the file's order says which is
+        # meant.
         put_in_order(message)
     return _decode(message, path, was_in_order=False)
 

@@ -6,7 +6,7 @@ from typing import Any
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
 VERSION = 1
-"""Of what we add to the format: the kwargs `writes`, `root_shape`, `has_shape`; mixed lists."""
+"""The version of our additions: the kwargs `writes`, `root_shape`, `has_shape`; mixed lists."""
 
 PREFIX = "polymath.srdfg."
 BINARY = {"add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "and_", "or_", "xor"}

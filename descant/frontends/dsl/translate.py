@@ -98,7 +98,7 @@ def size_parameters(graph: Node) -> set[Node]:
         elif node.op_name.removeprefix("slice_") in _SHIFTS:
             positions += node.args[1:]
     sizes = {node for node in in_order(nodes_in(shapes)) if isinstance(node, placeholder)}
-    # What a reduction or a write gives is data, so a learning rate behind an argmin is no size.
+    # A reduction or a write gives data, so a learning rate behind an argmin is not a size.
     reached, pending = set[Node](), [*nodes_in(positions)]
     while pending:
         if (node := pending.pop()) not in reached and node.op_name not in (*REDUCTIONS, "write"):

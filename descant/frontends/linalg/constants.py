@@ -61,7 +61,7 @@ class ConstantParser(IRParser):
         super().__init__(context, text, file)
         self._resources: dict[str, bytes] = {}
         self._array_type: Attribute = i1
-        """Of the latest array, as it was spelt."""
+        """The type of the most recently parsed array, as the text spells it."""
         self.resource_names: dict[Attribute, str] = {}
 
     def _bytes_of(self, string: Span[str]) -> bytes:

@@ -101,7 +101,7 @@ def _check(scope: Scope, holds: Term, message: str) -> None:
 
 
 def _assert(scope: Scope, op: cf.AssertOp) -> Sequence[Value]:
-    # Those on elements guard subscripts, which `dataflow` checks by itself.
+    # Assertions in a scalar body guard subscripts, which `dataflow` checks by itself.
     if not scope.is_scalar_body:
         _check(scope, scope.scalar(op.arg), op.msg.data)
     return []

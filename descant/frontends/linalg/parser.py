@@ -116,7 +116,7 @@ def _scalar(parser: UpstreamParser) -> _Parts:
 
 
 def _test(parser: UpstreamParser) -> _Parts:
-    """Such as `math.isnan`."""
+    """A predicate such as `math.isnan`, whose result is of `i1`."""
     parts = _scalar(parser)
     (type,) = parts.result_types
     return _Parts(parts.operands, [TensorType(i1, type.shape) if isa(type, TensorType) else i1])
@@ -135,7 +135,7 @@ def _constant(parser: UpstreamParser) -> _Parts:
 
 
 def _global(parser: UpstreamParser) -> _Parts:
-    """Of `util`, as `@name = value : T`, or of `ml_program`, as `@name(value : T) : T`."""
+    """A global: `@name = value : T` in `util`, or `@name(value : T) : T` in `ml_program`."""
     parser.parse_optional_visibility_keyword()
     parts = _Parts()
     if parser.parse_optional_keyword("mutable"):
@@ -284,7 +284,7 @@ class UpstreamParser(ConstantParser):
         try:
             return super().parse_operation()
         except (AssertionError, LookupError, NotImplementedError, TypeError):
-            # xDSL's own ops take much for granted.
+            # xDSL's parsers for its own ops assume well-formed text.
             self.raise_error("this op is malformed", start)
 
     def parse_affine_map(self) -> AffineMap:
@@ -298,7 +298,7 @@ class UpstreamParser(ConstantParser):
         return self.expect(self.parse_optional_value, "expected a value")
 
     def result_name(self, op: Operation) -> str:
-        """As the text spells it. A name hint drops numbers."""
+        """The name of the op's first result in the text. A name hint would drop its numbers."""
         found = _RESULT.match(self.lexer.input.content, self._op_starts[op])
         return found[0] if found else ""
 

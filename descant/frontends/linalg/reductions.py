@@ -1,4 +1,4 @@
-"""Recognising what the body of a structured op gathers, and building that as `dataflow.reduce`."""
+"""Recognising the reduction in a structured op's body, and building it as `dataflow.reduce`."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -46,7 +46,7 @@ def _is_free(term: Term) -> bool:
 
 
 def _bare(term: Term) -> Term:
-    """An unsigned op stands between two bitcasts."""
+    """Look through a bitcast, since an unsigned op is imported between two of them."""
     return term.operands[0] if isinstance(term, Call) and term.function == "bitcast" else term
 
 
@@ -114,7 +114,10 @@ def _position(
 def gathered(
     space: Space, rank: int, totals: Sequence[Total], news: Sequence[Term], starts: Sequence[Term]
 ) -> list[Term]:
-    """Each total in the end, in terms of the first `rank` indices, given its step and its start."""
+    """The final value of each accumulator, given its update and its initial value.
+
+    The values are in terms of the first `rank` indices.
+    """
     outer, first = Space(space.builder, space.domain[:rank]), dict(zip(totals, starts, strict=True))
     found = ((total, _step(space, new, total)) for total, new in zip(totals, news, strict=True))
     steps = {total: step for total, step in found if step is not None}

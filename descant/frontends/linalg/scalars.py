@@ -28,7 +28,7 @@ _FUNCTIONS = {
 }
 _UNSIGNED = {f"arith.{name}ui": name for name in ("div", "rem", "max", "min", "shr")}
 _OF_BITS = {"add": "xor", "sub": "xor", "mul": "and"}
-"""One bit wraps around too."""
+"""Arithmetic on `i1` wraps around, so it is these logical functions."""
 
 
 def _with_kind(kind: str, dtype: DType) -> DType:
@@ -65,7 +65,7 @@ def apply_unsigned(space: Space, function: str, *operands: Term) -> Term:
 
 
 def convert(space: Space, x: Term, dtype: DType, *, is_signed: bool) -> Term:
-    """Between any two types, where `is_signed` says how to read the integers on either side."""
+    """Convert between any two types. `is_signed` says how to read the integers on either side."""
     if x.dtype == dtype:
         return x
     if dtype == BOOL:
@@ -111,7 +111,7 @@ def compare(space: Space, predicate: str | int, a: Term, b: Term) -> Term:
 
 
 def _is_negative(space: Space, x: Term) -> Term:
-    """Also of -0.0."""
+    """Whether the sign bit is set, as it is for -0.0."""
     return space.call("lt", space.call("bitcast", x, dtype=_with_kind("int", x.dtype)), 0)
 
 

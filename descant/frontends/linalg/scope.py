@@ -74,7 +74,7 @@ class Scope:
         return tensor
 
     def size(self, term: Term) -> int:
-        """One that depends on data gets a symbol of its own."""
+        """The term as a size. A size that depends on data gets a symbol of its own."""
         if (size := as_size(term := self.space.cast(term, INT64))) is not None:
             return size
         self.builder.insert(make("size.bind", self.space.tensor(term), name := self.new_symbol()))
@@ -91,7 +91,7 @@ class Scope:
         check_sizes(self.builder, "equal", a, b)
 
     def respelt(self, x: Tensor, shape: Sequence[int | None]) -> Tensor:
-        """With these sizes, which its own must equal. None leaves one as it is."""
+        """`x` reshaped to sizes that are checked to equal its own. None keeps a size as it is."""
         require(len(shape) == x.rank, f"expected {len(shape)} axes, not {x.rank}")
         sizes = tuple(old if new is None else new for old, new in zip(x.shape, shape, strict=True))
         for pair in zip(x.shape, sizes, strict=True):

@@ -16,7 +16,7 @@ from descant.support.arrays import Shape
 from descant.support.errors import require
 
 Body = Callable[[Space, Sequence[Term], Sequence[Term]], Sequence[Term]]
-"""From the op's indices and an element of each operand, to one of each result."""
+"""Maps the op's indices and an element of each operand to an element of each result."""
 
 
 def _extents(scope: Scope, operands: Sequence[Value], maps: Sequence[AffineMap]) -> Shape:

@@ -68,7 +68,7 @@ class Element:
 
 @dataclass(frozen=True, eq=False)
 class Total:
-    """What a reduction has gathered so far."""
+    """The accumulator of a reduction."""
 
     dtype: DType
 
@@ -90,7 +90,7 @@ def known(number: float, dtype: DType) -> Known:
 
 
 def integer(value: Linear | int) -> Term:
-    """In its simplest form."""
+    """An integer term in its simplest form: a constant if possible."""
     form = value if isinstance(value, Linear) else Linear(value)
     if form.factors or is_open(form.offset):
         return form

@@ -17,7 +17,7 @@ from descant.support.errors import require
 
 
 def element_dtype(type: Attribute) -> DType:
-    """Of a scalar, or of a tensor's elements."""
+    """The dtype of a scalar type, or of a tensor type's elements."""
     element = type.element_type if isa(type, TensorType) else type
     if isinstance(element, IndexType):
         return INT64
@@ -28,7 +28,7 @@ def element_dtype(type: Attribute) -> DType:
 
 
 def declared_shape(type: Attribute) -> tuple[int | None, ...]:
-    """With None for each dynamic size."""
+    """The shape of a tensor type, with None for each dynamic size."""
     is_plain = isa(type, TensorType) and isinstance(type.encoding, NoneAttr)
     require(is_plain, f"expected a ranked tensor without an encoding, not {type}")
     assert isa(type, TensorType)

@@ -38,7 +38,7 @@ from descant.support.files import MAX_OPS, check_nodes
 _PASSED_ON = ("hal.tensor.import", "hal.tensor.export", "hal.tensor.barrier")
 _LOADS = ("util.global.load", "ml_program.global_load_const")
 _MALFORMED = (ValueError, TypeError, LookupError, StopIteration, AttributeError)
-"""What an op with the wrong number or kind of parts leads to."""
+"""The exceptions that an op with the wrong number or kind of parts raises."""
 
 
 class _Placed(DescantError):
@@ -55,7 +55,7 @@ class Walker:
         self.symbols = {name: op for name, op in named if name is not None}
         self.weights: dict[Operation, str] = {}
         self.calls: set[Operation] = set()
-        """Those that are being inlined."""
+        """The calls that are being inlined, to detect recursion."""
         self.steps = count(1)
 
     def line_of(self, op: Operation) -> int:

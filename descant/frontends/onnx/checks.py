@@ -14,7 +14,7 @@ from descant.support.errors import DescantError, listing
 from descant.support.ordering import topologically_sorted
 
 OLDEST_OPSET, NEWEST_OPSET = 7, 29
-"""Older ones are converted. A newer one may have changed what an operator means."""
+"""Older opsets are converted. A newer one may have changed what an operator means."""
 _BLOCKED_LAYOUT = "com.microsoft.nchwc"
 
 
@@ -53,7 +53,7 @@ def _check_expansion(model: onnx.ModelProto) -> None:
 
 
 def upgraded(model: onnx.ModelProto) -> onnx.ModelProto:
-    """In an opset that the operators' functions know, by ONNX's own converter."""
+    """The model in a supported opset. ONNX's own converter upgrades one that is too old."""
     if not 0 < (opset := opsets_of(model).get("", OLDEST_OPSET)) < OLDEST_OPSET:
         return model
     try:

@@ -146,7 +146,7 @@ class _Scope:
     values: ChainMap[str, Value]
     opsets: Opsets
     attributes: Mapping[str, Any] = field(default_factory=dict[str, Any])
-    """Of the function call, for attributes that refer to them."""
+    """The attributes of the enclosing function call, for attributes that refer to them."""
     depth: int = 0
     place: str = ""
     """The first outputs of the function calls that lead here."""

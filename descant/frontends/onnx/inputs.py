@@ -69,7 +69,7 @@ def is_symbolic(port: Port) -> bool:
 
 
 def with_items(ports: Sequence[Port], given: Mapping[str, object]) -> list[Port]:
-    """With a port for each given tensor of a sequence or an optional."""
+    """The ports, with a sequence or an optional replaced by a port for each given tensor."""
     found: list[Port] = []
     for port in ports:
         names = item_names(port.name, given) if port.container else []

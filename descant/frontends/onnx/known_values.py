@@ -25,7 +25,7 @@ class KnownValues:
         is_general: bool,
     ):
         self.is_general = is_general
-        """Whether what is unknown is left to the run. If not, the import fails on it."""
+        """Whether unknown values are left to run time. If not, the import fails on them."""
         self.built_in: dict[SSAValue, Array] = {}
         self._ports, self._given = ports, given
         self._arrays: dict[SSAValue, Array] = {}
@@ -42,7 +42,7 @@ class KnownValues:
         return name
 
     def can_compute(self, value: SSAValue) -> bool:
-        """Unless the import is general, it must be computed, and trying gives the error."""
+        """Whether to call `compute`. A specialised import always must, and gets its error."""
         return not self.is_general or self._obstacle(value) is None
 
     def compute(self, value: SSAValue) -> Array:

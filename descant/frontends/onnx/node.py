@@ -75,7 +75,7 @@ class Node:
     unrolling: Unrolling
     random: Randomness
     place: str
-    """Tells it from every other node, also in the bodies of functions."""
+    """A key that is unique to this node, even in the bodies of functions."""
 
     def wants(self, output: int) -> bool:
         return any(self.outputs[output:])

@@ -22,12 +22,12 @@ class Randomness:
         self.drops = drops
         """Whether a Dropout drops, whatever its mode."""
         self.state: Tensor | None = None
-        """A model that draws nothing has none."""
+        """The generator's state. A model that draws no random numbers has none."""
         self._turns: list[Tensor | int] = []
 
     @contextmanager
     def in_turn(self, number: Tensor | int) -> Generator[None]:
-        """Around the body of a loop, so that each turn draws other numbers."""
+        """Wrap the import of a loop's body, so that each iteration draws different numbers."""
         self._turns.append(number)
         try:
             yield
@@ -43,5 +43,5 @@ class Randomness:
 
 
 def advanced(state: Tensor) -> Tensor:
-    """By a large step, so that the runs from neighbouring seeds do not overlap."""
+    """Advance the state by a large step, so that runs from neighbouring seeds do not overlap."""
     return state + (GOLDEN_STEP >> 1 | 1)

@@ -15,7 +15,7 @@ MAX_DEPTH = 40
 _NODES_PER_OP = 4
 """Nodes such as Identity make no op, and must not run on for ever either."""
 _SAMPLE_OPS = 5_000
-"""A loop's size is estimated from so many ops. With fewer, an odd first turn would mislead."""
+"""A loop's size is estimated from this many ops. With fewer, an odd first iteration misleads."""
 
 
 def check_extent(ops: int, depth: int = 0) -> None:
@@ -31,7 +31,7 @@ class _Loop:
     ops_before: int
     begun: int = 0
     branches: bool = False
-    """If so, the turns that are done say nothing of the rest."""
+    """Whether the body branches, so that past iterations do not predict the size of the rest."""
 
 
 class Unrolling:
@@ -51,7 +51,7 @@ class Unrolling:
         check_extent(self._ops(), depth)
 
     def let_vary(self, *values: object) -> None:
-        """Note values that may be otherwise in a loop's next turn."""
+        """Record values that may differ in a loop's next iteration."""
         self._varying.update(x.value for x in values if isinstance(x, Tensor))
 
     def varies(self, *values: object) -> bool:
@@ -60,7 +60,7 @@ class Unrolling:
         )
 
     def branch(self) -> None:
-        """Note a choice that the loops around it may make otherwise in another turn."""
+        """Record a branch that may go the other way in another iteration of the enclosing loops."""
         for loop in self._loops:
             loop.branches = True
 

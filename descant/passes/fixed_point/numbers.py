@@ -26,8 +26,8 @@ from descant.passes.rewriting.patterns import Refusal
 from descant.support.errors import DescantError
 
 _OUTPUT_WEIGHT = 100
-"""Noise counts as a share of the signal's power. An update bears more than an output or a
-comparison does, since the next samples make up for it."""
+"""How much more the noise in an output or a comparison counts than that in a weight update, which
+later samples make up for. Noise is measured relative to the signal's power."""
 
 
 class Numbers:

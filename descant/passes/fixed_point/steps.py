@@ -26,7 +26,7 @@ from descant.support.arrays import BOOL, FLOAT64, Array, splat_value
 
 FORMATS = np.arange(-40, 72)
 HEADROOM = 2
-"""A number may grow to so many times the greatest that was seen."""
+"""A number may grow to this many times the greatest that was seen."""
 STATE_HEADROOM = 4
 """Weights go on growing after the calibration ends."""
 

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from xdsl.ir import Operation
 
 _WIDTH = 64
-"""With two devices there are only two ways, and the result is the least. With more the problem is
-NP-hard, and the search keeps so many of the ways that have got furthest."""
+"""The beam width. With two devices there are only two candidates, and the result is optimal. With
+more the problem is NP-hard, and the search keeps the candidates that have got furthest."""
 
 
 @dataclass(frozen=True)

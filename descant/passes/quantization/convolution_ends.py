@@ -1,8 +1,8 @@
 """Where convolutions and their residual sums are rounded at once, and not left in accumulators.
 
 Runtimes' integer convolutions give 8 bits, and on the CPU those take a quarter of the memory.
-One more rounding is little beside the rest where the result is on its way to another product, or
-where one came before and the channels are alike.
+The extra rounding adds little error where the result feeds another convolution or matrix product,
+or where one came before and the channels have similar ranges.
 """
 
 from collections.abc import Container, Mapping

@@ -1,7 +1,7 @@
-"""Moving the differences between a product's input channels into its weights, as SmoothQuant does.
+"""Equalizing the ranges of a layer's input channels through its weights, as SmoothQuant does.
 
-An input has one scale, so a few large channels leave no steps for the others. Dividing channel k by
-a gain, and multiplying its weights by that gain, changes nothing but where the rounding falls.
+An input has one scale, so a few large channels leave little resolution for the others. Dividing a
+channel by a gain, and multiplying its weights by that gain, changes only the rounding errors.
 """
 
 from collections.abc import Mapping, Sequence

@@ -38,7 +38,7 @@ from descant.ir.types import shape_of, size_of
 
 Layouts = list[tuple[Read, Strides]]
 _WINDOW = 64
-"""Only so many instructions are compared at a time, which keeps the pass linear."""
+"""Only this many instructions are compared at a time, which keeps the pass linear."""
 
 
 def layouts_for(op: Working, index: int | None, lanes: int) -> Layouts | None:

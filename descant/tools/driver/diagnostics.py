@@ -60,7 +60,7 @@ class Failure(DescantError):
 
     @staticmethod
     def in_passes(error: Exception, diagnostics: Sequence[Diagnostic]) -> Failure:
-        """It may name several ops, which passes may have made, so their places follow as notes."""
+        """A pass's error may name several generated ops, so notes give their source locations."""
         notes = (
             pointing_at(each.span, f"note: {each.subject} comes from here")
             for each in diagnostics
@@ -121,7 +121,7 @@ class SourceMap:
         return found or [Diagnostic(severity, message)]
 
     def _span_of_one(self, ops: list[Operation]) -> Span[str] | None:
-        """The ops of one of the user's nodes start at the first. Other namesakes give no answer."""
+        """The first op's span if all come from one of the user's nodes, and otherwise None."""
         spans = [self.span_of(op) for op in ops]
         is_one = bool(str(Origin.of(ops[0]))) or all(span is spans[0] for span in spans)
         return spans[0] if is_one else None

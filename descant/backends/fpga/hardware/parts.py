@@ -18,7 +18,10 @@ def register(m: Module, name: str, value: Value, cycles: int = 1, shape: Shape =
 
 
 def control(m: Module, name: str, value: Value) -> Signal:
-    """A copy near its use, as no cycle is long enough to cross the chip and then fan out."""
+    """Register a control signal near its use.
+
+    One cycle is too short to cross the chip and then fan out.
+    """
     return register(m, f"{name}_now", value, shape=value.shape())
 
 

@@ -1,4 +1,4 @@
-"""Mends a graph for the ALU's arithmetic where that can be done, and proves what cannot wrap."""
+"""Adapts a graph to the ALU's arithmetic where possible, and proves which values cannot wrap."""
 
 from collections.abc import Iterator
 from dataclasses import replace

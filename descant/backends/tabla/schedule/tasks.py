@@ -106,7 +106,7 @@ class Tasks:
         return result
 
     def _in_flight(self, value: Value) -> Value:
-        """Only an instruction's result can be sent or stored."""
+        """The value as an instruction's result, since only those can be sent or stored."""
         return value if value.kind is Kind.NI else self._task(Opcode.PASS, [value], value.node)
 
     def _send(self, value: Value, link: Link, receiver: int) -> Value:

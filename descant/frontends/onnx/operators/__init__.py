@@ -13,4 +13,4 @@ OPERATORS: dict[str, Operator] = {
     for family in iter_modules(__path__)
     for name, operator in import_module(f"{__name__}.{family.name}").operators.items()
 }
-"""Of two families that define an operator, the later in the alphabet extends the earlier."""
+"""If two families define an operator, the alphabetically later one wins, and extends the other."""

@@ -28,7 +28,10 @@ def join_heads(x: Tensor) -> Tensor:
 def attend(
     query: Tensor, key: Tensor, value: Tensor, scale: float, *biases: Tensor | None
 ) -> Tensor:
-    """From heads to `[batch, length, width]`. A scale of 0 stands for the usual one."""
+    """Attention over split heads, giving `[batch, length, width]`.
+
+    A scale of 0 stands for `1 / sqrt(head size)`.
+    """
     wide = working_type(query.dtype)
     scores = (
         query.cast(wide) @ key.cast(wide).move_axis(-1, -2) * (scale or query.shape[-1] ** -0.5)

@@ -23,7 +23,7 @@ operators = Operators()
 
 _MOST_OPEN_TURNS = 10_000
 _MOST_COUNTED_TURNS = 1 << 27
-"""The numbers of the turns are a tensor."""
+"""The most iterations of a counted loop, whose iteration numbers are held in a tensor."""
 
 
 def _tensor(value: Value) -> Tensor:
@@ -75,7 +75,7 @@ def _casts_to_bool(maker: NodeProto) -> bool:
 
 
 def _open_steps(limit: int | None, goes_on: Callable[[], bool]) -> Iterator[int]:
-    """For a loop that only running can tell the end of."""
+    """The iteration numbers of a loop whose end is known only by evaluating its condition."""
     is_bounded = limit is not None and limit <= MAX_OPS
     for step in count() if limit is None else range(limit):
         if not goes_on():

@@ -151,7 +151,7 @@ def fused_matmul(
 
 
 def activated(node: Node, x: Tensor, name: str, *numbers: float) -> Tensor:
-    """By an activation of ONNX's, with its attributes in order."""
+    """Apply the named ONNX activation. `numbers` are its attributes, in order."""
     match name:
         case "":
             return x

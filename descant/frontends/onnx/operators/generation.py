@@ -17,7 +17,7 @@ operators = Operators("com.microsoft")
 def _rotated(
     x: Tensor, positions: Tensor, cosines: Tensor, sines: Tensor, interleaved: int
 ) -> Tensor:
-    """Turn pairs of features of `[batch, heads, length, width]`, as many as the tables have."""
+    """Rotate pairs of features of `[batch, heads, length, width]`, as many as the tables have."""
     cos, sin = (table.gather(positions).unsqueeze(1) for table in (cosines, sines))
     half = cosines.shape[-1]
     turned, rest = x[..., : 2 * half], x[..., 2 * half :]
@@ -27,7 +27,7 @@ def _rotated(
 
 
 def _positions(node: Node, given: Tensor, length: int) -> Tensor:
-    """One number is the position of the first token."""
+    """The position of each token. A single number is the position of the first."""
     is_start = given.rank < 2 or given.shape == (1, 1)
     return given.reshape([1, 1]) + node.arange(length) if is_start else given
 
@@ -147,7 +147,7 @@ def group_query_attention(
     is_seen = is_seen & (places > own - local_window_size) if local_window_size > 0 else is_seen
     scores += hiding(node, is_seen, -3e38).unsqueeze(1).cast(wide)
     if sinks is not None or smooth_softmax > 0:
-        # A score that takes its share of the attention, and has no value.
+        # An attention sink: a score that takes part in the softmax, but has no value.
         sink = scores.like(0) if sinks is None else sinks.cast(wide)[:, None, None]
         shares = concat([scores, sink.broadcast([*scores.shape[:-1], 1])], -1).softmax()[
             ..., :total

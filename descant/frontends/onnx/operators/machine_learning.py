@@ -244,7 +244,7 @@ def zip_map(
     classlabels_int64s: Sequence[int] = (),
     classlabels_strings: Sequence[str] = (),
 ) -> Tensor:
-    """It stays a matrix, with a column for each class."""
+    """The map stays a matrix, with a column for each class."""
     classes = len(classlabels_strings or classlabels_int64s)
     require(x.shape[-1:] == (classes,), f"it has {classes} labels for {show_shape(x.shape)} scores")
     return x
@@ -288,7 +288,10 @@ def _listed(options: dict[str, Any], prefix: str) -> Array:
 
 
 def _positions(node: Node, x: Tensor | Labels | Array, keys: Array) -> Tensor:
-    """Of each element among the keys, or their count if it is none of them. NaN is a key too."""
+    """The position of each element among the keys, or their count if it is absent.
+
+    NaN can be a key too.
+    """
     if not isinstance(x, Tensor):
         places = {key: n for n, key in enumerate(keys.tolist())}
         texts = np.array(x.texts, object) if isinstance(x, Labels) else x

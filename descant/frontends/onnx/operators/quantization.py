@@ -175,7 +175,7 @@ def _per_row(parameter: Tensor) -> Tensor:
 
 
 def _with_unit_scales(node: Node, a: Tensor, b: Tensor, *zeros: Tensor | None) -> list[Tensor]:
-    """As quantized tensors, so that scales that follow make a quantized product of them."""
+    """Both factors as quantized tensors of scale 1, so that later scales fold into the product."""
     one, pairs = node.constant(1, FLOAT32), zip((a, b), zeros, strict=True)
     types = [(x, known_uniform(x, x.dtype, one, zero, 0)) for x, zero in pairs]
     made = [as_quantized(x, uniform) for x, uniform in types if uniform is not None]

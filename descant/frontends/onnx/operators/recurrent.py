@@ -49,7 +49,7 @@ class _Direction:
 
 
 Cell = Callable[[_Direction, Tensor, list[Tensor]], list[Tensor]]
-"""From the input's share of the gates and the old states, to the new states."""
+"""Maps the input's contribution to the gates and the old states to the new states."""
 
 
 def _activations(
@@ -64,7 +64,7 @@ def _activations(
 
 
 Step = Callable[[list[Tensor], Tensor, Tensor | int], list[Tensor]]
-"""From the old states, the input's share and the time, to the new states and then the output."""
+"""Maps the old states, the input's contribution and the time to the new states and the output."""
 
 
 def _step(

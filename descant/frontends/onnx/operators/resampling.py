@@ -107,7 +107,7 @@ class _Axis:
     def taps(
         self, sources: _Line, cubic_a: float | None, *, antialias: bool, exclude_outside: bool
     ) -> list[tuple[_Line, _Line]]:
-        """The whole places around each source, with their weights."""
+        """The integer positions around each source, with their weights."""
         if antialias and isinstance(self.scale, Tensor):
             raise NeedsFixedSizes("with antialias, it needs its scales as numbers")
         squeeze = min(self.scale, 1) if antialias else 1
@@ -226,7 +226,7 @@ def resize(
         if crops:
             inside = inside & ((sources >= 0) & (sources <= line.size - 1)).reshape(upright)
         if mode == "nearest":
-            # A place that is whole or a half, but for the rounding of a float32 scale, is so.
+            # Snap a position to a multiple of 0.5 if only a float32 scale's rounding moved it off.
             halves = (2 * sources).round() / 2
             is_half = abs(sources - halves) <= 1.2e-7 + 1.2e-7 * abs(halves)
             result = line.take(result, _ROUNDINGS[rounding](_where(is_half, halves, sources)), axis)
@@ -272,7 +272,7 @@ def _reflect(x: Tensor, low: float, high: Tensor | float) -> Tensor:
 
 
 def _taps(place: Tensor, mode: str) -> list[tuple[Tensor, Tensor | None]]:
-    """The whole positions near a place, each with its weight."""
+    """The integer positions near a sampling point, each with its weight."""
     if mode == "nearest":
         return [(place.round(), None)]
     base = place.floor()

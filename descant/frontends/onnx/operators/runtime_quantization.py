@@ -255,7 +255,7 @@ def matmul_nbits(
         codes = Tensor(node.builder, matrix.bytes).apply(quant.UnpackOp, PACKED_CODES[bits], _k)
         weights = (codes.cast(FLOAT32) - zeros) * scales
     wide = x.cast(FLOAT32)
-    # At that level onnxruntime rounds the input too.
+    # At accuracy level 4, onnxruntime quantizes the input too.
     wide = wide.apply(quant.RoundBlocksOp, block_size) if accuracy_level == 4 else wide
     product = (wide @ weights.transpose()).cast(x.dtype)
     return product if bias is None else product + bias
