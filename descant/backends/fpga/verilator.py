@@ -23,11 +23,8 @@ _INSTALL = (
 _VERILATE = (
     f"--cc --exe --prefix Vtop --top-module {TOP} --Mdir . -Wno-fatal -Wno-lint -Wno-style "
     "--no-timing --x-assign 0 --x-initial 0"
-).split() + os.environ.get("VX", "").split()
-_MAKE = (
-    "-f Vtop.mk VM_PARALLEL_BUILDS=0 OPT_GLOBAL=-O0 OPT_FAST=" + os.environ.get("VO", "-O1")
 ).split()
-_SETTINGS = "`verilator_config\n" + os.environ.get("VS", "")
+_MAKE = "-f Vtop.mk VM_PARALLEL_BUILDS=0 OPT_GLOBAL=-O0 OPT_FAST=-O1".split()
 _PORT = re.compile(r"VL_(IN|OUT)\w*\(&?(\w+),(\d+),(\d+)")
 
 
@@ -102,10 +99,7 @@ def build(folder: Path, machine: Machine, scratch: Path) -> Path:
     paths = {f"source{n}.v": x for n, x in enumerate(sorted((folder / "rtl").glob("*.v")))}
     if not paths:
         raise DescantError("it has no Verilog in rtl/; compile the model again")
-    sources = {
-        "settings.vlt": _SETTINGS.encode(),
-        "harness.cpp": files("descant.backends.fpga").joinpath("harness.cpp").read_bytes(),
-    }
+    sources = {"harness.cpp": files("descant.backends.fpga").joinpath("harness.cpp").read_bytes()}
     # Make and its shell see only our own names, whatever the user's are.
     for name, path in paths.items():
         with reading(path) as stream:
