@@ -1,8 +1,7 @@
 """Tries a graph on each layout of PEs that could be the fastest, and keeps the best attempt."""
 
 import gc
-from collections.abc import Generator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from itertools import product
 from math import inf
 
@@ -16,6 +15,7 @@ from descant.backends.tabla.schedule.placement import Placement, some_of
 from descant.backends.tabla.schedule.regrouping import RegroupedGraph
 from descant.backends.tabla.simulate.simulator import Simulator
 from descant.support import progress
+from descant.support.memory import collector_paused
 
 _SPARE_OPERATIONS = 3000
 """Repeating operations on several PEs may double their number, and add this many more."""
@@ -49,18 +49,6 @@ def _layouts(config: Config) -> list[list[int]]:
         if count <= config.num_pus and size <= config.pes_per_pu
     ]
     return sorted(layouts, key=len, reverse=True)
-
-
-@contextmanager
-def _collector_paused() -> Generator[None]:
-    """Python's full collections would walk all the tasks again and again, for half of the time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 class _Search:
@@ -115,7 +103,8 @@ def _by_simulation(contenders: Sequence[Attempt], dfg: Dfg) -> Attempt:
 
 def fastest_attempt(graph: RegroupedGraph, dfg: Dfg, config: Config) -> Attempt:
     search = _Search(graph, config)
-    with _collector_paused():
+    # Full collections would walk all the tasks again and again, for half of the time.
+    with collector_paused():
         for number, pes in enumerate(_layouts(config)):
             progress.report("Trying placements", number, None)
             search.try_layout(pes)
