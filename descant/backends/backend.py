@@ -194,7 +194,7 @@ class Backend(ArgSpecConvertible):
                 with catch_warnings(action="ignore", category=DescantWarning):
                     self.verify(lowered := self.lower(module))
                 is_done = main_function(lowered).function_type == function.function_type
-                self._trials[kind] = None if is_done else "it leaves that to its caller"
+                self._trials[kind] = None if is_done else "lowering it changes its types"
             except PlugInFailed:
                 raise
             except DescantError as error:

@@ -56,7 +56,7 @@ def debug(
     tolerance, chosen = Tolerance(atol, rtol, steps, side.precision), resolve(reference)
     if comparator not in COMPARATORS or max_culprits < 1:
         raise DescantError(
-            f"it takes a comparator of {listing(COMPARATORS)}, and a culprit or more"
+            f"the comparator must be one of {listing(COMPARATORS)}, and max_culprits at least 1"
         )
     if (rank or keep_within is not None) and side.precision is None:
         raise DescantError("to rank layers or keep some in float, choose --fp16 or --quantize")

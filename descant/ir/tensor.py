@@ -443,7 +443,7 @@ class Tensor:
             else:
                 is_place = isinstance(part, int) or is_open(part)
                 is_inside = is_place and not (below(part, -size) or at_most(size, part))
-                require(is_inside, f"{part!r} is no place on an axis of size {size}")
+                require(is_inside, f"{part!r} is not a valid index for an axis of size {size}")
                 kept = Span(part + size if part < 0 else part, 1)
             ranges[len(ranges)] = kept
         return self.take_ranges(ranges).reshape(shape)

@@ -42,7 +42,10 @@ _TIMED_RUNS = 5
     "--seconds", type=click.FloatRange(0, 3600), default=1.0, help="For each contender; 1."
 )
 @click.option(
-    "--layers", type=click.IntRange(min=0), default=12, help="List the slowest so many; 12."
+    "--layers",
+    type=click.IntRange(min=0),
+    default=12,
+    help="How many of the slowest layers to list; 12 by default.",
 )
 @click.option(
     "--trace",

@@ -70,7 +70,7 @@ def _size(flag: str, field: str, help: str) -> Callable[[Callable[..., None]], A
 @click.option(
     "--device-mem-capacity", type=_COUNT, metavar="KIB", help="By default, the case's own."
 )
-@click.option("--partitioning-num-devices", type=_COUNT, help="Use at least so many.")
+@click.option("--partitioning-num-devices", type=_COUNT, help="Use at least this many devices.")
 @click.option(
     "--strategy", type=click.Choice(get_args(Strategy)), help="By default, the case's own."
 )

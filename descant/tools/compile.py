@@ -48,7 +48,10 @@ from descant.tools.training_options import LOSS_CHOICE, Training, training_optio
 @training_options
 @inputs_option("Example values to embed with every node's; for fpga, the data for its formats.")
 @click.option(
-    "--epochs", type=click.IntRange(min=1), default=1, help="For fpga: choose formats for so many."
+    "--epochs",
+    type=click.IntRange(min=1),
+    default=1,
+    help="For fpga: choose formats for this many epochs.",
 )
 @click.option(
     "--dialect",

@@ -40,7 +40,12 @@ _AMOUNT = click.FloatRange(min=0)
 @click.option(
     "-p", "--passes", default="", metavar="PIPELINE", help="Run these passes on it first."
 )
-@click.option("--max-culprits", type=click.IntRange(min=1), default=20, help="Stop at so many; 20.")
+@click.option(
+    "--max-culprits",
+    type=click.IntRange(min=1),
+    default=20,
+    help="Stop after this many culprits; 20 by default.",
+)
 @click.option("--rank", is_flag=True, help="Order the layers by what each loses in that precision.")
 @click.option(
     "--keep-within",

@@ -44,7 +44,9 @@ def _assignments(
     default="balanced",
     help="balanced by default.",
 )
-@click.option("--min-devices", type=_COUNT, default=1, help="Use so many, even if fewer would do.")
+@click.option(
+    "--min-devices", type=_COUNT, default=1, help="Use this many devices, even if fewer would do."
+)
 @click.option("--contexts", type=_COUNT, default=1, help="Requests to keep room for; 1 by default.")
 @click.option("--join-lookups", is_flag=True, help="Send a partition's results as one tensor.")
 @click.option(

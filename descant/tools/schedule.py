@@ -38,7 +38,9 @@ from descant.tools.training_options import LOSS_CHOICE, Training, training_optio
 @click.option("--train", "loss", type=LOSS_CHOICE, help="Train on this loss, in fixed point.")
 @training_options
 @click.option(
-    "--epochs", type=click.IntRange(min=1), help="Choose the formats for so many; 1 by default."
+    "--epochs",
+    type=click.IntRange(min=1),
+    help="Choose the formats for this many epochs; 1 by default.",
 )
 def command(
     load: Callable[..., Model],

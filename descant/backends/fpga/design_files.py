@@ -75,7 +75,7 @@ def _read_hex(path: Path, count: int) -> Array:
 
 
 def _integers(*numbers: Any) -> tuple[int, ...]:
-    require(all(type(each) is int for each in numbers), "a number is no integer")
+    require(all(type(each) is int for each in numbers), "a number is not an integer")
     return numbers
 
 

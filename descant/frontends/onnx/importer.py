@@ -124,7 +124,7 @@ class OnnxModel:
 
     def require_tensors(self) -> None:
         for port in (port for port in self.inputs if port.container):
-            raise NeedsFixedSizes(f"the input {port.name!r} is no tensor ({port.container})")
+            raise NeedsFixedSizes(f"the input {port.name!r} is not a tensor ({port.container})")
 
     def general(self, shapes: Mapping[str, Shape]) -> tuple[ModuleOp, list[str]]:
         """The module, and the inputs that it lacks because their defaults decided its shapes."""

@@ -69,7 +69,7 @@ def _arguments(ports: Sequence[Port], given: dict[str, Array]) -> list[Array]:
     for port in ports:
         array = given[port.name]
         if kind_of(port.dtype) != "f" and (array != array.astype(port.dtype)).any():
-            raise DescantError(f"the input {port.name!r} has values that are no {port.dtype}")
+            raise DescantError(f"the input {port.name!r} has values that do not fit {port.dtype}")
     return [given[port.name].astype(port.dtype) for port in ports]
 
 

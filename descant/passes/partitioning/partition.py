@@ -56,7 +56,7 @@ class Partition(ModulePass):
             )
         if not 1 <= self.min_devices <= len(self.memory) or self.contexts < 1:
             raise DescantError(
-                f"it takes a context or more, and from 1 to {counted(len(self.memory), 'device')}"
+                f"it needs at least 1 context, and from 1 to {counted(len(self.memory), 'device')}"
             )
         if is_partitioned(op):
             raise DescantError("the model is partitioned already")

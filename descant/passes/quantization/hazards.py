@@ -18,7 +18,7 @@ from descant.support.arrays import kind_of
 
 _MOST_MAGNIFIED = 8
 _RANKING = graph.PositionOp, graph.TopKOp, graph.ArgSortOp, size.NonMaxSuppressionOp
-UNEVEN = "it leads to a product whose input channels differ too much to share a scale"
+UNEVEN = "it feeds a layer whose input channels differ too much to share a scale"
 
 
 def _is_light(op: object) -> bool:

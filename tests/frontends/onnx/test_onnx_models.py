@@ -168,7 +168,7 @@ def test_mistakes_in_the_builder():
     x = g.input("x", (2, 3))
     for mistake, message in [
         (lambda: x @ x, "cannot multiply \\[2, 3\\] by \\[2, 3\\]"),
-        (lambda: x[5], "no place on an axis of size 2"),
+        (lambda: x[5], "not a valid index for an axis of size 2"),
         (lambda: g.input("x", ()), "already"),
         (lambda: g.update(x, x), "state"),
         (g.build, "no output"),

@@ -85,7 +85,7 @@ def mod(node: Node, a: Tensor, b: Tensor, *, fmod: int = 0) -> Tensor:
 
 @operators.define("BitShift")
 def bit_shift(node: Node, x: Tensor, y: Tensor, *, direction: str) -> Tensor:
-    require(direction in ("LEFT", "RIGHT"), f"{direction!r} is no direction")
+    require(direction in ("LEFT", "RIGHT"), f"unknown direction {direction!r}")
     return x.apply(graph.ShlOp if direction == "LEFT" else graph.ShrOp, y)
 
 

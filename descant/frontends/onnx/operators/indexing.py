@@ -73,7 +73,7 @@ def gather_nd(node: Node, x: Tensor, indices: Tensor, *, batch_dims: int = 0) ->
 
 def _scatter(node: Node, table: Tensor, rows: Tensor, updates: Tensor, reduction: str) -> Tensor:
     if reduction != "mean":
-        require(reduction in _COMBINERS, f"{reduction!r} is no reduction")
+        require(reduction in _COMBINERS, f"unknown reduction {reduction!r}")
         return table.scatter(rows, updates, _COMBINERS[reduction])
     wide = working_type(table.dtype) if kind_of(table.dtype) == "f" else INT64
     total = table.cast(wide).scatter(rows, updates.cast(wide), "sum")

@@ -118,7 +118,7 @@ def _kernel(node: Node, x: Tensor, vectors: Floats, count: int, kind: str, given
             centres = named_weight(node, "centres", np.reshape(vectors, (count, -1)))
             return ((x.unsqueeze(1) - centres).square().sum(2) * -gamma).exp()
         case _:
-            raise DescantError(f"{kind!r} is no kernel_type")
+            raise DescantError(f"unknown kernel_type {kind!r}")
 
 
 @operators.define("SVMRegressor")
@@ -226,7 +226,7 @@ def scaler(node: Node, x: Tensor, *, offset: Floats, scale: Floats) -> Tensor:
 
 @operators.define("Normalizer")
 def normalizer(node: Node, x: Tensor, *, norm: str = "MAX") -> Tensor:
-    require(norm in ("MAX", "L1", "L2"), f"{norm!r} is no norm")
+    require(norm in ("MAX", "L1", "L2"), f"unknown norm {norm!r}")
     x = x.cast(FLOAT32)
     if norm == "MAX":
         size = x.max(-1, keepdims=True)

@@ -274,7 +274,7 @@ def pad(
         return crop(x.pad(before, after, 0 if value is None else x.like(value).reshape([])))
     x = crop(x)
     if mode not in ("edge", "reflect", "wrap"):
-        raise DescantError(f"{mode!r} is no mode of padding")
+        raise DescantError(f"unknown mode {mode!r}")
     for axis in chosen:
         x = x.pad_with_copies(axis, before[axis], after[axis], mode)
     return x

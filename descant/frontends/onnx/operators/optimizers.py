@@ -31,7 +31,7 @@ def momentum(
     mode: str,
     norm_coefficient: float,
 ) -> tuple[Tensor, ...]:
-    require(mode in ("standard", "nesterov"), f"{mode!r} is no mode")
+    require(mode in ("standard", "nesterov"), f"unknown mode {mode!r}")
 
     def step(x: Tensor, slope: Tensor, speed: Tensor) -> list[Tensor]:
         speed = speed * alpha + (steps > 0).select(slope * beta, slope)

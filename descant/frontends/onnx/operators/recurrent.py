@@ -57,7 +57,7 @@ def _activations(
 ) -> Iterator[Activation]:
     given = iter(alphas), iter(betas)
     for name in names:
-        require(name.lower() in _ACTIVATIONS, f"{name!r} is no activation")
+        require(name.lower() in _ACTIVATIONS, f"unknown activation {name!r}")
         function, defaults = _ACTIVATIONS[name.lower()]
         values = (next(each, default) for each, default in zip(given, defaults, strict=False))
         yield partial(function, node, **dict(zip(("alpha", "beta"), values, strict=False)))
@@ -119,7 +119,9 @@ def _layer(
     assert x is not None and w is not None and r is not None
     x = x.move_axis(0, 1) if layout else x
     (steps, batch, _), (count, width, size) = x.shape, r.shape
-    require(direction in ("forward", "reverse", "bidirectional"), f"{direction!r} is no direction")
+    require(
+        direction in ("forward", "reverse", "bidirectional"), f"unknown direction {direction!r}"
+    )
     require(count == 1 + (direction == "bidirectional"), f"the weights are not for {direction}")
     require(steps, "the sequence is empty")
     functions = list(

@@ -98,7 +98,7 @@ class _Axis:
                 part = _where(new > 1, x / gaps, x + 0.5)
                 return (self.start + part * (self.end - self.start)) * (old - 1)
             case _:
-                raise DescantError(f"{mode!r} is no coordinate_transformation_mode")
+                raise DescantError(f"unknown coordinate_transformation_mode {mode!r}")
 
     def take(self, x: Tensor, places: _Line, axis: int) -> Tensor:
         inside = places.clip(0, self.size - 1)
@@ -201,7 +201,7 @@ def resize(
     if is_old:
         scales, transformation = scales if roi is None else roi, "asymmetric"
     crops = transformation == "tf_crop_and_resize"
-    require(mode in ("nearest", "linear", "cubic"), f"{mode!r} is no mode")
+    require(mode in ("nearest", "linear", "cubic"), f"unknown mode {mode!r}")
     wide = working_type(x.dtype) if kind_of(x.dtype) == "f" else FLOAT32
     result = x if mode == "nearest" else x.cast(wide)
     inside: Array = np.ones([1] * x.rank, bool)
@@ -295,8 +295,10 @@ def grid_sample(
     padding_mode: str = "zeros",
 ) -> Tensor:
     mode, sizes = mode.removeprefix("bi"), x.shape[2:]
-    require(mode in ("nearest", "linear", "cubic"), f"{mode!r} is no mode")
-    require(padding_mode in ("zeros", "border", "reflection"), f"{padding_mode!r} is no padding")
+    require(mode in ("nearest", "linear", "cubic"), f"unknown mode {mode!r}")
+    require(
+        padding_mode in ("zeros", "border", "reflection"), f"unknown padding_mode {padding_mode!r}"
+    )
     wide = working_type(x.dtype) if kind_of(x.dtype) == "f" else FLOAT32
     points = grid.cast(wide).reshape([x.shape[0], 1, prod(grid.shape[1:-1]), len(sizes)])
     ends = (points.like(size) if is_open(size) else size for size in sizes)

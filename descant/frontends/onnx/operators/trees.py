@@ -87,7 +87,7 @@ def _uniform_tests(x: Tensor, trees: _Trees) -> tuple[Tensor, Array, Array, Arra
 def _scores(node: Node, x: Tensor, trees: _Trees, aggregate: str) -> Tensor:
     require(x.rank in (1, 2), f"it takes a matrix of samples, not {show_shape(x.shape)}")
     require(
-        aggregate in ("SUM", "AVERAGE", "MIN", "MAX"), f"{aggregate!r} is no aggregate function"
+        aggregate in ("SUM", "AVERAGE", "MIN", "MAX"), f"unknown aggregate_function {aggregate!r}"
     )
     x, is_inner = (x.unsqueeze(0) if x.rank == 1 else x), trees.modes != _LEAF
     if is_open(x.shape[1]):

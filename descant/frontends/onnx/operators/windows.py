@@ -49,7 +49,7 @@ def make_window(
     pads: Ints = (),
     auto_pad: str = "NOTSET",
 ) -> Window:
-    require(auto_pad in _AUTO_PADS, f"{auto_pad!r} is no kind of auto_pad")
+    require(auto_pad in _AUTO_PADS, f"unknown auto_pad {auto_pad!r}")
     require(
         len(shape) == len(kernel_shape) + 2, "the kernel must have two axes fewer than the input"
     )
