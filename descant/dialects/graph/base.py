@@ -39,7 +39,7 @@ class ConstantOp(ConstantBase):
 
 
 class LayerOp(GraphOp, CompositeOp, ABC):
-    """A composite whose steps need floats of their own choosing, unless it has a rule."""
+    """A composite that quantization and 16-bit conversion treat as one op, not by its parts."""
 
     def changes_precision_whole(self) -> bool:
         return True

@@ -37,7 +37,7 @@ def cancel_negations(op: MapOp, builder: Builder) -> Replacement:
 
 @pattern
 def merge_commuted(op: MapOp, builder: Builder) -> Replacement:
-    """`b * a` after `a * b`, which xDSL's `cse` takes for different."""
+    """Replace `b * a` by an earlier `a * b`, for any commutative function."""
     function = FUNCTIONS.get(op.function or "")
     if function is None or not issubclass(function, BinaryOp) or not function.COMMUTES:
         return None
