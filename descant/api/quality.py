@@ -1,4 +1,4 @@
-"""Measuring what quantization loses on sample data, and keeping that within a budget."""
+"""Measuring the error of quantization on sample data, and keeping a minimum SNR."""
 
 from collections.abc import Callable, Iterable, Sequence
 
@@ -23,7 +23,7 @@ from descant.support.searching import fewest
 _LEAST_SNR = 10
 _MOST_DIFFERING = 0.1
 _MOST_WORK = 1 << 24
-"""Measuring stops after the sample with which so many elements have been computed."""
+"""Measuring stops after the sample that brings the count of computed elements to this."""
 
 
 class Samples:
@@ -51,7 +51,7 @@ class Samples:
                 break
 
     def noise(self, built: Conversion, values: Sequence[SSAValue] = ()) -> dict[SSAValue, Noise]:
-        """In the results, and in some other values."""
+        """Measure the quantization noise in the function's results and in `values`."""
         values = [*dict.fromkeys([*returned_values(self.function), *values])]
         new = [built.as_it_was(value).value for value in values]
         converted = Evaluator([x.value for x in built.arguments], built.builder.ops, new)
@@ -72,7 +72,7 @@ def _ops_by_layer(built: Conversion) -> list[list[Operation]]:
 
 
 def report_on(built: Conversion, samples: Samples) -> Report:
-    """It also warns of each result that has lost too much."""
+    """Build the report, and warn of each result that has lost too much precision."""
     nodes, layers = _ops_by_layer(built), list[Layer]()
     # What is inside a branch or a loop has no one value to compare.
     values = [ops[-1].results[0] for ops in nodes if ops[-1].parent_op() is built.function]
@@ -109,7 +109,7 @@ def _loss(noise: Noise, is_float: bool) -> str | None:
 def layers_to_keep(
     convert: Callable[[Sequence[str]], Conversion], samples: Samples, least: float
 ) -> tuple[str, ...]:
-    """The fewest layers to leave in float, so that each float result keeps so many decibels."""
+    """The fewest layers to leave in float, so that each float result keeps the required SNR."""
     if not samples.arrays:
         raise DescantError("a least SNR needs sample data to be measured on")
     if not any(map(holds_floats, returned_values(samples.function))):

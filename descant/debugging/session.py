@@ -56,7 +56,7 @@ def debug(
     tolerance, chosen = Tolerance(atol, rtol, steps, side.precision), resolve(reference)
     if comparator not in COMPARATORS or max_culprits < 1:
         raise DescantError(
-            f"it takes a comparator of {listing(COMPARATORS)}, and a culprit or more"
+            f"the comparator must be one of {listing(COMPARATORS)}, and max_culprits at least 1"
         )
     if (rank or keep_within is not None) and side.precision is None:
         raise DescantError("to rank layers or keep some in float, choose --fp16 or --quantize")
@@ -147,7 +147,10 @@ def _has(array: Array, test: np.ufunc) -> bool:
 
 
 def _first_in_reference(trials: Trials, side: str) -> dict[str, str] | None:
-    """Of the kind that the outputs have, since a mask may make infinities on purpose."""
+    """The reference's first layer to make a NaN or an infinity.
+
+    Only the kind that the outputs have counts, since a mask may make infinities on purpose.
+    """
     outputs = [x for each in trials.expected.values() for x in each.values()]
     if (
         test := next((t for t in (np.isnan, np.isinf) if any(_has(x, t) for x in outputs)), None)

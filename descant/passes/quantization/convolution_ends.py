@@ -1,8 +1,8 @@
 """Where convolutions and their residual sums are rounded at once, and not left in accumulators.
 
 Runtimes' integer convolutions give 8 bits, and on the CPU those take a quarter of the memory.
-One more rounding is little beside the rest where the result is on its way to another product, or
-where one came before and the channels are alike.
+The extra rounding adds little error where the result feeds another convolution or matrix product,
+or where one came before and the channels have similar ranges.
 """
 
 from collections.abc import Container, Mapping
@@ -41,7 +41,7 @@ def _after_bias_and_clips(value: SSAValue) -> SSAValue:
 
 
 def _is_rounded_next(value: SSAValue) -> bool:
-    """Whether products round it anyway, perhaps after pooling has made it smaller."""
+    """Whether only contractions read it, perhaps after pooling, so that it is rounded anyway."""
     while isinstance(op := value.get_user_of_unique_use(), graph.MaxPoolOp) or is_rearrangement(op):
         value = op.result
     return all(_is_product(use.operation) for use in value.uses)

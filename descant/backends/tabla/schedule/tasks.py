@@ -28,7 +28,7 @@ class Value:
     place: int = 0
     maker: Task | None = None
     readers: list[tuple[Task, int]] = field(default_factory=list[tuple["Task", int]])
-    """With its sign, for a sum."""
+    """Each task that reads it, with its sign if the task is a sum."""
     sends: list[tuple[Link, Value]] = field(default_factory=list[tuple[Link, "Value"]])
     stores: list[Value] = field(default_factory=list["Value"])
     """The words of NW that it overwrites."""
@@ -53,7 +53,7 @@ class Task:
 
 
 Term = tuple[Value, int]
-"""With its sign."""
+"""A term of a sum, and its sign."""
 
 
 class Tasks:
@@ -106,7 +106,7 @@ class Tasks:
         return result
 
     def _in_flight(self, value: Value) -> Value:
-        """Only an instruction's result can be sent or stored."""
+        """The value as an instruction's result, since only those can be sent or stored."""
         return value if value.kind is Kind.NI else self._task(Opcode.PASS, [value], value.node)
 
     def _send(self, value: Value, link: Link, receiver: int) -> Value:

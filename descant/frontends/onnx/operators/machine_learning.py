@@ -118,7 +118,7 @@ def _kernel(node: Node, x: Tensor, vectors: Floats, count: int, kind: str, given
             centres = named_weight(node, "centres", np.reshape(vectors, (count, -1)))
             return ((x.unsqueeze(1) - centres).square().sum(2) * -gamma).exp()
         case _:
-            raise DescantError(f"{kind!r} is no kernel_type")
+            raise DescantError(f"unknown kernel_type {kind!r}")
 
 
 @operators.define("SVMRegressor")
@@ -226,7 +226,7 @@ def scaler(node: Node, x: Tensor, *, offset: Floats, scale: Floats) -> Tensor:
 
 @operators.define("Normalizer")
 def normalizer(node: Node, x: Tensor, *, norm: str = "MAX") -> Tensor:
-    require(norm in ("MAX", "L1", "L2"), f"{norm!r} is no norm")
+    require(norm in ("MAX", "L1", "L2"), f"unknown norm {norm!r}")
     x = x.cast(FLOAT32)
     if norm == "MAX":
         size = x.max(-1, keepdims=True)
@@ -244,7 +244,7 @@ def zip_map(
     classlabels_int64s: Sequence[int] = (),
     classlabels_strings: Sequence[str] = (),
 ) -> Tensor:
-    """It stays a matrix, with a column for each class."""
+    """The map stays a matrix, with a column for each class."""
     classes = len(classlabels_strings or classlabels_int64s)
     require(x.shape[-1:] == (classes,), f"it has {classes} labels for {show_shape(x.shape)} scores")
     return x
@@ -288,7 +288,10 @@ def _listed(options: dict[str, Any], prefix: str) -> Array:
 
 
 def _positions(node: Node, x: Tensor | Labels | Array, keys: Array) -> Tensor:
-    """Of each element among the keys, or their count if it is none of them. NaN is a key too."""
+    """The position of each element among the keys, or their count if it is absent.
+
+    NaN can be a key too.
+    """
     if not isinstance(x, Tensor):
         places = {key: n for n, key in enumerate(keys.tolist())}
         texts = np.array(x.texts, object) if isinstance(x, Labels) else x

@@ -49,7 +49,7 @@ class _Direction:
 
 
 Cell = Callable[[_Direction, Tensor, list[Tensor]], list[Tensor]]
-"""From the input's share of the gates and the old states, to the new states."""
+"""Maps the input's contribution to the gates and the old states to the new states."""
 
 
 def _activations(
@@ -57,14 +57,14 @@ def _activations(
 ) -> Iterator[Activation]:
     given = iter(alphas), iter(betas)
     for name in names:
-        require(name.lower() in _ACTIVATIONS, f"{name!r} is no activation")
+        require(name.lower() in _ACTIVATIONS, f"unknown activation {name!r}")
         function, defaults = _ACTIVATIONS[name.lower()]
         values = (next(each, default) for each, default in zip(given, defaults, strict=False))
         yield partial(function, node, **dict(zip(("alpha", "beta"), values, strict=False)))
 
 
 Step = Callable[[list[Tensor], Tensor, Tensor | int], list[Tensor]]
-"""From the old states, the input's share and the time, to the new states and then the output."""
+"""Maps the old states, the input's contribution and the time to the new states and the output."""
 
 
 def _step(
@@ -119,7 +119,9 @@ def _layer(
     assert x is not None and w is not None and r is not None
     x = x.move_axis(0, 1) if layout else x
     (steps, batch, _), (count, width, size) = x.shape, r.shape
-    require(direction in ("forward", "reverse", "bidirectional"), f"{direction!r} is no direction")
+    require(
+        direction in ("forward", "reverse", "bidirectional"), f"unknown direction {direction!r}"
+    )
     require(count == 1 + (direction == "bidirectional"), f"the weights are not for {direction}")
     require(steps, "the sequence is empty")
     functions = list(

@@ -98,7 +98,7 @@ class _Axis:
                 part = _where(new > 1, x / gaps, x + 0.5)
                 return (self.start + part * (self.end - self.start)) * (old - 1)
             case _:
-                raise DescantError(f"{mode!r} is no coordinate_transformation_mode")
+                raise DescantError(f"unknown coordinate_transformation_mode {mode!r}")
 
     def take(self, x: Tensor, places: _Line, axis: int) -> Tensor:
         inside = places.clip(0, self.size - 1)
@@ -107,7 +107,7 @@ class _Axis:
     def taps(
         self, sources: _Line, cubic_a: float | None, *, antialias: bool, exclude_outside: bool
     ) -> list[tuple[_Line, _Line]]:
-        """The whole places around each source, with their weights."""
+        """The integer positions around each source, with their weights."""
         if antialias and isinstance(self.scale, Tensor):
             raise NeedsFixedSizes("with antialias, it needs its scales as numbers")
         squeeze = min(self.scale, 1) if antialias else 1
@@ -201,7 +201,7 @@ def resize(
     if is_old:
         scales, transformation = scales if roi is None else roi, "asymmetric"
     crops = transformation == "tf_crop_and_resize"
-    require(mode in ("nearest", "linear", "cubic"), f"{mode!r} is no mode")
+    require(mode in ("nearest", "linear", "cubic"), f"unknown mode {mode!r}")
     wide = working_type(x.dtype) if kind_of(x.dtype) == "f" else FLOAT32
     result = x if mode == "nearest" else x.cast(wide)
     inside: Array = np.ones([1] * x.rank, bool)
@@ -226,7 +226,7 @@ def resize(
         if crops:
             inside = inside & ((sources >= 0) & (sources <= line.size - 1)).reshape(upright)
         if mode == "nearest":
-            # A place that is whole or a half, but for the rounding of a float32 scale, is so.
+            # Snap a position to a multiple of 0.5 if only a float32 scale's rounding moved it off.
             halves = (2 * sources).round() / 2
             is_half = abs(sources - halves) <= 1.2e-7 + 1.2e-7 * abs(halves)
             result = line.take(result, _ROUNDINGS[rounding](_where(is_half, halves, sources)), axis)
@@ -272,7 +272,7 @@ def _reflect(x: Tensor, low: float, high: Tensor | float) -> Tensor:
 
 
 def _taps(place: Tensor, mode: str) -> list[tuple[Tensor, Tensor | None]]:
-    """The whole positions near a place, each with its weight."""
+    """The integer positions near a sampling point, each with its weight."""
     if mode == "nearest":
         return [(place.round(), None)]
     base = place.floor()
@@ -295,8 +295,10 @@ def grid_sample(
     padding_mode: str = "zeros",
 ) -> Tensor:
     mode, sizes = mode.removeprefix("bi"), x.shape[2:]
-    require(mode in ("nearest", "linear", "cubic"), f"{mode!r} is no mode")
-    require(padding_mode in ("zeros", "border", "reflection"), f"{padding_mode!r} is no padding")
+    require(mode in ("nearest", "linear", "cubic"), f"unknown mode {mode!r}")
+    require(
+        padding_mode in ("zeros", "border", "reflection"), f"unknown padding_mode {padding_mode!r}"
+    )
     wide = working_type(x.dtype) if kind_of(x.dtype) == "f" else FLOAT32
     points = grid.cast(wide).reshape([x.shape[0], 1, prod(grid.shape[1:-1]), len(sizes)])
     ends = (points.like(size) if is_open(size) else size for size in sizes)
