@@ -134,7 +134,7 @@ class IndexParser:
     def check_rank(self, op: Operation, kept: int) -> None:
         for type in op.result_types:
             if isinstance(type, TensorType) and type.get_num_dims() != kept:
-                self.parser.raise_error(f"{kept} indices are kept, so the result is no {type}")
+                self.parser.raise_error(f"{kept} indices are kept, so the result cannot be {type}")
 
     def _bound(self) -> None:
         start = self.parser.pos

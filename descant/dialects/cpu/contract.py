@@ -69,7 +69,9 @@ class ContractOp(IndexedOp):
         column, rows, panel = (each.value.data for each in (self.column, self.rows, self.panel))
         require(self.over, "it must sum along at least one index")
         require(min(rows, panel) > 0, f"rows and panel must be positive, not {rows} and {panel}")
-        require(0 <= column < len(self.shape), f"column {column} is no axis of {self.result.type}")
+        require(
+            0 <= column < len(self.shape), f"column {column} is not an axis of {self.result.type}"
+        )
         lhs, rhs = self.reads
         require(
             column not in lhs.used_indices(), "only the second operand may use the column index"

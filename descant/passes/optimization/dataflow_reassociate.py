@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from itertools import combinations
 from math import prod
 
-from descant.dialects.dataflow import MapOp, ReduceOp, ReshapeOp
+from descant.dialects.dataflow import MapOp, ReduceOp
 from descant.ir.builder import Builder, Replacement
 from descant.ir.subscripts import ZERO, Read, indices, narrow
-from descant.ir.types import shape_of
+from descant.passes.optimization.dataflow_fold_views import copy_instead_of_reshape
 from descant.passes.optimization.dataflow_hoist import hoist_map, read_through_copies
 from descant.passes.rewriting.patterns import make_pass, pattern
 from descant.support.arrays import Shape
@@ -68,17 +68,6 @@ class _Grouper:
             left[first] = Read(self.builder.emit(MapOp(shape, self.function, reads)), subscripts)
             self.cost += prod(shape)
         return left
-
-
-@pattern
-def copy_instead_of_reshape(op: ReshapeOp, builder: Builder) -> Replacement:
-    """Axes of size 1 come and go around a matrix-vector product. Chains run through a copy."""
-    source, index = shape_of(op.input), indices(len(op.shape))
-    if [size for size in source if size != 1] != [size for size in op.shape if size != 1]:
-        return None
-    varying = (each for each, size in zip(index, op.shape, strict=True) if size != 1)
-    subscripts = tuple(ZERO if size == 1 else next(varying) for size in source)
-    return MapOp(op.shape, None, [Read(op.input, subscripts)])
 
 
 @pattern

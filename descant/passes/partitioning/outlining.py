@@ -1,6 +1,7 @@
 """From a placement of ops to a `@main` that calls a function for each partition."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
 
 from xdsl.dialects.builtin import (
@@ -49,7 +50,7 @@ def without_cycles(function: FuncOp, places: Places) -> Places:
             )
             stages[op] = max((stages[x] + (places[x] != places[op]) for x in sources), default=0)
         return {
-            op: Place(f"{places[op].name}_stage{n}", places[op].devices) for op, n in stages.items()
+            op: replace(places[op], name=f"{places[op].name}_stage{n}") for op, n in stages.items()
         }
 
 

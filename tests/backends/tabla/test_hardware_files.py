@@ -269,7 +269,7 @@ def test_the_weights_move_in_the_cycles_recorded_on_the_verilog(rows, load, writ
 def test_a_stream_takes_the_cycles_recorded_on_the_verilog(corpus):
     """Its first sample began in phase 2. The last figure is when write-back began."""
     program = read_program(corpus / "tabla-programs" / "svm_54")
-    simulator, between = Simulator(program), transfers.cycles_between_samples(program)
+    simulator, between = Simulator(program), transfers.BETWEEN_SAMPLES
     starts = [0]
     for _ in range(4):
         starts.append(starts[-1] + simulator.run((2 + starts[-1]) % PHASES).cycles + between)

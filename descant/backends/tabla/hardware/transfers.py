@@ -13,7 +13,12 @@ STOCK_TX_SIZE_WIDTH = 9
 """The bits for the rows of one request to the memory: for the weights, or for one sample."""
 
 _LOAD_LATENCY = 10
-_BETWEEN_SAMPLES = 3
+BETWEEN_SAMPLES = 3
+"""The cycles from the end of one sample's `Run.cycles` to cycle 0 of the next.
+
+The controller waits for a cycle, and its ROM takes two to loop. The arbiters go on rotating,
+so the next sample's phase is `(run.phase + run.cycles + BETWEEN_SAMPLES) % PHASES`.
+"""
 _BURST_ROWS = 16
 _BURST_GAP = 3
 _FLUSH_LATENCY = 6
@@ -34,15 +39,6 @@ def sample_rows(program: Program) -> list[int]:
 def load_cycles(program: Program) -> int:
     """From the host's start signal to cycle 0 of the first sample. A row takes a cycle."""
     return max(weight_rows(program)) + _LOAD_LATENCY
-
-
-def cycles_between_samples(program: Program) -> int:
-    """From the end of one sample's `Run.cycles` to cycle 0 of the next, whatever the program.
-
-    The controller waits for a cycle, and its ROM takes two to loop. The arbiters go on rotating,
-    so the next sample's phase is `(run.phase + run.cycles + these) % PHASES`.
-    """
-    return _BETWEEN_SAMPLES
 
 
 def write_back_cycles(program: Program) -> int:

@@ -196,7 +196,7 @@ class Simulator:
 
     def stream_cycles(self, samples: int, phase: int) -> int:
         """From the first sample's start to the last one's end. The arbiters rotate all along."""
-        by_phase, gap = self._over_phases[1], transfers.cycles_between_samples(self.program)
+        by_phase, gap = self._over_phases[1], transfers.BETWEEN_SAMPLES
         total = 0
         for _ in range(samples):
             total += by_phase[(phase + total) % timing.PHASES] + gap

@@ -16,7 +16,7 @@ func.func @f(%x: tensor<2x3xf32>, %w: tensor<3x8xf32>, %p: tensor<2x3x4xf32>) {
 
 // -----
 
-// CHECK: column 2 is no axis of tensor<2x8xf32>
+// CHECK: column 2 is not an axis of tensor<2x8xf32>
 func.func @f(%x: tensor<2x3xf32>, %w: tensor<3x8xf32>, %p: tensor<2x3x4xf32>) {
   %y = cpu.contract (i < 2, j < 8) sum (k < 3) %x[i, k], %w[k, j] {column = 2 : i64, rows = 2 : i64, panel = 8 : i64} : (tensor<2x3xf32>, tensor<3x8xf32>) -> tensor<2x8xf32>
   func.return

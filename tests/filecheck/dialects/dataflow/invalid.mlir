@@ -98,7 +98,7 @@ func.func @f(%x: tensor<3xf32>) {
 
 func.func @f(%x: tensor<3xf32>) {
   %0 = dataflow.reduce sum (i < 3) %x[i] : (tensor<3xf32>) -> tensor<3xf32>
-  // expected-error@below {{0 indices are kept, so the result is no tensor<3xf32>}}
+  // expected-error@below {{0 indices are kept, so the result cannot be tensor<3xf32>}}
   func.return
 }
 
