@@ -26,11 +26,17 @@ def multiply_adds_per_second(element: str = "float") -> float:
         instruction, terms = ("vpdpbusd", 4) if target.name == "avx512" else ("vpmaddwd", 2)
     clear = [f"vpxor %ymm{n}, %ymm{n}, %ymm{n}" for n in range(16)]
     work = [f"{instruction} %{register}14, %{register}15, %{register}{n}" for n in range(SUMS)]
+    if instruction == "vpmaddwd":
+        # It does not accumulate, so each takes an addition too.
+        work = [
+            f"vpmaddwd %ymm14, %ymm15, %ymm13; vpaddd %ymm13, %ymm{n}, %ymm{n}" for n in range(SUMS)
+        ]
     lines = [*clear, f"mov $${TURNS}, %eax", "1:", *work, "dec %eax", "jnz 1b", "vzeroupper"]
     text = "; ".join(lines)
     body = f'call void asm sideeffect "{text}", "~{{eax}},~{{flags}}"()'
     code = jit.Code(f"define void @spin() {{\n{body}\nret void\n}}", target)
-    (seconds,) = best_times(30, ctypes.CFUNCTYPE(None)(code.address("spin")))
+    # The turns span some seconds, since a neighbour on the machine can slow a core for that long.
+    (seconds,) = best_times(30, ctypes.CFUNCTYPE(None)(code.address("spin")), calls=10, pause=0.1)
     return TURNS * SUMS * target.lanes * terms / seconds
 
 

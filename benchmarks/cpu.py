@@ -18,6 +18,7 @@ import numpy as np
 import onnx
 from measure import best_times, report, report_at_least, session_for
 from onnxruntime import quantization
+from peers import exact_weights
 
 import descant
 from descant.passes.quantization.report import signal_to_noise
@@ -51,13 +52,16 @@ class Case:
     target: float
     make: Callable[[Path], tuple[Path, Inputs]]
     is_int8: bool = False
+    reduce_range: bool = False
 
 
 CASES = [
     Case("MLP, float32, batch 8", 1.5, partial(mlp, WIDE, 8)),
     Case("MLP, float32, batch 256", 1.15, partial(mlp, WIDE, 256)),
-    Case("MLP, int8, batch 8", 1.5, partial(mlp, WIDE, 8), is_int8=True),
-    Case("MLP, int8, batch 256", 1.2, partial(mlp, WIDE, 256), is_int8=True),
+    Case("MLP, int8, batch 8", 1.15, partial(mlp, WIDE, 8), is_int8=True),
+    Case("MLP, int8, batch 256", 1.15, partial(mlp, WIDE, 256), is_int8=True),
+    Case("MLP, int8 with reduce_range, batch 8", 1, partial(mlp, WIDE, 8), True, True),
+    Case("MLP, int8 with reduce_range, batch 256", 1, partial(mlp, WIDE, 256), True, True),
     Case("MiniLM, 128 tokens", 1.1, lambda _: (real_models.minilm(), real_models.tokens())),
     Case("ResNet-18, batch 1", 1, lambda path: (real_models.resnet18(path), real_models.images())),
     Case("Odd MLP 301-517-263-37, batch 1", 1, partial(mlp, (301, 517, 263, 37), 1)),
@@ -89,16 +93,15 @@ def cold(script: str, model: Path, inputs: Path) -> list[float]:
     return [*map(float, output.split())]
 
 
-def quantized_by_onnxruntime(path: Path, inputs: Inputs) -> dict[str, Path]:
+def quantized_by_onnxruntime(path: Path, inputs: Inputs, reduce_range: bool) -> dict[str, Path]:
     dynamic, static = path.with_name("dynamic.onnx"), path.with_name("static.onnx")
     batches = iter([inputs])
     reader = type("Reader", (), {"get_next": lambda _: next(batches, None)})()
-    quantization.quantize_dynamic(path, dynamic)
+    options = exact_weights(reduce_range)
+    quantization.quantize_dynamic(path, dynamic, **options)
     unsigned = quantization.QuantType.QUInt8
-    quantization.quantize_static(path, static, reader, activation_type=unsigned)
-    # Without VNNI its sums of signed weights saturate, and those of unsigned ones do not.
-    quantization.quantize_dynamic(path, exact := path.with_name("u8.onnx"), weight_type=unsigned)
-    return {"dynamic": dynamic, "static": static, "unsigned": exact}
+    quantization.quantize_static(path, static, reader, activation_type=unsigned, **options)
+    return {"dynamic": dynamic, "static": static}
 
 
 def measure(case: Case, folder: Path) -> None:
@@ -107,9 +110,10 @@ def measure(case: Case, folder: Path) -> None:
     ours, peers = path, {"float32": path}
     model = descant.load(path, {name: x.shape for name, x in inputs.items()})
     if case.is_int8:
-        model, ours = descant.quantize(model, inputs), folder / "int8.mlir"
+        model = descant.quantize(model, inputs, reduce_range=case.reduce_range)
+        ours = folder / "int8.mlir"
         descant.save(model, ours)
-        peers = quantized_by_onnxruntime(path, inputs)
+        peers = quantized_by_onnxruntime(path, inputs, case.reduce_range)
     for threads in (1, 2):
         run = descant.compile(model, "cpu", threads)
         sessions = {name: session_for(peer, threads) for name, peer in peers.items()}
@@ -132,7 +136,6 @@ def measure(case: Case, folder: Path) -> None:
             (rival,) = sessions[peer].run(None, inputs)
             ratios = [signal_to_noise(exact, each) for each in (found, rival)]
             detail += f" ({peer}); {ratios[0]:.1f} dB / {ratios[1]:.1f} dB"
-            detail += f"; {theirs[-1] / mine:.2f} against unsigned weights"
         target = case.target if threads == 1 else None
         report_at_least(f"{case.name}, threads={threads}", min(theirs) / mine, target, detail)
     np.savez(folder / "inputs.npz", **inputs)

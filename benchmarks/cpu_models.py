@@ -11,22 +11,19 @@ import tempfile
 import time
 import warnings
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 from ceilings import least_seconds
 from measure import best_times, report, report_at_least, session_for
 from onnxruntime import quantization
-from peers import Inputs, peers_for
+from peers import Inputs, exact_weights, peers_for
 
 import descant
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
-from itertools import product
-
 from support import real_models
-
-from descant.backends.cpu import jit
 
 os.environ["DESCANT_CACHE"] = ""
 TARGETS = {"mobilenet": 1.2, "efficientnet": 1.2, "resnet50": 1.4}
@@ -66,13 +63,9 @@ def floats(_: Path) -> None:
 
 def int8(scratch: Path) -> None:
     """The peers run what onnxruntime's quantizer writes: dynamic for MiniLM, and else static."""
-    # Without VNNI, onnxruntime's kernels saturate on 8-bit weights unless those are unsigned.
-    has_vnni = 4 in jit.target_named(None).dot_sizes
-    exact = quantization.QuantType.QInt8 if has_vnni else quantization.QuantType.QUInt8
     for name, reduce_range in product(("mobilenet", "resnet50", "minilm"), (True, False)):
         (path, model, inputs), theirs = loaded(name), scratch / "int8.onnx"
-        options = {"per_channel": True, "reduce_range": reduce_range}
-        options |= {} if reduce_range else {"weight_type": exact}
+        options = {"per_channel": True} | exact_weights(reduce_range)
         if name == "minilm":
             quantization.quantize_dynamic(path, theirs, **options)
         else:

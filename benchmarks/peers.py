@@ -7,6 +7,9 @@ from pathlib import Path
 
 import numpy as np
 from measure import session_for
+from onnxruntime.quantization import QuantType
+
+from descant.backends.cpu import jit
 
 Inputs = dict[str, np.ndarray]
 
@@ -28,4 +31,13 @@ def peers_for(path: Path, inputs: Inputs) -> dict[str, Callable[[], object]]:
     return {
         "onnxruntime": partial(session_for(path).run, None, inputs),
         "OpenVINO": by_openvino(path, inputs),
+    }
+
+
+def exact_weights(reduce_range: bool) -> dict[str, object]:
+    """Options for onnxruntime's quantizers. Without VNNI, sums of full signed weights saturate."""
+    is_safe = reduce_range or 4 in jit.target_named(None).dot_sizes
+    return {
+        "reduce_range": reduce_range,
+        "weight_type": QuantType.QInt8 if is_safe else QuantType.QUInt8,
     }

@@ -13,6 +13,7 @@ _ROUNDINGS = {"sqrt": "sqrt", "floor": "floor", "ceil": "ceil", "round": "rint",
 _ROUNDER = 1.5 * 2**23
 """Adding this to a float leaves the nearest integer in its low bits."""
 ROUNDER_BITS = 0x4B400000
+_EXPONENT_BIAS = 127
 _WIDE_ROUNDER = 1.5 * 2**52
 _FARTHEST_ANGLE = 2.0**20
 _PI_HEAD = round(math.pi * 2**28) / 2**28
@@ -21,6 +22,9 @@ _PI_PARTS = _PI_HEAD, math.pi - _PI_HEAD + math.sin(math.pi)
 
 # exp(x) = 1 + x + x * x * p(x) within 1.4e-8 of exp(x) - 1, by a minimax fit for |x| <= ln(2) / 2.
 _EXP_TERMS = 0.49999997, 0.166665435, 0.0416672006, 8.36658012e-3, 1.38825097e-3
+
+# r * coth(r / 2) = p(r * r) within 5e-9, by a minimax fit for |r| <= ln(2) / 2.
+_COTH_TERMS = 2, 0.16666626, -2.76673e-3
 
 # erf(x) = 1 - (1 + x * p(x)) ** -16 within 3e-8, by a minimax fit of p on [0, 4].
 _ERF_TERMS = (
@@ -52,26 +56,28 @@ def _clamp(f: Numbers, x: Value, low: float, high: float) -> Value:
     return f.select(f.compare("olt", high, x), high, x)
 
 
-def _split_exponential(f: Numbers, x: Value) -> tuple[Value, Value]:
-    """`n + _ROUNDER` and p, for which `exp(x)` is `2**n * (1 + p)`."""
-    shifted = f.multiply_add(x, math.log2(math.e), _ROUNDER)
-    whole = f.sub(shifted, _ROUNDER)
+def _reduced(f: Numbers, x: Value, bias: int) -> tuple[Value, Value]:
+    """The n and r for which `exp(x)` is `2**n * exp(r)`, with `n + bias` in the low bits."""
+    shifted = f.multiply_add(x, math.log2(math.e), _ROUNDER + bias)
+    whole = f.sub(shifted, _ROUNDER + bias)
     # The first part of ln 2 has so few bits that its product is exact.
     rest = f.multiply_add(whole, -355 / 512, x)
-    rest = f.multiply_add(whole, 355 / 512 - math.log(2), rest)
-    return shifted, f.multiply_add(f.mul(rest, rest), _polynomial(f, rest, _EXP_TERMS), rest)
+    return f.cast("bitcast", shifted, "i32"), f.multiply_add(whole, 355 / 512 - math.log(2), rest)
 
 
-def _two_to(f: Numbers, shifted: Value, more: int = 0) -> Value:
-    """`2**(n + more)`. The shift drops the bits of `_ROUNDER`."""
-    biased = f.add(f.cast("bitcast", shifted, "i32"), 127 + more)
-    return f.cast("bitcast", f.op("shl", biased, 23), "float")
+def _with_exponent(f: Numbers, bits: Value) -> Value:
+    """A power of two. The shift drops the bits of `_ROUNDER`."""
+    return f.cast("bitcast", f.op("shl", bits, 23), "float")
 
 
 def _exp(f: Numbers, x: Value) -> Value:
-    shifted, p = _split_exponential(f, _clamp(f, x, -104, 89))
+    bits, rest = _reduced(f, _clamp(f, x, -104, 89), 2 * _EXPONENT_BIAS)
+    p = f.multiply_add(f.mul(rest, rest), _polynomial(f, rest, _EXP_TERMS), rest)
     if "avx512f" in f.target.features and x.lanes % 16 == 0:
-        operands = f.add(p, 1), f.sub(shifted, _ROUNDER)
+        operands = (
+            f.add(p, 1),
+            f.sub(f.cast("bitcast", bits, "float"), _ROUNDER + 2 * _EXPONENT_BIAS),
+        )
         all_lanes, usual_rounding = constant(-1, "i16"), constant(4, "i32")
         parts = ([f.shuffle(y, range(n, n + 16)) for y in operands] for n in range(0, x.lanes, 16))
         name = "llvm.x86.avx512.mask.scalef.ps.512"
@@ -79,17 +85,18 @@ def _exp(f: Numbers, x: Value) -> Value:
             [f.call(name, [a, b, a, all_lanes, usual_rounding], "float", 16) for a, b in parts]
         )
     # In two halves, so that the result can overflow or be subnormal.
-    power = f.cast("bitcast", shifted, "i32")
-    half = f.op("ashr", power, 1)
-    first = _two_to(f, half)
-    return f.mul(f.multiply_add(p, first, first), _two_to(f, f.sub(power, half)))
+    half = f.op("ashr", bits, 1)
+    first = _with_exponent(f, half)
+    return f.mul(f.multiply_add(p, first, first), _with_exponent(f, f.sub(bits, half)))
 
 
-def _share(f: Numbers, part: Value, rest: float, sign: Value) -> Value:
-    """`part / (part + rest)`. Near 1 it is taken from 1, since GELU goes on to subtract that."""
-    is_most = f.compare("ogt", part, rest)
-    less = f.op("fdiv", f.select(is_most, rest, part), f.add(part, rest))
-    return f.intrinsic("copysign", f.select(is_most, f.sub(1, less), less), sign)
+def _exp_as_ratio(f: Numbers, x: Value, power: int = 0) -> tuple[Value, Value, Value]:
+    """The s, c and r for which `exp(x) * 2**power` is `s * (c + r) / (c - r)`, if s is normal.
+
+    This takes fewer steps than `_exp`, for a function that has to divide anyway.
+    """
+    bits, rest = _reduced(f, x, _EXPONENT_BIAS + power)
+    return _with_exponent(f, bits), _polynomial(f, f.mul(rest, rest), _COTH_TERMS), rest
 
 
 def _size(f: Numbers, x: Value, most: float) -> Value:
@@ -98,9 +105,9 @@ def _size(f: Numbers, x: Value, most: float) -> Value:
 
 
 def _tanh(f: Numbers, x: Value) -> Value:
-    power, p = _split_exponential(f, f.mul(_size(f, x, 10), 2))
-    scale = _two_to(f, power)
-    return _share(f, f.multiply_add(p, scale, f.sub(scale, 1)), 2, x)
+    scale, c, r = _exp_as_ratio(f, f.mul(_size(f, x, 10), 2), -1)
+    part = f.multiply_add(f.sub(scale, 0.5), f.add(c, r), r)
+    return f.intrinsic("copysign", f.op("fdiv", part, f.add(part, f.sub(c, r))), x)
 
 
 def _erf(f: Numbers, x: Value) -> Value:
@@ -108,14 +115,16 @@ def _erf(f: Numbers, x: Value) -> Value:
     excess = f.mul(size, _polynomial(f, size, _ERF_TERMS))
     for _ in range(4):
         excess = f.mul(excess, f.add(excess, 2))
-    return _share(f, excess, 1, x)
+    # This is excess / (excess + 1). Near 1 it is taken from 1, since GELU goes on to subtract that.
+    less = f.op("fdiv", f.select(f.compare("olt", 1, excess), 1, excess), f.add(excess, 1))
+    share = f.select(f.compare("oge", excess, 1), f.sub(1, less), less)
+    return f.intrinsic("copysign", share, x)
 
 
 def _sigmoid(f: Numbers, x: Value) -> Value:
-    power, p = _split_exponential(f, _clamp(f, _on_floats(f, "neg", x), -80, 89))
-    # Half the exponential, which is finite until it is doubled.
-    scale = _two_to(f, power, -1)
-    return f.op("fdiv", 1, f.multiply_add(f.multiply_add(p, scale, scale), 2, 1))
+    scale, c, r = _exp_as_ratio(f, _clamp(f, _on_floats(f, "neg", x), -80, 89))
+    below = f.sub(c, r)
+    return f.op("fdiv", below, f.multiply_add(scale, f.add(c, r), below))
 
 
 def _wave(name: str, f: Numbers, x: Value) -> Value:

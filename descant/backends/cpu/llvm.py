@@ -259,6 +259,10 @@ class Function:
             return pointer
         return self.emit(f"getelementptr {element}, {pointer}, {index(self.known(count))}", "ptr")
 
+    def opaque(self, x: Value) -> Value:
+        """The same value. Loop strength reduction takes long over all that it can see through."""
+        return self.emit(f"freeze {x}", *x[1:])
+
     def load(self, pointer: Value, element: str, lanes: int = 1, at: Index = 0) -> Value:
         place = self.offset(pointer, element, at)
         return self.emit(f"load {vector_type(element, lanes)}, {place}, align 1", element, lanes)

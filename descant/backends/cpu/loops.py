@@ -44,6 +44,10 @@ def _are_words(lhs: Scalar, rhs: Scalar) -> bool:
     return is_bytes and lhs.dtype == INT32 and isinstance(rhs, Access) and rhs.fits_word
 
 
+def _is_costly(node: Scalar, loop: int) -> bool:
+    return isinstance(node, Apply) and node.function in functions.COSTLY and loop in node.loops
+
+
 @dataclass(frozen=True)
 class Place:
     """Where the code being emitted is: its indices, and the loop that its lanes run along."""
@@ -222,11 +226,7 @@ class Loops:
         row = self.expression.row
         assert row is not None
         done = {part for node in self._rows for part in node.walk()}
-        costly = [
-            node
-            for node in term.walk(done)
-            if isinstance(node, Apply) and node.function in functions.COSTLY and row in node.loops
-        ]
+        costly = [node for node in term.walk(done) if _is_costly(node, row)]
         return {node: self.k.scratch(8 * self.extents[row]) for node in costly[-1:]}
 
     def _reduce_across(
@@ -296,7 +296,10 @@ class Loops:
             return 1
         if not self._is_contiguous(value, loop):
             return min(lanes, 8)
-        return lanes * (2 * _CHAINS if reductions else 1)
+        if reductions:
+            return lanes * 2 * _CHAINS
+        # A costly function is one long chain of steps, so the processor needs several at once.
+        return lanes * (_CHAINS if any(_is_costly(x, loop) for x in value.walk()) else 1)
 
     def _assign_rest(self, place: Place, loop: int, start: int, count: int, lanes: int) -> None:
         """The elements after the last whole strip."""

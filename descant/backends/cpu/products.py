@@ -6,7 +6,8 @@ where it lies, by any strides, so a convolution needs no copy of its windows.
 
 import itertools
 from collections.abc import Callable, Sequence
-from functools import partial
+from dataclasses import replace
+from functools import cached_property, partial
 from math import prod
 
 from descant.backends.cpu.dots import dot_product
@@ -240,6 +241,28 @@ class Tiles:
         self._each_group(1, step, (), 1)
         return packed
 
+    @cached_property
+    def _result_rows(self) -> dict[int, int]:
+        """The loops that count the rows of the result, and their extents.
+
+        A loop stands for the one before it too, if the fused ops find the two contiguous.
+        """
+        expression, kept = self.loops.expression, dict[int, int]()
+        nodes = (*expression.value.walk(), *expression.destination.walk())
+        strides = [x.strides for x in nodes if isinstance(x, Access)]
+        for loop in self.rows:
+            outer, size = next(reversed(kept), None), self.extents[loop]
+            if outer is not None and all(x.get(outer, 0) == x.get(loop, 0) * size for x in strides):
+                size *= kept.pop(outer)
+            kept[loop] = size
+        return kept
+
+    def _at_row(self, place: Place, row: Index) -> Place:
+        digits = zip(
+            self._result_rows, self.k.digits(row, [*self._result_rows.values()]), strict=True
+        )
+        return replace(place, indices=place.indices | dict.fromkeys(self.rows, 0) | dict(digits))
+
     def _row_starts(self, place: Place, first: Index, count: int) -> list[Value]:
         k, narrow = self.k, in_register(self.lhs.dtype)
         base = k.offset(k.pointer(self.lhs.tensor), narrow, self._start(self.lhs, place))
@@ -247,11 +270,12 @@ class Tiles:
         axes = _merged(loops) or [(1, 0)]
         sizes, strides = zip(*axes, strict=True)
         if len(axes) == 1:
-            base = k.offset(base, narrow, k.linear(0, (first, strides[0])))
+            base = k.opaque(k.offset(base, narrow, k.linear(0, (first, strides[0]))))
             return [k.offset(base, narrow, n * strides[0]) for n in range(count)]
         places = (k.digits(k.linear(n, (first, 1)), sizes) for n in range(count))
         return [
-            k.offset(base, narrow, k.linear(0, *zip(each, strides, strict=True))) for each in places
+            k.opaque(k.offset(base, narrow, k.linear(0, *zip(each, strides, strict=True))))
+            for each in places
         ]
 
     def _dot(self, total: Value, lhs: Value, rhs: Value) -> Value:
@@ -325,6 +349,7 @@ class Tiles:
         unroll = 1 if is_rare or is_regrouped else min(-(-_TURN // (count * vectors)), _UNROLL)
         is_vector = count == 1 and is_rare and k.waits_for_memory
         coming, pace = self._coming_weights(weights, tile)
+        weights, coming = k.opaque(weights), k.opaque(coming)
 
         def step(
             row: tuple[Index, int], offset: tuple[Index, int], terms: int, *totals: Value
@@ -403,8 +428,7 @@ class Tiles:
         ]
 
         def fetch(row: Index) -> None:
-            digits = k.digits(k.linear(first, (row, 1)), [self.extents[n] for n in self.rows])
-            at = Place(place.indices | dict(zip(self.rows, digits, strict=True)))
+            at = self._at_row(place, k.linear(first, (row, 1)))
             for x in large:
                 line = k.offset(k.pointer(x.tensor), in_memory(x.dtype), self._start(x, at))
                 for byte in range(0, width * x.dtype.itemsize, CACHE_LINE):
@@ -415,7 +439,7 @@ class Tiles:
 
     def _tile(self, place: Place, weights: Value, tile: Index, rows: int, width: int) -> None:
         """The sums pass through memory, so that the code that follows them is emitted once."""
-        k, sizes = self.k, [self.extents[n] for n in self.rows]
+        k = self.k
         sums = k.scratch(self.height * self.panel * self.size)
         if is_open(rows):
             # The rows are shared out evenly, since a tile of few rows waits for its additions.
@@ -441,9 +465,7 @@ class Tiles:
 
         def finish(row: Index, column: Index, lanes: int) -> None:
             at = place.at(self.column, k.linear(column, (place.indices[self.column], 1)), lanes)
-            at.indices.update(
-                zip(self.rows, k.digits(k.linear(first, (row, 1)), sizes), strict=True)
-            )
+            at = self._at_row(at, k.linear(first, (row, 1)))
             at.known[self.product] = k.load(
                 sums, self.element, lanes, k.linear(column, (row, self.panel))
             )

@@ -158,14 +158,14 @@ def integer_range(value: SSAValue) -> Interval:
     return Interval(int(bounds.low), int(bounds.high))
 
 
-def _stored_constant(value: SSAValue) -> Array | None:
+def stored_constant(value: SSAValue) -> Array | None:
     array = known_value(op.input) if isinstance(op := value.owner, quant.StorageCastOp) else None
     return array if array is not None and array.size else None
 
 
 def _largest_sum(op: graph.MatMulOp | graph.ConvOp) -> int:
     lhs, rhs = (int(centred_range(x).magnitude) for x in op.operands)
-    weights = _stored_constant(op.operands[1])
+    weights = stored_constant(op.operands[1])
     if weights is None or any(uniform_of(op.operands[1]).zero_points):
         return op.terms() * lhs * rhs
     summed = (*range(1, weights.ndim),) if isinstance(op, graph.ConvOp) else -2
@@ -180,7 +180,7 @@ def centred_range(value: SSAValue, depth: int = 8) -> Interval:
     anything = Interval(uniform.lowest, uniform.highest) - zero_points
     if not uniform.is_wide or not depth:
         return anything
-    if (array := _stored_constant(value)) is not None:
+    if (array := stored_constant(value)) is not None:
         return Interval.around(array) - zero_points
     match op:
         case graph.MatMulOp() | graph.ConvOp() if not is_open(op.terms()):

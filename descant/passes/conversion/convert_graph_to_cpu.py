@@ -12,6 +12,7 @@ from descant.dialects import flow, graph, quant
 from descant.dialects.cpu import schedule
 from descant.dialects.cpu.contract import ContractOp
 from descant.dialects.cpu.schedule import has_arithmetic
+from descant.dialects.cpu.targets import TARGETS, TargetName
 from descant.dialects.dataflow import ConstantOp, ReduceOp
 from descant.ir.builder import Builder, Replacement
 from descant.ir.constants import known_value
@@ -23,6 +24,7 @@ from descant.ir.types import dtype_of, quantization_of, shape_of
 from descant.passes.conversion.convert_graph_to_dataflow import LOWERINGS
 from descant.passes.conversion.cpu_rescaling import clip_after_rescaling, shortcuts_for
 from descant.passes.cpu.cpu_form_kernels import dissolve_kernels
+from descant.passes.cpu.cpu_winograd import convolve_bytes
 from descant.passes.quantization.convert_quant_to_integer import lower_quantized
 from descant.passes.rewriting.patterns import apply_patterns, check_legal, pattern
 from descant.support.arrays import FLOAT32, bit_width, convert, splat_value
@@ -106,6 +108,8 @@ def _is_legal(op: Operation) -> bool:
 class ConvertGraphToCpu(ModulePass):
     name = "convert-graph-to-cpu"
 
+    target: TargetName = "avx2"
+
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         dissolve_kernels(op)
         # Kernels rely on a schedule to stay inside their buffers, so none is taken from a file.
@@ -114,6 +118,7 @@ class ConvertGraphToCpu(ModulePass):
             apply_patterns(op, [unpack])
         if any(each.dialect_name() == "quant" for each in op.walk()):
             apply_patterns(op, [clip_after_rescaling])
-            apply_patterns(op, [*shortcuts_for(op), lower_quantized], keep=_is_kept)
+            in_words = [convolve_bytes] if TARGETS[self.target].dot_sizes == (2,) else []
+            apply_patterns(op, [*shortcuts_for(op), *in_words, lower_quantized], keep=_is_kept)
         lowerings = [pool_over_padding, multiply_out, divide_once, widen_by_table, *LOWERINGS]
         check_legal(op, self.name, _is_legal, apply_patterns(op, lowerings, keep=_is_kept))

@@ -38,6 +38,7 @@ _FEWEST_COLUMNS = 4
 _PANELS_IN_MEMORY = 64
 """Pages of memory-mapped weights are released after this many panels, to avoid two copies."""
 _BYTE, _SIGNED_BYTE, _WORD = np.dtype(np.uint8), np.dtype(np.int8), np.dtype(np.int16)
+_WORDS = Interval(-(2**15), 2**15 - 1)
 
 
 def _loops(op: ReduceOp, read: Read) -> set[int]:
@@ -133,7 +134,7 @@ def _operand_types(plan: _Plan, target: Target) -> tuple[DType, DType, int]:
         # Without VNNI, the instruction for bytes saturates the sum of each two products.
         if 4 in target.dot_sizes or 2 * span * rhs.magnitude < 2**15:
             return _BYTE, _SIGNED_BYTE, lhs.low
-    is_words = 2 in target.dot_sizes and max(lhs.magnitude, rhs.magnitude) < 2**15
+    is_words = 2 in target.dot_sizes and all(x.lies_within(_WORDS) for x in (lhs, rhs))
     return (_WORD, _WORD, 0) if is_words else (dtype, dtype, 0)
 
 

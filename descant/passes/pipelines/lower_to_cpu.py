@@ -39,7 +39,7 @@ class LowerToCpu(Pipeline):
             *(map(named, ("cpu-polyphase", "cpu-share-keys", "cpu-winograd")) if regroups else []),
             *([named("cpu-block-attention")] if regroups else []),
             *([named("cpu-multiply-blocks")] if has_blocks else []),
-            named("convert-graph-to-cpu"),
+            named("convert-graph-to-cpu", target=self.target),
             named("dataflow-fold-views"),
             CSE,
             named("fold-weights", max_steps=1 << 28),

@@ -2,9 +2,12 @@
 
 import numpy as np
 import pytest
+from onnx.numpy_helper import from_array
 from support.cpu import built, check, normal
+from support.oracles import parse_onnx
 
 import descant
+from descant.builder import Graph
 from descant.dialects import quant
 from descant.ir.quantized import Uniform
 from descant.ir.tensor import constant
@@ -62,3 +65,42 @@ def test_a_depthwise_convolution_reads_bytes(cpu, stride):
     check(cpu, small, inputs, tolerance=0)
     steps = cpu(small).latest.kernel.steps
     assert any(str(step.op.results[0].type) == "tensor<1x40x14x14xui8>" for step in steps)
+
+
+# Four times the greatest sum of 960 channels would not fit in 32 bits.
+@pytest.mark.parametrize("shape", [(1, 64, 15, 17), (2, 67, 9, 12), (1, 960, 14, 14)])
+@pytest.mark.parametrize("cpu", ["avx2"], indirect=True)
+def test_a_convolution_of_bytes_by_winograds_method_is_exact(cpu, shape):
+    rng, g = np.random.default_rng(0), Graph()
+    x = rng.choice([0, 255, 255, 255, 77], shape).astype(np.uint8)
+    filters = rng.choice([-128, -128, 127, 3], (65, shape[1], 3, 3)).astype(np.int8)
+    filters[0] = -128
+    data = g.input("x", shape, np.uint8)
+    weights = constant(data.builder, filters, np.int8)
+    sums = data.apply(quant.StorageCastOp, Uniform.of(np.uint8, 1, 2)).conv(
+        weights.apply(quant.StorageCastOp, Uniform.of(np.int8, 1, 127)), pads=1
+    )
+    g.output("y", sums.apply(quant.StorageCastOp))
+    run = cpu(g.build())
+    padded = np.pad(x.astype(float) - 2, [(0, 0), (0, 0), (1, 1), (1, 1)])
+    windows = np.lib.stride_tricks.sliding_window_view(padded, (3, 3), (2, 3))
+    expected = np.einsum("bchwij,fcij->bfhw", windows, filters - 127.0, optimize=True)
+    np.testing.assert_array_equal(run({"x": x})["y"], expected)
+    ops = (op for step in run.latest.kernel.steps for op in step.op.members)
+    (product,) = (op for op in ops if op.name == "cpu.contract")
+    assert (product.over == (shape[1],)) == (shape[1] < 960)
+
+
+def test_a_wide_convolution_of_bytes_with_open_sizes(cpu):
+    rng = np.random.default_rng(0)
+    proto = parse_onnx("(float[n,64,h,w] x) => (float[] y) { y = Conv<pads = [1,1,1,1]>(x, k) }")
+    proto.graph.initializer.append(from_array(normal(rng, 64, 64, 3, 3), "k"))
+    small = descant.quantize(descant.load(proto), {"x": normal(rng, 1, 64, 8, 8)})
+    for shape in (2, 64, 9, 12), (1, 64, 1, 3):
+        check(cpu, small, {"x": normal(rng, *shape)}, tolerance=0)
+
+
+def test_products_of_the_least_words_wrap_as_numpy_does(cpu):
+    x, w = np.full((5, 6), -(2**15), np.int16), np.full((6, 9), -(2**15), np.int32)
+    model, inputs = built(lambda g, x: x.cast(np.int32) @ g.weight("w", w), x)
+    np.testing.assert_array_equal(cpu(model)(inputs)["y0"], x.astype(np.int32) @ w)
