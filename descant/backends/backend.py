@@ -96,6 +96,11 @@ class Backend(ArgSpecConvertible):
     def writes(self) -> bool:
         return type(self).write is not Backend.write
 
+    @property
+    def writes_partitions(self) -> bool:
+        """Whether its partitions get files of their own, beside the model's IR."""
+        return self.writes
+
     def refusal(self, op: Operation) -> str | None:
         """Why it does not support the op, or None if it does."""
         with self.guard():

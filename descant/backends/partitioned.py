@@ -175,13 +175,8 @@ class PartitionedBackend(Backend):
         write_ir(lowered, path / "model.mlir")
         lines = ["model.mlir: the partitioned model"]
         for partition, backend, part in self.parts(plan := Plan(lowered)):
-            if _writes_its_parts(backend):
+            if backend.writes_partitions:
                 name = partition.name + backend.suffix
                 line = backend.save(backend.lower(part), path / name)
                 lines.append(f"{name}: {line or f'for {backend.name}'}")
         return "\n  ".join(["a folder", *lines]) + f"\n\n{plan}"
-
-
-def _writes_its_parts(backend: Backend) -> bool:
-    """The host's parts stay IR, since a bundle has no interpreter and no ports with a scale."""
-    return backend.writes and backend.name != "cpu"

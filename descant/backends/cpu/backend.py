@@ -50,6 +50,11 @@ class CpuBackend(Backend):
 
         return write_bundle(lowered, path, target_named(self.target))
 
+    @property
+    def writes_partitions(self) -> bool:
+        # A bundle has no interpreter, and no ports with a scale.
+        return False
+
     def build(self, module: ModuleOp) -> Compiled:
         choose_target(self.target)
         if not (appended := appended_states(function := main_function(module))):

@@ -26,7 +26,7 @@ from descant.support.arrays import FLOAT32
 _TURN, _UNROLL = 20, 4
 """How many multiplications hide the overhead of one iteration, and the largest unroll factor."""
 _BLOCK_BYTES = 256 << 10
-"""A block of the first operand, which stays in the L2 cache while all the panels are read."""
+"""A block of rows, read and written, which stays in the L2 cache while all the panels pass."""
 _FEWEST_BLOCK_ROWS = 96
 _PREFETCH_BYTES = 4096
 _STREAMS = 4
@@ -90,7 +90,10 @@ class Tiles:
         k.work = prod(self.product.op.domain) // 8
         operand = size_of(self.lhs.tensor) * self.lhs.dtype.itemsize
         read = min(estimate(self.depth) * self.size, estimate(operand) // estimate(rows))
-        block_rows = max(_BLOCK_BYTES // max(read, 1), _FEWEST_BLOCK_ROWS)
+        written = estimate(columns) * self.loops.expression.destination.dtype.itemsize
+        # Each block packs the second operand again, unless that is a constant.
+        fewest = _FEWEST_BLOCK_ROWS * (1 if self.rhs is None else 4)
+        block_rows = max(_BLOCK_BYTES // max(read + written, 1), fewest)
         tiles = -(-rows // self.height)
         if is_open(rows):
             per_block = -(-block_rows // self.height)
