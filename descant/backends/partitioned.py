@@ -167,7 +167,7 @@ class PartitionedBackend(Backend):
 
     @property
     def writes(self) -> bool:
-        return any(map(_writes_its_parts, self.backends))
+        return any(backend.writes_partitions for backend in self.backends)
 
     def write(self, lowered: ModuleOp, path: Path) -> str:
         """A folder, with the partitioned model and what each back end writes for its parts."""

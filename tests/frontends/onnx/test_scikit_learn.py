@@ -2,6 +2,7 @@ import warnings
 
 import numpy as np
 import pytest
+from onnx.reference import ReferenceEvaluator
 from skl2onnx import to_onnx
 from sklearn import (
     cluster,
@@ -126,3 +127,20 @@ def test_a_small_pipeline_reaches_tabla(steps, target, tmp_path):
             np.testing.assert_allclose(results[name], expected, 1e-4, 1e-4)
         else:
             assert results[name].tolist() == expected.tolist()
+
+
+@pytest.mark.parametrize("backend", ["interpreter", "cpu"])
+def test_each_leaf_of_two_classes_votes_for_its_own(backend):
+    """onnxruntime labels both samples 1, so ONNX's reference is the oracle."""
+    proto = oracles.parse_onnx("""(float[n,1] x) => (int64[n] label, float[n,2] y) {
+        label, y = ai.onnx.ml.TreeEnsembleClassifier<classlabels_int64s=[0,1],
+            nodes_treeids=[0,0,0], nodes_nodeids=[0,1,2], nodes_featureids=[0,0,0],
+            nodes_modes=["BRANCH_LT","LEAF","LEAF"], nodes_values=[3.0,0.0,0.0],
+            nodes_truenodeids=[1,0,0], nodes_falsenodeids=[2,0,0],
+            class_treeids=[0,0], class_nodeids=[1,2], class_ids=[0,1], class_weights=[0.75,0.5]>(x)
+    }""")
+    proto.opset_import.add(domain="ai.onnx.ml", version=3)
+    inputs = {"x": np.float32([[2], [4]])}
+    results = descant.compile(descant.load(proto), backend)(inputs)
+    assert results["label"].tolist() == [0, 1]
+    np.testing.assert_equal([*results.values()], ReferenceEvaluator(proto).run(None, inputs))
