@@ -75,6 +75,17 @@ def accelerated(count: int, _: Path) -> None:
     through(fixed, "lower-to-simd")
 
 
+def from_files(count: int, folder: Path) -> None:
+    """The passes that `descant-opt` has for what the functions above do directly."""
+    model = dense(count)
+    descant.profile(model, ROW).save(profile := folder / "profile.json")
+    through(model, "convert-graph-to-quant", profile=str(profile))
+    through(model, "differentiate", loss="regression")
+    np.savez(inputs := folder / "inputs.npz", **ROW)
+    ranges = named("record-ranges", inputs=(str(inputs),))
+    after_passes(model.lower("dataflow").module, ranges, named("convert-to-fixed-point"))
+
+
 def partitioned(count: int, _: Path) -> None:
     partition(dense(count), [Device()] * 8, min_devices=4, saturate=True).whole()
     through(lookups(count), "split-tables", over=600)
@@ -91,6 +102,8 @@ TASKS: dict[str, Callable[[int, Path], object]] = {
     "quantized": quantized,
     "accelerated": accelerated,
     "partitioned": partitioned,
+    "linalg": lambda n, _: through(convolutions(n), "lower-to-linalg"),
+    "from_files": from_files,
 }
 
 

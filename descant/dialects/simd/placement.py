@@ -4,7 +4,7 @@
                    simd.address = 32}
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import asdict
 from math import prod
 from typing import Any
@@ -55,18 +55,23 @@ def needed(holder: SSAValue | Operation, key: str) -> Any:
     return found
 
 
-def note(holder: SSAValue | Operation, **facts: Property) -> None:
-    """Record placement facts on a value or an op. A fact given as None is removed."""
-    entries = _entries(holder)
+def _with_facts(entries: dict[str, Any], facts: Mapping[str, Property]) -> dict[str, Any]:
     for key in facts:
         entries.pop(f"simd.{key}", None)
     entries |= to_entries({f"simd.{key}": x for key, x in facts.items() if x is not None}).data
-    if isinstance(holder, BlockArgument) and isinstance(
-        function := holder.block.parent_op(), FuncOp
-    ):
-        lists = [*(function.arg_attrs or [DictionaryAttr({})] * len(function.args))]
-        lists[holder.index] = DictionaryAttr(entries)
-        function.arg_attrs = ArrayAttr(lists)
+    return entries
+
+
+def note(op: Operation, **facts: Property) -> None:
+    """Record placement facts on an op. A fact given as None is removed."""
+    _with_facts(op.attributes, facts)
+
+
+def note_values(function: FuncOp, facts: Callable[[SSAValue], Mapping[str, Property]]) -> None:
+    """Record placement facts on all values at once, since the arguments share one attribute."""
+    entries = [_with_facts(_entries(value), facts(value)) for value in values_of(function)]
+    if function.args:
+        function.arg_attrs = ArrayAttr(map(DictionaryAttr, entries[: len(function.args)]))
 
 
 def machine_of(function: FuncOp) -> Machine:

@@ -25,12 +25,12 @@ from descant.dialects.simd.placement import (
     instructions_of,
     literal_in,
     note,
+    note_values,
     set_machine,
     sources,
     steps_of,
     strides_for,
     updates_of,
-    values_of,
 )
 from descant.ir.signature import Role, Signature, main_function, returned_values
 from descant.ir.subscripts import Read, linear_form
@@ -110,9 +110,12 @@ class _Chooser:
             for read, strides in layouts_for(op, index, self.machine.lanes) or ():
                 self.wishes.setdefault(self._key(read.tensor), strides)
                 made |= {op.result: strides} if read.tensor is op.result else {}
-        for value in values_of(self.function):
+
+        def layout(value: SSAValue) -> dict[str, Strides | None]:
             wish = self.wishes.get(self._key(value), strides_for(shape_of(value)))
-            note(value, strides=made.get(value, wish), memory=None, address=None)
+            return {"strides": made.get(value, wish), "memory": None, "address": None}
+
+        note_values(self.function, layout)
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from descant.dialects.simd.placement import (
     instructions_of,
     literal_in,
     machine_of,
-    note,
+    note_values,
     owner_of,
     sources,
     updates_of,
@@ -77,5 +77,4 @@ class SimdChooseMemories(ModulePass):
             )
             suits = is_free and value not in wide and machine.rows(words_in(value)) >= _LEAST_ROWS
             chosen.setdefault(value, Memory.WEIGHTS if suits else Memory.SCRATCH)
-        for value, owner in owners.items():
-            note(value, memory=chosen[owner].value)
+        note_values(function, lambda value: {"memory": chosen[owners[value]].value})

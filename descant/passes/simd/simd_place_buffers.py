@@ -17,7 +17,7 @@ from descant.dialects.simd.placement import (
     literal_in,
     machine_of,
     memory_of,
-    note,
+    note_values,
     noted,
     owner_of,
     set_machine,
@@ -77,8 +77,7 @@ class _Placer:
                 if last_reader[value] is op:
                     start = self.addresses[value]
                     self.spaces[memory_of(value)].taken.remove((start, start + words_in(value)))
-        for value, owner in owners.items():
-            note(value, address=self.addresses[owner])
+        note_values(self.function, lambda value: {"address": self.addresses[owners[value]]})
         rows = {memory: self.machine.rows(self.spaces[memory].size) for memory in Memory}
         fitting = self.machine.holding(
             weight_rows=rows[Memory.WEIGHTS],
