@@ -70,6 +70,13 @@ def quantized(count: int, folder: Path) -> None:
     through(dense(count), "quantize-weights")
 
 
+def training(count: int, _: Path) -> None:
+    """A backward pass keeps most tensors alive at once."""
+    descant.differentiate(dense(count), "regression").lower("tabla")
+    for batch in "1", "n":
+        through(descant.differentiate(dense(count, batch), "regression"), "lower-to-cpu")
+
+
 def accelerated(count: int, _: Path) -> None:
     fixed = descant.quantize(dense(count), ROW, precision="fixed", machine="fpga")
     through(fixed, "lower-to-simd")
@@ -98,7 +105,7 @@ TASKS: dict[str, Callable[[int, Path], object]] = {
         dense(n, "n"), "sink-constants", "unroll-loops", "cpu-multiply-blocks", "specialize-shapes"
     ),
     "fp16": lambda n, _: descant.to_fp16(convolutions(n)),
-    "training": lambda n, _: descant.differentiate(dense(n), "regression").lower("tabla"),
+    "training": training,
     "quantized": quantized,
     "accelerated": accelerated,
     "partitioned": partitioned,

@@ -121,12 +121,11 @@ def _lay_out_constants(root: IndexedOp) -> None:
         )
         assert isinstance(constant, ConstantBase)
         array = constant.value.array
-        is_own = all(isinstance(use.operation, IndexedOp) for use in constant.result.uses)
         if (
             len(along) == 1
-            and is_own
             and array.size <= _MOST_MOVED
             and abs(array.strides[along[0]]) > array.itemsize
+            and all(isinstance(use.operation, IndexedOp) for use in constant.result.uses)
         ):
             moved = np.ascontiguousarray(np.moveaxis(array, along[0], -1))
             constant.value = type(constant.value).of(np.moveaxis(moved, -1, along[0]))

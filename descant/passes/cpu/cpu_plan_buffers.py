@@ -1,5 +1,7 @@
 """Place the intermediate buffers in one arena, reusing the space of those no longer read."""
 
+from bisect import bisect_left, insort
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -16,6 +18,7 @@ from descant.ir.signature import returned_values
 from descant.ir.sizes import estimate
 from descant.ir.types import has_open_type
 from descant.passes.cpu.cpu_form_kernels import dissolve_kernels
+from descant.support.first_fit import FirstFit
 
 
 def _events(block: Block) -> Iterator[Operation]:
@@ -51,40 +54,46 @@ def _lifetimes(function: FuncOp) -> dict[SSAValue, tuple[int, int]]:
     return {x: (first[x], last[x]) for x in first if x not in returned}
 
 
-class _Arena:
-    """Gives each buffer the first gap that is large enough."""
+class _Arena(FirstFit):
+    def allocate(self, value: SSAValue) -> int:
+        return self.take(schedule.buffer_size(value), schedule.ALIGNMENT)
 
-    def __init__(self) -> None:
-        self.size = 0
-        self._live: list[tuple[int, int, int]] = []
-        """The start, the end, and the last reader of each buffer."""
-
-    def allocate(self, value: SSAValue, now: int, until: int) -> int:
-        size, offset = schedule.buffer_size(value), 0
-        self._live = sorted(entry for entry in self._live if entry[2] >= now)
-        for start, end, _ in self._live:
-            if offset + size <= start:
-                break
-            offset = max(offset, -(-end // schedule.ALIGNMENT) * schedule.ALIGNMENT)
-        self._live.append((offset, offset + size, until))
-        self.size = max(self.size, offset + size)
-        return offset
+    def free(self, value: SSAValue, offset: int) -> None:
+        self.release(offset, schedule.buffer_size(value))
 
 
 class _Slots:
     """Gives each buffer the free slot whose size is likely to be nearest to its own."""
 
     def __init__(self) -> None:
-        self._last_readers: list[int] = []
         self._sizes: list[int] = []
+        self._free: list[tuple[int, int]] = []
+        """The size and the number of each, in order."""
 
-    def allocate(self, value: SSAValue, now: int, until: int) -> int:
-        size = estimate(schedule.buffer_size(value))
-        free = (n for n, last in enumerate(self._last_readers) if last < now)
-        slot = min(free, key=lambda n: abs(self._sizes[n] - size), default=len(self._sizes))
-        self._last_readers[slot : slot + 1] = [until]
-        self._sizes[slot : slot + 1] = [max([size, *self._sizes[slot : slot + 1]])]
+    def allocate(self, value: SSAValue) -> int:
+        size, free = estimate(schedule.buffer_size(value)), self._free
+        above = bisect_left(free, (size, 0))
+        if not (near := [n for n in (above - 1, above) if 0 <= n < len(free)]):
+            self._sizes.append(size)
+            return len(self._sizes) - 1
+        old, slot = free.pop(min(near, key=lambda n: abs(free[n][0] - size)))
+        self._sizes[slot] = max(old, size)
         return slot
+
+    def free(self, value: SSAValue, slot: int) -> None:
+        insort(self._free, (self._sizes[slot], slot))
+
+
+def _places(
+    lifetimes: dict[SSAValue, tuple[int, int]], pool: _Arena | _Slots
+) -> dict[SSAValue, int]:
+    places: dict[SSAValue, int] = {}
+    dying = deque(sorted(lifetimes, key=lambda value: lifetimes[value][1]))
+    for value, (now, _) in lifetimes.items():
+        while lifetimes[dying[0]][1] < now:
+            pool.free(dead := dying.popleft(), places[dead])
+        places[value] = pool.allocate(value)
+    return places
 
 
 @dataclass(frozen=True)
@@ -95,13 +104,13 @@ class CpuPlanBuffers(ModulePass):
         dissolve_kernels(op)
         schedule.forget(op, schedule.OFFSET, schedule.SLOT)
         for function in schedule.functions_of(op):
-            arena, slots, lifetimes = _Arena(), _Slots(), _lifetimes(function)
-            places: dict[str, dict[SSAValue, int]] = {schedule.OFFSET: {}, schedule.SLOT: {}}
-            for value, span in lifetimes.items():
-                key, pool = (
-                    (schedule.SLOT, slots) if has_open_type(value) else (schedule.OFFSET, arena)
-                )
-                places[key][value] = pool.allocate(value, *span)
+            arena, lifetimes = _Arena(), _lifetimes(function).items()
+            fixed = {x: span for x, span in lifetimes if not has_open_type(x)}
+            growing = {x: span for x, span in lifetimes if x not in fixed}
+            places = {
+                schedule.OFFSET: _places(fixed, arena),
+                schedule.SLOT: _places(growing, _Slots()),
+            }
             for each in function.walk():
                 for key, found in places.items():
                     schedule.set_places(each, key, [*map(found.get, each.results)])

@@ -1,6 +1,5 @@
 """Give each tensor its address, and the machine the sizes that were left open."""
 
-from bisect import insort
 from collections import defaultdict
 from dataclasses import dataclass
 
@@ -27,29 +26,13 @@ from descant.dialects.simd.placement import (
 )
 from descant.ir.signature import main_function, returned_values
 from descant.passes.simd.simd_choose_lanes import layouts_for
-
-
-class _Space:
-    def __init__(self) -> None:
-        self.taken: list[tuple[int, int]] = []
-        self.size = 0
-
-    def take(self, words: int, grain: int) -> int:
-        """The first gap that is large enough."""
-        start = 0
-        for first, stop in self.taken:
-            if start + words <= first:
-                break
-            start = -(-stop // grain) * grain
-        insort(self.taken, (start, start + words))
-        self.size = max(self.size, start + words)
-        return start
+from descant.support.first_fit import FirstFit
 
 
 class _Placer:
     def __init__(self, function: FuncOp):
         self.function, self.machine = function, machine_of(function)
-        self.spaces, self.addresses = defaultdict[Memory, _Space](_Space), dict[SSAValue, int]()
+        self.spaces, self.addresses = defaultdict[Memory, FirstFit](FirstFit), dict[SSAValue, int]()
         updates = updates_of(function)
         self.owners = {x: updates.get(x, owner_of(x)) for x in values_of(function)}
         self.by_rows = {
@@ -75,8 +58,7 @@ class _Placer:
             self._place(owners[op.result])
             for value in {owners[x] for x in op.operands} - kept:
                 if last_reader[value] is op:
-                    start = self.addresses[value]
-                    self.spaces[memory_of(value)].taken.remove((start, start + words_in(value)))
+                    self.spaces[memory_of(value)].release(self.addresses[value], words_in(value))
         note_values(self.function, lambda value: {"address": self.addresses[owners[value]]})
         rows = {memory: self.machine.rows(self.spaces[memory].size) for memory in Memory}
         fitting = self.machine.holding(

@@ -151,7 +151,7 @@ def test_the_builder_matches_numpy_and_exports(tmp_path):
     g.update(calls, calls + 1)
 
     top = np.maximum(image * w[:, 0], 0).reshape(2, 2, 2, 2, 2).max((2, 4))
-    powers = np.exp(np.append(top.ravel()[::2], 1) * 2)
+    powers = np.exp(np.concatenate([top.ravel()[::2], [1]]) * 2)
     run = descant.compile(g.build())
     np.testing.assert_allclose(run({"image": image})["y"], powers / powers.sum(), 1e-5)
     assert run({"image": image})["calls"] == 2
