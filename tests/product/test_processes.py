@@ -53,7 +53,7 @@ def test_an_executable_pickles_with_its_state(backend):
 
 
 FORKING = """
-import os, signal, threading, time, descant
+import os, signal, sys, threading, time, descant
 from descant.builder import Graph
 
 def model(width):
@@ -61,12 +61,20 @@ def model(width):
     g.output("y", g.input("x", (3, width)).softmax())
     return g.build()
 
-def work():
+def compiling():
     for width in range(5, 10**6):
         descant.compile(model(width), "cpu")
 
+def freeing():
+    # As a finalizer does, whenever the collector finds old code.
+    from llvmlite.binding import ffi
+    while True:
+        with ffi.lib._lock:
+            time.sleep(0.05)
+        time.sleep(0.01)
+
 descant.compile(model(4), "cpu")
-threading.Thread(target=work, daemon=True).start()
+threading.Thread(target=globals()[sys.argv[1]], daemon=True).start()
 for _ in range(12):
     time.sleep(0.02)
     if not (child := os.fork()):
@@ -79,9 +87,10 @@ os._exit(0)
 """
 
 
-def test_a_fork_during_a_compilation_can_compile(monkeypatch):
+@pytest.mark.parametrize("work", ["compiling", "freeing"])
+def test_a_fork_during_a_compilation_can_compile(monkeypatch, work):
     monkeypatch.setenv("DESCANT_CACHE", "")
-    subprocess.run([sys.executable, "-W", "ignore", "-c", FORKING], check=True)
+    subprocess.run([sys.executable, "-W", "ignore", "-c", FORKING, work], check=True)
 
 
 CALLS = {

@@ -2,20 +2,23 @@
 
 import os
 from functools import cache
-from threading import Lock
 
 import llvmlite.binding as llvm
+from llvmlite.binding import ffi
 
 from descant.dialects.cpu.targets import TARGETS, Target
 from descant.support.cache import cached, store
 from descant.support.errors import DescantError, listing
 
-_lock = Lock()
-"""LLVM's one context is not safe to use from several threads."""
+_lock = ffi.lib._lock  # pyright: ignore[reportPrivateUsage]
+"""LLVM's one context is not safe to use from several threads.
+
+This is llvmlite's own lock, since that also guards the finalizers that free old code.
+"""
 if hasattr(os, "register_at_fork"):
-    # Nor can a forked process use it if it was forked in the middle of a compilation.
+    # Nor can a forked process use LLVM if it was forked in the middle of a call.
     os.register_at_fork(
-        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+        before=_lock.__enter__, after_in_parent=_lock.__exit__, after_in_child=_lock.__exit__
     )
 
 
