@@ -51,6 +51,7 @@ lint: install
 bench: install
 	$(BIN)/pip install --quiet torch==2.13.0 transformers onnxscript
 	$(BIN)/pip install --quiet --no-deps openvino  # Its one other dependency is for telemetry.
+	$(BIN)/python benchmarks/ceilings.py
 	$(BIN)/python benchmarks/tabla_json.py
 	$(BIN)/python benchmarks/language.py
 	$(BIN)/python benchmarks/onnx_models.py

@@ -78,7 +78,8 @@ def int8(scratch: Path) -> None:
         small = descant.quantize(model, inputs, reduce_range=reduce_range)
         target = 1.1 if name == "mobilenet" else 1 if reduce_range else 1.15
         compare(f"{name}, int8{' with reduce_range' * reduce_range}", small, theirs, inputs, target)
-        print(f"  at the peak rate: {least_seconds(model, 'int8') * 1e3:.2f} ms")
+        if not reduce_range:
+            print(f"  at the peak rate: {least_seconds(model, 'int8') * 1e3:.2f} ms")
 
 
 def starting(scratch: Path) -> None:

@@ -72,7 +72,7 @@ WRITERS: dict[str, Callable[[Path], object]] = {
 def measure(path: Path) -> None:
     start = time.perf_counter()
     result = subprocess.run(
-        [Path(sys.executable).with_name("descant"), "run", path.name],
+        [Path(sys.executable).with_name("descant"), "compile", path.name, "-o", "out.json"],
         cwd=path.parent,
         capture_output=True,
         text=True,

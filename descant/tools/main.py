@@ -1,10 +1,13 @@
 """The `descant` command."""
 
+import atexit
+import gc
 from importlib import import_module
 from typing import Any
 
 import click
 
+from descant.support.memory import collector_paused
 from descant.tools.console import command_line
 from descant.tools.plugins import with_load_option
 
@@ -26,9 +29,13 @@ _COMMANDS = (
 )
 _OPTIONS = "descant.options"
 
+# As Python exits it would search all objects for cycles, which takes a tenth of a short command.
+atexit.register(gc.freeze)
+
 
 def _command(module: str) -> click.Command:
-    return with_load_option(import_module(f"descant.tools.{module}").command)
+    with collector_paused():
+        return with_load_option(import_module(f"descant.tools.{module}").command)
 
 
 class _Commands(click.Group):
