@@ -318,13 +318,14 @@ def test_an_early_extreme_is_kept_in_constant_memory():
         for n in range(1000):
             if n in (100, 999):
                 peaks.append(tracemalloc.get_traced_memory()[0])
-            yield {"x": X["x"] * (1 if n else 50)}
+            yield {"x": np.tile(X["x"], (32, 1)) * (1 if n else 50)}
 
     tracemalloc.start()
     seen = descant.profile(model, batches()).tensors["x"]
     tracemalloc.stop()
     assert (seen.low, seen.high) == ((X["x"] * 50).min(), (X["x"] * 50).max())
-    assert seen.counts.sum() == 256_000 and peaks[1] - peaks[0] < 400_000
+    # The batches in between are 29 MB. The cache of inferred types may fill by half a megabyte.
+    assert seen.counts.sum() == 32 * 256_000 and peaks[1] - peaks[0] < 1_500_000
 
 
 def test_bad_data_and_other_profiles():
