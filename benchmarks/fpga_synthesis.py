@@ -43,5 +43,5 @@ if __name__ == "__main__":
     with TemporaryDirectory() as folder:
         os.environ["DESCANT_CACHE"] = folder
         time_verilog()
-        for lanes in sys.argv[1:] or (4, 8, 16):
+        for lanes in sys.argv[1:] or (4, 8):
             route(Path(folder), int(lanes))

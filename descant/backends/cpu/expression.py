@@ -132,6 +132,11 @@ class Product(Scalar):
         return frozenset(loops_of(self.point[: len(self.op.shape)]))
 
 
+def are_contiguous(accesses: list[dict[int, int]], outer: int, inner: int, size: int) -> bool:
+    """Whether, by each access's strides, a step of `outer` equals `size` steps of `inner`."""
+    return all(x.get(outer, 0) == x.get(inner, 0) * size for x in accesses)
+
+
 @dataclass
 class Expression:
     """`destination = value`, or combined with it, at each point of the loops in `order`."""
@@ -218,9 +223,7 @@ class Expression:
         for nest in (self.order, *(node.over for node in nodes if isinstance(node, Reduce))):
             for outer, inner in [*pairwise(nest)]:
                 size = self.extents[inner]
-                if inner != self.row and all(
-                    x.get(outer, 0) == x.get(inner, 0) * size for x in accesses
-                ):
+                if inner != self.row and are_contiguous(accesses, outer, inner, size):
                     self.extents[inner] *= self.extents[outer]
                     nest.remove(outer)
                     for strides in accesses:

@@ -260,7 +260,7 @@ class Function:
         return self.emit(f"getelementptr {element}, {pointer}, {index(self.known(count))}", "ptr")
 
     def opaque(self, x: Value) -> Value:
-        """The same value. Loop strength reduction takes long over all that it can see through."""
+        """The same value, hidden from loop strength reduction, which is slow on long formulas."""
         return self.emit(f"freeze {x}", *x[1:])
 
     def load(self, pointer: Value, element: str, lanes: int = 1, at: Index = 0) -> Value:

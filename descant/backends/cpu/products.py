@@ -11,7 +11,7 @@ from functools import cached_property, partial
 from math import prod
 
 from descant.backends.cpu.dots import dot_product
-from descant.backends.cpu.expression import Access, Expression, Product
+from descant.backends.cpu.expression import Access, Expression, Product, are_contiguous
 from descant.backends.cpu.kernel import Kernel
 from descant.backends.cpu.llvm import CACHE_LINE, Index, Value, constant, index
 from descant.backends.cpu.loops import MOST_SINGLE_TERMS, Loops, Place
@@ -246,25 +246,23 @@ class Tiles:
 
     @cached_property
     def _result_rows(self) -> dict[int, int]:
-        """The loops that count the rows of the result, and their extents.
+        """The loops over the result's rows, with their extents.
 
-        A loop stands for the one before it too, if the fused ops find the two contiguous.
+        Two that are contiguous for the fused ops merge into the inner one, which saves a division.
         """
         expression, kept = self.loops.expression, dict[int, int]()
         nodes = (*expression.value.walk(), *expression.destination.walk())
-        strides = [x.strides for x in nodes if isinstance(x, Access)]
-        for loop in self.rows:
-            outer, size = next(reversed(kept), None), self.extents[loop]
-            if outer is not None and all(x.get(outer, 0) == x.get(loop, 0) * size for x in strides):
-                size *= kept.pop(outer)
-            kept[loop] = size
+        accesses = [x.strides for x in nodes if isinstance(x, Access)]
+        for outer, inner in zip([None, *self.rows], self.rows, strict=False):
+            kept[inner] = size = self.extents[inner]
+            if outer is not None and are_contiguous(accesses, outer, inner, size):
+                kept[inner] *= kept.pop(outer)
         return kept
 
     def _at_row(self, place: Place, row: Index) -> Place:
-        digits = zip(
-            self._result_rows, self.k.digits(row, [*self._result_rows.values()]), strict=True
-        )
-        return replace(place, indices=place.indices | dict.fromkeys(self.rows, 0) | dict(digits))
+        loops = self._result_rows
+        digits = dict(zip(loops, self.k.digits(row, [*loops.values()]), strict=True))
+        return replace(place, indices=place.indices | dict.fromkeys(self.rows, 0) | digits)
 
     def _row_starts(self, place: Place, first: Index, count: int) -> list[Value]:
         k, narrow = self.k, in_register(self.lhs.dtype)

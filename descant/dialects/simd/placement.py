@@ -55,7 +55,7 @@ def needed(holder: SSAValue | Operation, key: str) -> Any:
     return found
 
 
-def _with_facts(entries: dict[str, Any], facts: Mapping[str, Property]) -> dict[str, Any]:
+def _add_facts(entries: dict[str, Any], facts: Mapping[str, Property]) -> dict[str, Any]:
     for key in facts:
         entries.pop(f"simd.{key}", None)
     entries |= to_entries({f"simd.{key}": x for key, x in facts.items() if x is not None}).data
@@ -64,12 +64,12 @@ def _with_facts(entries: dict[str, Any], facts: Mapping[str, Property]) -> dict[
 
 def note(op: Operation, **facts: Property) -> None:
     """Record placement facts on an op. A fact given as None is removed."""
-    _with_facts(op.attributes, facts)
+    _add_facts(op.attributes, facts)
 
 
 def note_values(function: FuncOp, facts: Callable[[SSAValue], Mapping[str, Property]]) -> None:
     """Record placement facts on all values at once, since the arguments share one attribute."""
-    entries = [_with_facts(_entries(value), facts(value)) for value in values_of(function)]
+    entries = [_add_facts(_entries(value), facts(value)) for value in values_of(function)]
     if function.args:
         function.arg_attrs = ArrayAttr(map(DictionaryAttr, entries[: len(function.args)]))
 

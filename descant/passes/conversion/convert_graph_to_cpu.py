@@ -118,6 +118,7 @@ class ConvertGraphToCpu(ModulePass):
             apply_patterns(op, [unpack])
         if any(each.dialect_name() == "quant" for each in op.walk()):
             apply_patterns(op, [clip_after_rescaling])
+            # These targets multiply bytes no faster than 16-bit words.
             in_words = [convolve_bytes] if TARGETS[self.target].dot_sizes == (2,) else []
             apply_patterns(op, [*shortcuts_for(op), *in_words, lower_quantized], keep=_is_kept)
         lowerings = [pool_over_padding, multiply_out, divide_once, widen_by_table, *LOWERINGS]

@@ -87,6 +87,7 @@ class _Slots:
 def _places(
     lifetimes: dict[SSAValue, tuple[int, int]], pool: _Arena | _Slots
 ) -> dict[SSAValue, int]:
+    """Allocate each buffer in turn, after freeing those whose last reader has run."""
     places: dict[SSAValue, int] = {}
     dying = deque(sorted(lifetimes, key=lambda value: lifetimes[value][1]))
     for value, (now, _) in lifetimes.items():
